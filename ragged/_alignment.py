@@ -1,0 +1,54 @@
+"""Compares structures, and says where they first part."""
+
+import numpy as np
+
+from ragged._core import Segments
+from ragged._errors import AlignmentError, counted
+from ragged._lod import LoD
+
+
+def check_batch_sizes(expected: int, actual: int, names: tuple[str, str]) -> None:
+    if expected != actual:
+        raise AlignmentError(
+            f"{names[0]} and {names[1]} differ in batch size: "
+            f"{counted(expected, 'sequence')} against {actual}",
+            expected=expected,
+            actual=actual,
+        )
+
+
+def check_levels(expected: LoD, actual: LoD, names: tuple[str, str], depth: int = -1) -> None:
+    """Requires the batch size and the outer `depth` levels to agree: by default, all they share."""
+    if expected is not actual:
+        error = find_misalignment(expected, actual, names, depth)
+        if error is not None:
+            raise error
+
+
+def find_misalignment(
+    expected: LoD, actual: LoD, names: tuple[str, str], depth: int = -1
+) -> AlignmentError | None:
+    check_batch_sizes(len(expected), len(actual), names)
+    for level in range(min(expected.depth, actual.depth) if depth < 0 else depth):
+        ours, theirs = expected._levels[level], actual._levels[level]
+        if not ours.same_as(theirs):
+            return length_difference(ours, theirs, actual._named_after(expected), level, names)
+    return None
+
+
+def length_difference(
+    expected: Segments, actual: Segments, lod: LoD, level: int, names: tuple[str, str]
+) -> AlignmentError:
+    """The error for two versions of a level of `lod` that have equally many sequences."""
+    differing = np.flatnonzero(expected.lengths != actual.lengths)
+    index = int(differing[0])
+    ours, theirs = int(expected.lengths[index]), int(actual.lengths[index])
+    verb = "differs" if len(differing) == 1 else "differ"
+    return AlignmentError(
+        f"{names[0]} and {names[1]} differ at {lod._describe(level, index)}: {ours} against "
+        f"{theirs} ({len(differing)} of {counted(expected.count, 'sequence')} {verb})",
+        level,
+        lod._path(level, index),
+        ours,
+        theirs,
+    )

@@ -1,0 +1,16 @@
+"""Says how to build the native core if it is missing, before anything else trips over that."""
+
+import os
+from importlib import import_module
+
+try:
+    import_module("ragged._core")
+except ModuleNotFoundError as error:
+    if error.name != "ragged._core":
+        raise
+    checkout = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    raise ImportError(
+        f"ragged was imported from {checkout}, where its native core is not built for this Python. "
+        "Build it with `python -m pip install -e .` in that folder. "
+        "To use a copy that is already installed, start Python from another folder."
+    ) from None

@@ -1,0 +1,193 @@
+"""Converts Python values and arrays to a dtype, and refuses to lose anything on the way."""
+
+import reprlib
+import warnings
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ragged._dtypes import is_float, is_number
+from ragged._errors import RaggedError
+from ragged._types import Dtype, HostArray
+
+# Says where the item with a flat index is, for an error message.
+Place: TypeAlias = Callable[[int], str]
+
+
+def cast(array: HostArray, dtype: Dtype, place: Place) -> HostArray:
+    """`array` as `dtype`. Floats may round to a float dtype; anything else must be exact."""
+    if array.dtype == dtype or dtype.kind == "O" or array.size == 0:
+        return array.astype(dtype, copy=False)
+    if array.dtype.kind == "O":
+        width = array.size // len(array)
+        items = array_of(array.ravel().tolist(), dtype, lambda i: place(i // width))
+        return items.reshape(array.shape)
+    if _family(array.dtype) != _family(dtype):
+        raise TypeError(f"{_show(array.flat[0])} at {place(0)} cannot be stored as {dtype}")
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
+        converted = _astype(array, dtype)
+        lost = _lost(array, converted)
+    if lost.any():
+        first = np.unravel_index(lost.argmax(), lost.shape)
+        raise _misfit(array[first], dtype, place(int(first[0])))
+    return converted
+
+
+def array_of(items: list[Any], dtype: Dtype | None, place: Place) -> HostArray:
+    """A one-dimensional array of these scalars, of the dtype given or else inferred."""
+    if dtype is not None and dtype.kind == "O":
+        return np.fromiter(items, object, len(items))
+    kinds = set(map(type, items))
+    if type(None) in kinds:
+        index = next(i for i, item in enumerate(items) if item is None)
+        raise TypeError(f"None at {place(index)} is not a value; pass dtype=object to keep it")
+    if len(kinds) <= 1:
+        array = _array_of_one_type(items, place)
+        return _cast_group(array, _inferred(array.dtype, items) if dtype is None else dtype, place)
+
+    # NumPy would convert mixed types in one go, and round or stringify without a word.
+    indices = defaultdict(list)
+    for index, item in enumerate(items):
+        indices[type(item)].append(index)
+    groups = [(group, _within(group, place)) for group in indices.values()]
+    arrays = [_array_of_one_type([items[i] for i in group], at) for group, at in groups]
+    if dtype is None:
+        dtype = common_dtype(arrays, lambda i: place(groups[i][0][0]))
+        dtype = _inferred(dtype, items)
+    parts = [_cast_group(array, dtype, at) for array, (_, at) in zip(arrays, groups, strict=True)]
+    order = np.concatenate(list(indices.values())).argsort()
+    return np.concatenate(parts, dtype=dtype)[order]
+
+
+def common_dtype(arrays: list[HostArray], place: Place) -> Dtype:
+    """The dtype that NumPy would promote to, unless that would turn numbers into text."""
+    dtypes = list(dict.fromkeys(array.dtype for array in arrays))
+    if len(dtypes) == 1:
+        return dtypes[0]
+    typed = [i for i, array in enumerate(arrays) if array.dtype.kind != "O"]
+    for i in typed:
+        if _family(arrays[i].dtype) != _family(arrays[typed[0]].dtype):
+            raise TypeError(
+                f"{_show(arrays[i].flat[0])} at {place(i)} cannot share a dtype with "
+                f"{_show(arrays[typed[0]].flat[0])} at {place(typed[0])}; "
+                "pass dtype=object to keep both"
+            )
+    try:
+        return np.result_type(*dtypes)
+    except TypeError:
+        listed = " and ".join(map(str, dtypes))
+        raise TypeError(f"{listed} have no common dtype; pass dtype=") from None
+
+
+def as_fill(value: Any, dtype: Dtype, item_shape: tuple[int, ...], name: str) -> HostArray:
+    """A scalar or an item, such as `fill=`, as a single row."""
+
+    def place(_: int) -> str:
+        return f"{name}="
+
+    if isinstance(value, np.ndarray):
+        row = cast(value[None], dtype, place)[0, ...]
+    elif isinstance(value, list | tuple) and (item_shape or dtype.kind != "O"):
+        boxed = np.array(value, object)
+        row = array_of(boxed.ravel().tolist(), dtype, place).reshape(boxed.shape)
+    else:
+        row = array_of([value], dtype, place).reshape(())
+    try:
+        return np.broadcast_to(row, item_shape)[None]
+    except ValueError:
+        message = f"{name} has shape {row.shape}, but the items have shape {item_shape}"
+        raise ValueError(message) from None
+
+
+def _within(indices: list[int], place: Place) -> Place:
+    return lambda i: place(indices[i])
+
+
+def _array_of_one_type(items: list[Any], place: Place) -> HostArray:
+    first = items[0] if items else 0.0
+    if isinstance(first, str):
+        try:
+            return np.array(items, np.dtypes.StringDType())
+        except (UnicodeError, TypeError):
+            index = next(i for i, item in enumerate(items) if _has_surrogates(item))
+            raise _misfit(items[index], np.dtypes.StringDType(), place(index)) from None
+    if not isinstance(first, int | float | complex | bytes | np.generic | np.ndarray):
+        return np.fromiter(items, object, len(items))
+    array = np.array(items)
+    # NumPy turns integers into floats once one passes 2**63, and strips zeros off the end of bytes.
+    if isinstance(first, int) and array.dtype.kind == "f":
+        return np.fromiter(items, object, len(items))
+    return _cast_objects(items, array.dtype, place) if isinstance(first, bytes) else array
+
+
+def _inferred(dtype: Dtype, items: list[Any]) -> Dtype:
+    """NumPy's choice for numbers that are held as objects for now, so as not to round them."""
+    if dtype.kind == "O" and all(isinstance(item, int | float | np.number) for item in items):
+        return np.array(items).dtype
+    return dtype
+
+
+def _has_surrogates(text: str) -> bool:
+    return text.encode(errors="ignore").decode() != text
+
+
+def _cast_group(array: HostArray, dtype: Dtype, place: Place) -> HostArray:
+    if array.dtype.kind == "O" and dtype.kind != "O":
+        return _cast_objects(array.tolist(), dtype, place)
+    return cast(array, dtype, place)
+
+
+def _cast_objects(items: list[Any], dtype: Dtype, place: Place) -> HostArray:
+    """Casts values that NumPy has no exact dtype for, such as huge integers."""
+    try:
+        with np.errstate(all="ignore"):
+            converted = np.array(items, dtype)
+        if converted.tolist() == items:
+            return converted
+    except (TypeError, ValueError, OverflowError):
+        pass
+    if len(items) == 1:
+        raise _misfit(items[0], dtype, place(0))
+    half = len(items) // 2  # bisect for the first that fails
+    head = _cast_objects(items[:half], dtype, place)
+    return np.concatenate([head, _cast_objects(items[half:], dtype, lambda i: place(i + half))])
+
+
+def _family(dtype: Dtype) -> str:
+    return "number" if is_number(dtype) else "U" if dtype.kind == "T" else dtype.kind
+
+
+def _astype(array: HostArray, dtype: Dtype) -> HostArray:
+    if array.dtype.kind == "T" and dtype.itemsize == 0:  # NumPy will not pick a width itself
+        return np.array(array.tolist(), dtype)
+    return array.astype(dtype)
+
+
+def _lost(before: HostArray, after: HostArray) -> HostArray:
+    source, target = before.dtype, after.dtype
+    lost: HostArray
+    if (is_float(source) or source.kind == "c") and (is_float(target) or target.kind == "c"):
+        lost = np.isfinite(before) & ~np.isfinite(after)
+        if source.kind == "c" and target.kind != "c":
+            lost |= before.imag != 0
+        return lost
+    lost = (after.astype(source) != before) & ((before == before) | (after == after))
+    # A value that wrapped around or saturated can come back looking unchanged.
+    for numbers, limits in ((before, target), (after, source)):
+        if limits.kind in "iu" and numbers.dtype.kind not in "bc":
+            wide = numbers if numbers.dtype.kind in "iu" else numbers.astype(np.float64)
+            lost |= (wide < np.iinfo(limits).min) | (wide >= np.iinfo(limits).max + 1)
+    return lost
+
+
+def _show(value: Any) -> str:
+    return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def _misfit(value: Any, dtype: Dtype, place: str) -> RaggedError:
+    return RaggedError(
+        f"{_show(value)} at {place} does not fit {dtype} exactly; use a dtype that does"
+    )

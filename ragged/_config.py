@@ -1,0 +1,127 @@
+"""Threads and instruction sets: their defaults, and the user's say."""
+
+import os
+import sys
+from contextlib import suppress
+
+import numpy as np
+
+from ragged import _core
+from ragged._arguments import as_integer
+from ragged._version import __version__
+
+_MAX_THREADS = 1024
+_SIMD_LEVELS = ("avx512", "avx2", "baseline", "portable")
+
+_threads_were_chosen = False
+
+
+def set_num_threads(n: int) -> None:
+    """Sets how many threads an operation may use. Results do not depend on it.
+
+    The default is `RAGGED_NUM_THREADS`, or else the cores that this process may use, or else 1 in
+    a forked or `multiprocessing` worker.
+
+    >>> before = rg.get_num_threads()
+    >>> rg.set_num_threads(1)
+    >>> rg.get_num_threads()
+    1
+    >>> rg.set_num_threads(before)
+    """
+    global _threads_were_chosen
+    n = as_integer(n, "the number of threads", minimum=1)
+    if n > _MAX_THREADS:
+        raise ValueError(f"the number of threads must be at most {_MAX_THREADS}, not {n}")
+    _core.set_thread_count(n)
+    _threads_were_chosen = True
+
+
+def get_num_threads() -> int:
+    """How many threads an operation may use.
+
+    >>> rg.get_num_threads() >= 1
+    True
+    """
+    return _core.thread_count()
+
+
+def show_config() -> None:
+    """Prints the versions, instruction set and threads in use, as for a bug report.
+
+    >>> rg.show_config()
+    ragged ...
+    SIMD: ...
+    threads: ...
+    """
+    python = sys.version.split()[0]
+    print(f"ragged {__version__}, NumPy {np.__version__}, Python {python} on {sys.platform}")
+    print(f"SIMD: {_core.simd_level()} (this processor runs {', '.join(_core.simd_levels())})")
+    print(f"threads: {get_num_threads()}")
+
+
+def _read_words(*paths: str) -> list[str]:
+    words = []
+    for path in paths:
+        with open(path) as file:
+            words += file.read().split()
+    return words
+
+
+def _cgroup_cores(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup") -> int:
+    """The tightest CPU quota on this process, rounded up to whole cores."""
+    groups = {""}
+    with suppress(OSError):
+        for line in _read_words(membership):
+            parts = line.split(":")[-1].split("/")
+            groups |= {"/".join(parts[: end + 1]) for end in range(len(parts))}
+    cores = _MAX_THREADS
+    for group in groups:
+        version_1 = (f"{root}/cpu{group}/cpu.cfs_{name}_us" for name in ("quota", "period"))
+        for paths in ([f"{root}{group}/cpu.max"], version_1):
+            with suppress(OSError, ValueError):  # no such file, or a quota of "max"
+                quota, period = map(int, _read_words(*paths))
+                if quota > 0:
+                    cores = min(cores, -(-quota // period))
+    return cores
+
+
+def _is_worker_process() -> bool:
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing is None:
+        return False
+    # A spawned worker has its name already while it imports, but does not yet know its parent.
+    is_named = multiprocessing.current_process().name != "MainProcess"
+    return is_named or multiprocessing.parent_process() is not None
+
+
+def _default_threads() -> int:
+    if _is_worker_process():
+        return 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(allowed or 1, _cgroup_cores())
+
+
+def _after_fork() -> None:
+    if not _threads_were_chosen:
+        _core.set_thread_count(1)
+
+
+def _apply_environment() -> None:
+    threads = os.environ.get("RAGGED_NUM_THREADS", "").strip()
+    if not threads:
+        _core.set_thread_count(_default_threads())
+    elif threads.isdecimal() and 1 <= int(threads) <= _MAX_THREADS:
+        set_num_threads(int(threads))
+    else:
+        raise ValueError(f"RAGGED_NUM_THREADS must be from 1 to {_MAX_THREADS}, not {threads!r}")
+
+    ceiling = os.environ.get("RAGGED_SIMD", "").strip().lower() or _SIMD_LEVELS[0]
+    if ceiling not in _SIMD_LEVELS:
+        raise ValueError(f"RAGGED_SIMD must be one of {', '.join(_SIMD_LEVELS)}, not {ceiling!r}")
+    permitted = _SIMD_LEVELS[_SIMD_LEVELS.index(ceiling) :]
+    _core.set_simd_level(next(name for name in _core.simd_levels() if name in permitted))
+
+
+_apply_environment()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

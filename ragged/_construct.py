@@ -1,0 +1,98 @@
+"""Builds tensors from lists, offsets and lengths."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ragged._arguments import as_integer
+from ragged._backend import as_array, is_array
+from ragged._casting import cast
+from ragged._errors import LoDError, Problem
+from ragged._lod import trusted_lod
+from ragged._nested import Flat, flatten_lists, with_depth
+from ragged._tensor import RaggedTensor, as_values, from_flat, trusted_tensor
+from ragged._types import Array, Dtype, IntegersLike, NamesLike
+from ragged._validation import check_depth, parse_levels
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+
+def tensor(
+    nested: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    depth: int | None = None,
+    names: NamesLike = None,
+) -> RaggedTensor:
+    """Copies nested lists into a tensor.
+
+    Lists and tuples are ragged levels. An array in a list is one sequence, and keeps its dtype
+    and item shape; a list of tensors gains a level. Lists deeper than `depth` become the item
+    shape. The dtype is inferred as NumPy would, with `StringDType` for strings. `None`, numbers
+    among strings and values that the dtype cannot hold are refused, with their path.
+
+    >>> rg.tensor([[[4, 5]], [], [[7], [8, 9]]], names=("doc", "sent"))
+    RaggedTensor([[[4, 5]], [], [[7], [8, 9]]], dtype=int64, names=('doc', 'sent'))
+    >>> rg.tensor([np.ones((2, 3), "float32"), np.ones((1, 3), "float32")]).shape
+    (2, None, 3)
+    >>> rg.tensor([[[1, 2], [3, 4]], [[5, 6]]], depth=1).shape
+    (2, None, 2)
+    >>> rg.tensor([[1, 2], [None]])
+    Traceback (most recent call last):
+    TypeError: None at [1][0] is not a value; pass dtype=object to keep it
+    """
+    wanted = None if dtype is None else np.dtype(dtype)
+    if depth is not None:
+        depth = as_integer(depth, "depth", minimum=1)
+        check_depth(depth)
+    flat = _flatten(nested, wanted, depth)
+    if not flat.levels:
+        if len(flat.values):
+            reason = "a flat list has no sequences; for a batch of one, put it in another list"
+            raise LoDError(reason, [Problem(0, 0, reason)])
+        flat = with_depth(flat, 1)
+    return from_flat(flat, names)
+
+
+def from_offsets(values: Array, offsets: IntegersLike, *, names: NamesLike = None) -> RaggedTensor:
+    """Shares `values`, cut by one level of offsets or a list of levels, outermost first.
+
+    >>> rg.from_offsets(np.arange(4), [[0, 2, 3], [0, 1, 1, 4]])
+    RaggedTensor([[[0], []], [[1, 2, 3]]], dtype=int64)
+    """
+    values = as_values(values)
+    return trusted_tensor(
+        values, trusted_lod(*parse_levels(offsets, "offsets", names, len(values)))
+    )
+
+
+def from_lengths(values: Array, lengths: IntegersLike, *, names: NamesLike = None) -> RaggedTensor:
+    """Shares `values`, cut by one level of lengths or a list of levels, outermost first.
+
+    >>> rg.from_lengths(np.arange(4), [[2, 1], [1, 0, 3]])
+    RaggedTensor([[[0], []], [[1, 2, 3]]], dtype=int64)
+    """
+    values = as_values(values)
+    return trusted_tensor(
+        values, trusted_lod(*parse_levels(lengths, "lengths", names, len(values)))
+    )
+
+
+def _flatten(nested: Any, dtype: Dtype | None, depth: int | None) -> Flat:
+    if isinstance(nested, list | tuple):
+        return flatten_lists(nested, dtype, depth)
+    if isinstance(nested, RaggedTensor):
+        flat = Flat(nested.values, nested.lod._levels, nested.lod.names)
+    elif not is_array(nested) or nested.ndim == 0:
+        raise TypeError(f"expected nested lists, not {type(nested).__name__}")
+    elif nested.dtype.kind == "O" and nested.ndim == 1:
+        return flatten_lists(list(nested), dtype, depth)
+    else:
+        flat = with_depth(Flat(as_array(nested, "nested"), ()), min(nested.ndim - 1, 1))
+    values = flat.values.copy()
+    if dtype is not None:
+        values = cast(values, dtype, lambda index: f"flat item {index}")
+    return with_depth(flat._replace(values=values), depth or len(flat.levels))

@@ -1,0 +1,158 @@
+# Describes NumPy arrays to the kernels, and makes sure that those are safe to read and write.
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from ragged._errors import LoDError
+
+cdef extern from "kernels.h" namespace "ragged" nogil:
+    cdef enum class Dtype:
+        boolean, int8, int16, int32, int64, uint8, uint16, uint32, uint64
+        float16, bfloat16, float32, float64, opaque
+
+    cdef struct Array:
+        char* data
+        int64_t rows, cols, row_stride, col_stride, element_size
+        Dtype dtype
+
+cdef extern from *:
+    """
+    static PyObject* new_array(int ndim, npy_intp* shape, PyArray_Descr* dtype) {
+        Py_INCREF(dtype);  // NumPy takes this reference over
+        return PyArray_Empty(ndim, shape, dtype, 0);
+    }
+    """
+    object new_array(int ndim, cnp.npy_intp* shape, cnp.dtype dtype)
+    bint PyDataType_REFCHK(cnp.dtype)
+
+
+cdef Dtype[9] SIGNED_BY_SIZE, UNSIGNED_BY_SIZE
+SIGNED_BY_SIZE[1], UNSIGNED_BY_SIZE[1] = Dtype.int8, Dtype.uint8
+SIGNED_BY_SIZE[2], UNSIGNED_BY_SIZE[2] = Dtype.int16, Dtype.uint16
+SIGNED_BY_SIZE[4], UNSIGNED_BY_SIZE[4] = Dtype.int32, Dtype.uint32
+SIGNED_BY_SIZE[8], UNSIGNED_BY_SIZE[8] = Dtype.int64, Dtype.uint64
+
+
+cdef Dtype dtype_code(cnp.ndarray array) noexcept:
+    cdef int number = cnp.PyArray_TYPE(array)
+    if not cnp.PyArray_ISNOTSWAPPED(array):
+        return Dtype.opaque
+    if number == cnp.NPY_FLOAT:
+        return Dtype.float32
+    if number == cnp.NPY_DOUBLE:
+        return Dtype.float64
+    if number == cnp.NPY_FLOAT16:
+        return Dtype.float16
+    if number == cnp.NPY_BOOL:
+        return Dtype.boolean
+    if cnp.PyTypeNum_ISSIGNED(number):
+        return SIGNED_BY_SIZE[cnp.PyArray_ITEMSIZE(array)]
+    if cnp.PyTypeNum_ISUNSIGNED(number):
+        return UNSIGNED_BY_SIZE[cnp.PyArray_ITEMSIZE(array)]
+    if cnp.PyTypeNum_ISUSERDEF(number) and array.dtype.type.__name__ == "bfloat16":
+        return Dtype.bfloat16
+    return Dtype.opaque
+
+
+cdef bint describe(cnp.ndarray array, Array* view) except -1:
+    """Fills in `view`. False if no single stride steps through the elements of an item."""
+    cdef int axis
+    cdef bint regular = True
+    if array.ndim == 0:
+        raise ValueError("the values have no axis of items")
+    if PyDataType_REFCHK(array.descr):
+        raise TypeError("the kernels cannot take values that hold references")
+    view.data, view.dtype = array.data, dtype_code(array)
+    view.rows, view.row_stride = array.shape[0], array.strides[0]
+    view.element_size = cnp.PyArray_ITEMSIZE(array)
+    view.cols, view.col_stride = 1, view.element_size
+    for axis in range(array.ndim - 1, 0, -1):
+        if view.cols == 1 and array.shape[axis] != 1:
+            view.col_stride = array.strides[axis]
+        elif array.shape[axis] != 1 and array.strides[axis] != view.cols * view.col_stride:
+            regular = False
+        view.cols *= array.shape[axis]
+    return regular or view.rows * view.cols == 0
+
+
+cdef (char*, char*) bounds_of(const Array* view) noexcept:
+    cdef int64_t down = (view.rows - 1) * view.row_stride
+    cdef int64_t across = (view.cols - 1) * view.col_stride
+    return (
+        view.data + min(down, 0) + min(across, 0),
+        view.data + max(down, 0) + max(across, 0) + view.element_size,
+    )
+
+
+cdef bint may_overlap(const Array* a, const Array* b) noexcept:
+    a_low, a_high = bounds_of(a)
+    b_low, b_high = bounds_of(b)
+    return a_low < b_high and b_low < a_high
+
+
+cdef bint coincide(const Array* a, const Array* b) noexcept:
+    return (
+        a.data == b.data
+        and a.row_stride == b.row_stride
+        and a.col_stride == b.col_stride
+        and a.element_size == b.element_size
+    )
+
+
+cdef cnp.ndarray as_source(cnp.ndarray array, Array* view, const Array* out, bint in_place=False):
+    """`array`, or a copy if it is irregular or writing `out` could spoil it. Hold on to it."""
+    if describe(array, view) and (
+        not may_overlap(view, out) or (in_place and coincide(view, out))
+    ):
+        return array
+    array = cnp.PyArray_NewCopy(array, cnp.NPY_CORDER)
+    describe(array, view)
+    return array
+
+
+cdef cnp.ndarray in_native_order(cnp.ndarray array):
+    if cnp.PyArray_ISNOTSWAPPED(array):
+        return array
+    return array.astype(array.dtype.newbyteorder())
+
+
+cdef cnp.ndarray new_rows(int64_t rows, cnp.ndarray like, cnp.dtype dtype):
+    """An array of `rows` items, shaped like those of `like`."""
+    cdef cnp.npy_intp[64] shape
+    cdef int axis
+    for axis in range(1, like.ndim):
+        shape[axis] = like.shape[axis]
+    shape[0] = rows
+    return new_array(max(like.ndim, 1), shape, dtype)
+
+
+cdef cnp.ndarray as_target(
+    cnp.ndarray out, Array* view, int64_t rows, cnp.ndarray like, cnp.dtype dtype
+):
+    """`out` if a kernel can write to it directly, or else a new array; see `delivered`."""
+    if out is not None:
+        if out.shape[0] != rows or (<object>out).shape[1:] != (<object>like).shape[1:]:
+            raise ValueError("the output has the wrong shape")
+        if out.dtype != dtype or not cnp.PyArray_ISWRITEABLE(out):
+            raise ValueError("the output is read-only or has the wrong dtype")
+        if describe(out, view):
+            return out
+    out = new_rows(rows, like, dtype)
+    describe(out, view)
+    return out
+
+
+cdef cnp.ndarray delivered(cnp.ndarray target, cnp.ndarray out):
+    if out is None or out is target:
+        return target
+    out[...] = target
+    return out
+
+
+cdef int check_item_count(int64_t actual, int64_t expected) except -1:
+    if actual != expected:
+        raise LoDError(
+            f"the offsets cover {expected} items, but the values have {actual}: "
+            "were the values resized or reshaped after the tensor was built?"
+        )
+    return 0

@@ -1,0 +1,127 @@
+# The way in to the C++ kernels. Each entry checks sizes and layouts, then lets go of the GIL.
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+cdef extern from "kernels.h" namespace "ragged" nogil:
+    cdef struct Sequences "ragged::Segments":
+        const int64_t* offsets
+        int64_t count
+
+    cdef enum class Reduction:
+        sum, prod, mean, var, stddev, max, min, argmax, argmin, any, all, logsumexp
+
+    cdef cppclass Kernels:
+        const char* name
+        void softmax(Array, Sequences, bint, Array) except +
+        void reduce(Reduction, Array, const Array*, Sequences, double, Array) except +
+        void repeat(Array, Sequences, int64_t, Array) except +
+
+    Kernels** runnable_kernels "const_cast<ragged::Kernels**>(ragged::runnable_kernels())"
+
+cdef extern from "pool.h" namespace "ragged":
+    cpdef void set_thread_count(int count)
+    cpdef int thread_count()
+
+
+cdef Kernels* kernels = runnable_kernels[0]
+
+cdef dict REDUCTIONS = {
+    "sum": <int>Reduction.sum,
+    "prod": <int>Reduction.prod,
+    "mean": <int>Reduction.mean,
+    "var": <int>Reduction.var,
+    "std": <int>Reduction.stddev,
+    "max": <int>Reduction.max,
+    "min": <int>Reduction.min,
+    "argmax": <int>Reduction.argmax,
+    "argmin": <int>Reduction.argmin,
+    "any": <int>Reduction.any,
+    "all": <int>Reduction.all,
+    "logsumexp": <int>Reduction.logsumexp,
+}
+
+
+def simd_levels():
+    """The instruction sets that this processor can run, fastest first."""
+    cdef list names = []
+    while runnable_kernels[len(names)] != NULL:
+        names.append(runnable_kernels[len(names)].name.decode())
+    return names
+
+
+def simd_level():
+    return kernels.name.decode()
+
+
+def set_simd_level(str name):
+    global kernels
+    kernels = runnable_kernels[<int>simd_levels().index(name)]
+
+
+cdef inline Sequences sequences_of(Segments segments) noexcept nogil:
+    cdef Sequences sequences
+    sequences.offsets, sequences.count = segments.data, segments.count
+    return sequences
+
+
+def softmax(
+    cnp.ndarray values not None,
+    Segments segments not None,
+    bint logarithm,
+    cnp.dtype dtype not None,
+    cnp.ndarray out=None,
+):
+    cdef Array source, result
+    target = as_target(out, &result, segments.total, values, dtype)
+    values = as_source(in_native_order(values), &source, &result, True)
+    check_item_count(source.rows, segments.total)
+    with nogil:
+        kernels.softmax(source, sequences_of(segments), logarithm, result)
+    return delivered(target, out)
+
+
+def reduce(
+    str name not None,
+    cnp.ndarray values not None,
+    Segments segments not None,
+    cnp.dtype dtype not None,
+    cnp.ndarray weights=None,
+    double ddof=0,
+):
+    cdef Reduction reduction = <Reduction><int>REDUCTIONS[name]
+    cdef Array source, factors, result
+    cdef Array* optional_factors = NULL
+    target = as_target(None, &result, segments.count, values, dtype)
+    values = as_source(in_native_order(values), &source, &result)
+    check_item_count(source.rows, segments.total)
+    if weights is not None:
+        weights = as_source(in_native_order(weights), &factors, &result)
+        check_item_count(factors.rows, segments.total)
+        if source.cols and (factors.cols == 0 or source.cols % factors.cols):
+            raise ValueError("the weights do not divide the items")
+        optional_factors = &factors
+    with nogil:
+        kernels.reduce(reduction, source, optional_factors, sequences_of(segments), ddof, result)
+    return target
+
+
+def repeat(
+    cnp.ndarray rows not None,
+    Segments segments not None,
+    cnp.ndarray out=None,
+    int64_t start=0,
+    int64_t stop=-1,
+):
+    """Each sequence's row once per item, for items `start` to `stop` (by default, all)."""
+    cdef Array source, result
+    if stop < 0:
+        stop = segments.total
+    if not 0 <= start <= stop <= segments.total:
+        raise ValueError("those items do not exist")
+    target = as_target(out, &result, stop - start, rows, rows.descr)
+    rows = as_source(rows, &source, &result)
+    check_item_count(source.rows, segments.count)
+    with nogil:
+        kernels.repeat(source, sequences_of(segments), start, result)
+    return delivered(target, out)

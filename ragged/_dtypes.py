@@ -1,0 +1,53 @@
+"""Which dtypes can be computed on, and what comes out. The rules are NumPy's."""
+
+from functools import cache
+
+import numpy as np
+
+from ragged._types import Dtype
+
+BOOL, INT64, UINT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.uint64)
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+OBJECT = np.dtype(object)
+
+
+def is_float(dtype: Dtype) -> bool:
+    return dtype.kind == "f" or dtype.type.__name__ == "bfloat16"
+
+
+def is_number(dtype: Dtype) -> bool:
+    return dtype.kind in "biuc" or is_float(dtype)
+
+
+@cache
+def same_dtype(dtype: Dtype) -> Dtype:
+    """`dtype` in the machine's byte order, provided that the kernels can compute on it."""
+    if dtype.kind not in "biu" and not (is_float(dtype) and dtype.type is not np.longdouble):
+        raise TypeError(
+            f"cannot compute on values of dtype {dtype}: "
+            "use bool, an integer, float16, bfloat16, float32 or float64"
+        )
+    return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+@cache
+def float_dtype(dtype: Dtype) -> Dtype:
+    """The dtype of a mean or a softmax."""
+    dtype = same_dtype(dtype)
+    return dtype if is_float(dtype) else FLOAT64
+
+
+@cache
+def sum_dtype(dtype: Dtype) -> Dtype:
+    dtype = same_dtype(dtype)
+    return dtype if is_float(dtype) else UINT64 if dtype.kind == "u" else INT64
+
+
+def product_dtype(a: Dtype, b: Dtype) -> Dtype:
+    # Unlike result_type, the ufunc knows what to do with bfloat16 and float16 together.
+    return np.multiply.resolve_dtypes((same_dtype(a), same_dtype(b), None))[-1]
+
+
+def accumulator_dtype(dtype: Dtype) -> Dtype:
+    """The dtype in which a float result is computed."""
+    return FLOAT64 if dtype == FLOAT64 else FLOAT32

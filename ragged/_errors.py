@@ -1,0 +1,131 @@
+"""The exceptions, and the words in which they say where."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ragged._types import Names, Path
+
+
+class RaggedError(ValueError):
+    """The base of this library's errors.
+
+    >>> try:
+    ...     rg.max([[1], []])
+    ... except rg.RaggedError as error:
+    ...     print(type(error).__name__)
+    EmptySequenceError
+    """
+
+    __module__ = "ragged"
+
+
+class Problem(NamedTuple):
+    """One fault in offsets or lengths."""
+
+    level: int
+    index: int  # type: ignore[assignment]
+    reason: str
+
+
+class LoDError(RaggedError):
+    """Offsets, lengths or nesting that describe no tensor.
+
+    `level` and `index` locate the first fault. `problems` lists the first 20, each with its
+    `level`, `index` and `reason`.
+
+    >>> try:
+    ...     rg.validate([7, 8, 9], offsets=[0, 2, 1, 3])
+    ... except rg.LoDError as error:
+    ...     error.level, error.index
+    (0, 2)
+    """
+
+    __module__ = "ragged"
+
+    def __init__(self, message: str, problems: Sequence[Problem] = ()) -> None:
+        super().__init__(message)
+        self.problems = list(problems)
+        self.level = problems[0].level if problems else None
+        self.index = problems[0].index if problems else None
+
+
+class LoDTypeError(LoDError, TypeError):
+    """Offsets that are not integers: bad data to a validator, and a wrong type to a programmer."""
+
+
+class AlignmentError(RaggedError):
+    """Operands whose structures should agree and do not.
+
+    `path` leads to the first sequence that differs, at `level`; it is `()` if the batch sizes do.
+    `expected` and `actual` are the two counts.
+
+    >>> try:
+    ...     rg.check_aligned(words=[["a"], ["b", "c"]], tags=[[0], [1]])
+    ... except rg.AlignmentError as error:
+    ...     error.path, error.expected, error.actual
+    ((1,), 2, 1)
+    """
+
+    __module__ = "ragged"
+
+    def __init__(
+        self,
+        message: str,
+        level: int = 0,
+        path: Path = (),
+        expected: int | None = None,
+        actual: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.level = level
+        self.path = path
+        self.expected = expected
+        self.actual = actual
+
+
+class EmptySequenceError(RaggedError):
+    """A reduction has no answer for the empty sequence at `path`.
+
+    >>> try:
+    ...     rg.mean([[[1]], [[2], []]])
+    ... except rg.EmptySequenceError as error:
+    ...     error.path
+    (1, 1)
+    """
+
+    __module__ = "ragged"
+
+    def __init__(self, message: str, path: Path = ()) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+class AlignmentWarning(UserWarning):
+    """`expand` has moved an item from one sequence into another.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore", rg.AlignmentWarning)
+    ...     rg.expand([[1, 2], [3]], [[[0]], [[0], [0]]]).tolist()
+    [[[1]], [[2], [3]]]
+    """
+
+    __module__ = "ragged"
+
+
+def describe_path(path: Path, names: Names) -> str:
+    """Such as "doc 2, sent 1" or "sequence (2, 1)". An index beyond the levels is an item's."""
+    indices, items = path[: len(names)], path[len(names) :]
+    if any(names[: len(indices)]):
+        parts = [f"{name or 'sequence'} {i}" for name, i in zip(names, indices, strict=False)]
+    else:
+        parts = [f"sequence {indices if len(indices) > 1 else indices[0]}"] if indices else []
+    return ", ".join(parts + [f"item {i}" for i in items])
+
+
+def describe_level(level: int, names: Names) -> str:
+    return f"level {level} ({names[level]})" if names[level] else f"level {level}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,198 @@
+"""The structure of a ragged tensor, apart from its values."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, NoReturn
+
+from ragged import _segments
+from ragged._arguments import as_integer
+from ragged._core import Segments
+from ragged._errors import counted, describe_level, describe_path
+from ragged._types import Integers, IntegersLike, Level, Names, NamesLike, Path
+from ragged._validation import parse_levels
+
+
+class LoD:
+    """Nested offsets ("level of detail"): validated when built, and immutable.
+
+    Each level cuts the one below it into sequences, and the last level cuts the items. A `level`
+    argument is 0 for the outermost, -1 for the innermost, or a name. Two LoDs are equal when
+    their offsets are, whatever their names.
+
+    >>> lod = rg.LoD.from_lengths([[1, 0, 2], [2, 1, 3]], names=("doc", "sent"))
+    >>> lod
+    LoD(offsets=[[0, 1, 1, 3], [0, 2, 3, 6]], names=('doc', 'sent'))
+    >>> len(lod), lod.depth, lod.num_items
+    (3, 2, 6)
+    """
+
+    __module__ = "ragged"
+    __slots__ = ("_in_items", "_levels", "_names")
+
+    _levels: tuple[Segments, ...]
+    _names: Names
+    _in_items: dict[int, Segments]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("use LoD.from_offsets or LoD.from_lengths to build a LoD")
+
+    @staticmethod
+    def from_offsets(offsets: IntegersLike, *, names: NamesLike = None) -> LoD:
+        """From one level of offsets, or a list of levels, outermost first.
+
+        >>> rg.LoD.from_offsets([0, 2, 2, 3]).lengths()
+        array([2, 0, 1])
+        """
+        return trusted_lod(*parse_levels(offsets, "offsets", names))
+
+    @staticmethod
+    def from_lengths(lengths: IntegersLike, *, names: NamesLike = None) -> LoD:
+        """From one level of lengths, or a list of levels, outermost first.
+
+        >>> rg.LoD.from_lengths([2, 0, 1]).offsets()
+        array([0, 2, 2, 3])
+        """
+        return trusted_lod(*parse_levels(lengths, "lengths", names))
+
+    @property
+    def depth(self) -> int:
+        """The number of levels.
+
+        >>> rg.LoD.from_lengths([[2], [1, 3]]).depth
+        2
+        """
+        return len(self._levels)
+
+    @property
+    def names(self) -> Names:
+        """The name of each level, or None.
+
+        >>> rg.LoD.from_lengths([[2], [1, 3]], names=("doc", None)).names
+        ('doc', None)
+        """
+        return self._names
+
+    @property
+    def num_items(self) -> int:
+        """The number of items under all the sequences.
+
+        >>> rg.LoD.from_lengths([[2], [1, 3]]).num_items
+        4
+        """
+        return self._levels[-1].total
+
+    def offsets(self, level: Level = -1) -> Integers:
+        """Where each sequence at `level` starts among its children, and where the last ends.
+
+        >>> rg.LoD.from_lengths([[2, 0], [1, 3]]).offsets(0)
+        array([0, 2, 2])
+        """
+        return self._levels[self._resolve(level)].offsets
+
+    def lengths(self, level: Level = -1) -> Integers:
+        """How many children each sequence at `level` has.
+
+        >>> rg.LoD.from_offsets([[0, 2, 2], [0, 1, 4]]).lengths(0)
+        array([2, 0])
+        """
+        return self._levels[self._resolve(level)].lengths
+
+    def item_offsets(self, level: Level = -1) -> Integers:
+        """The offsets of `level`, counted in items.
+
+        >>> rg.LoD.from_lengths([[2, 0], [1, 3]]).item_offsets(0)
+        array([0, 4, 4])
+        """
+        return self._items(self._resolve(level)).offsets
+
+    def count(self, level: Level = -1) -> int:
+        """The number of sequences at `level`.
+
+        >>> rg.LoD.from_lengths([[3], [1, 0, 5]]).count(1)
+        3
+        """
+        return self._levels[self._resolve(level)].count
+
+    def locate(self, i: int) -> Path:
+        """The index at each level, and then within its sequence, of flat item `i`.
+
+        >>> rg.LoD.from_lengths([[1, 1, 2], [2, 1, 1, 2]]).locate(5)
+        (2, 1, 1)
+        """
+        i = as_integer(i, "i")
+        if not -self.num_items <= i < self.num_items:
+            raise IndexError(f"item {i} is out of range for {counted(self.num_items, 'item')}")
+        return _segments.path_of(i % self.num_items, self._levels)
+
+    def __len__(self) -> int:
+        return self._levels[0].count
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, LoD):
+            return NotImplemented
+        return self.depth == other.depth and all(map(Segments.same_as, self._levels, other._levels))
+
+    def __hash__(self) -> int:
+        return hash(tuple(level.offsets.tobytes() for level in self._levels))
+
+    def __repr__(self) -> str:
+        def brief(offsets: Integers) -> str:
+            shown = offsets if len(offsets) <= 8 else [*offsets[:4], "...", *offsets[-2:]]
+            return f"[{', '.join(map(str, shown))}]"
+
+        levels = ", ".join(brief(level.offsets) for level in self._levels)
+        names = f", names={self._names}" if any(self._names) else ""
+        return f"LoD(offsets=[{levels}]{names})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Through the public constructor, so a pickle is validated and names nothing private.
+        offsets = [level.offsets for level in self._levels]
+        return partial(LoD.from_offsets, names=self._names), (offsets,)
+
+    def _resolve(self, level: Level) -> int:
+        """The index of `level`, from 0."""
+        if type(level) is not int:
+            if isinstance(level, str):
+                return self._names.index(level) if level in self._names else self._unknown(level)
+            level = as_integer(level, "level")
+        depth = len(self._levels)
+        return level % depth if -depth <= level < depth else self._unknown(level)
+
+    def _unknown(self, level: Level) -> NoReturn:
+        levels = ", ".join(describe_level(i, self._names) for i in range(self.depth))
+        raise ValueError(f"there is no level {level!r}; this has {levels}")
+
+    def _items(self, level: int) -> Segments:
+        """The sequences of a resolved level, counted in items."""
+        if level not in self._in_items:
+            self._in_items[level] = _segments.compose(self._levels[level], self._items(level + 1))
+        return self._in_items[level]
+
+    def _outer(self, depth: int) -> LoD:
+        return trusted_lod(self._levels[:depth], self._names[:depth])
+
+    def _path(self, level: int, index: int) -> Path:
+        """The path of a sequence at `level`, or of an item if that is the depth."""
+        return _segments.path_of(index, self._levels[:level])
+
+    def _describe(self, level: int, index: int) -> str:
+        return describe_path(self._path(level, index), self._names)
+
+    def _named_after(self, *others: LoD) -> LoD:
+        """With each level named by the first of `others` to name it, and otherwise as before."""
+        names: list[str | None] = [None] * self.depth
+        for lod in (*others, self):
+            for level, name in enumerate(lod._names[: self.depth]):
+                if names[level] is None and name not in names:
+                    names[level] = name
+        return self if tuple(names) == self._names else trusted_lod(self._levels, tuple(names))
+
+
+def trusted_lod(levels: tuple[Segments, ...], names: Names) -> LoD:
+    """A LoD from levels that are known to fit together."""
+    lod = object.__new__(LoD)
+    lod._levels = levels
+    lod._names = names
+    lod._in_items = {len(levels) - 1: levels[-1]}
+    return lod

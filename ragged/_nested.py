@@ -1,0 +1,207 @@
+"""Reads nested lists, of scalars, arrays or tensors, into flat values and levels of offsets."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ragged import _core, _segments
+from ragged._backend import as_array, backend_of, is_array
+from ragged._casting import Place, array_of, cast, common_dtype
+from ragged._core import Segments
+from ragged._errors import LoDError, Problem, counted
+from ragged._types import Array, Dtype, Names, Nested, Path
+
+# Levels and item axes together. NumPy has no more axes than this.
+_MAX_NESTING = 64
+
+
+class Flat(NamedTuple):
+    """Values and their levels. With no levels it is a plain array."""
+
+    values: Array
+    levels: tuple[Segments, ...]
+    # Those of the outer levels, as far as tensors within the lists had any.
+    names: Names = ()
+    # True of lists with no items, whose dtype, item shape and depth are a guess.
+    is_blank: bool = False
+
+
+def flatten_lists(nested: Nested, dtype: Dtype | None = None, depth: int | None = None) -> Flat:
+    too_deep = _core.path_deeper_than(nested, _MAX_NESTING)
+    if too_deep is not None:
+        raise _endless(too_deep)
+    flat = _Reader((), dtype).read(list(nested), depth)
+    return flat if depth is None else with_depth(flat, depth)
+
+
+def with_depth(flat: Flat, depth: int) -> Flat:
+    """Turns inner levels into item axes, or item axes into levels."""
+    values, levels = flat.values, flat.levels
+    while len(levels) > depth:
+        *outer, last = levels
+        if last.shortest != last.longest:
+            index = int(np.argmax(last.lengths != last.lengths[0]))
+            here, first = (_brackets(_segments.path_of(i, outer)) for i in (index, 0))
+            reason = (
+                f"the list at {here} has length {last.lengths[index]} and that at {first} has "
+                f"{last.lengths[0]}, but below depth {depth} all must have the same shape"
+            )
+            raise LoDError(reason, [Problem(len(outer), index, reason)])
+        values, levels = values.reshape(last.count, last.longest, *values.shape[1:]), tuple(outer)
+    while len(levels) < depth:
+        if values.ndim > 1:
+            count, length, *item_shape = values.shape
+            values = values.reshape(count * length, *item_shape)
+        elif len(values) == 0:
+            count = length = 0
+        else:
+            reason = f"depth={depth} was asked for, but the items are at depth {len(levels)}"
+            raise LoDError(reason, [Problem(len(levels), 0, reason)])
+        levels = (*levels, _segments.uniform(count, length))
+    return flat._replace(values=values, levels=levels)
+
+
+def blank_like(blank: Flat, values: Array, depth: int) -> Flat:
+    """Lists with no items, given the dtype and item shape of `values` and at least this depth."""
+    levels = with_depth(blank, max(depth, len(blank.levels))).levels
+    return Flat(values[:0], levels)
+
+
+def append_levels(batches: list[tuple[Segments, ...]]) -> tuple[Segments, ...]:
+    """The levels of several batches of equal depth, one batch after another."""
+    return tuple(
+        _segments.from_lengths(np.concatenate([level.lengths for level in versions]))
+        for versions in zip(*batches, strict=True)
+    )
+
+
+class _Reader:
+    """Goes down the lists a level at a time, so that Cython can do each level in one call."""
+
+    def __init__(self, prefix: Path, dtype: Dtype | None) -> None:
+        self.prefix = prefix
+        self.dtype = dtype
+        self.levels: list[Segments] = []
+
+    def read(self, nodes: list[Any], depth: int | None) -> Flat:
+        dtype = self.dtype
+        while nodes:
+            if len(self.prefix) + len(self.levels) > _MAX_NESTING:
+                raise _endless(self.path(0))
+            numbers = _core.numbers_in(nodes) if dtype is None or dtype.kind != "O" else None
+            if numbers is not None:
+                values, offsets = numbers
+                self.levels.append(Segments(offsets))
+                return self.result(values if dtype is None else cast(values, dtype, self.place()))
+            if depth is not None and len(self.levels) + 1 < depth:
+                nodes = [list(n) if is_array(n) and n.ndim > 1 and len(n) else n for n in nodes]
+            children = _core.children_of(nodes)
+            if children is None:
+                return self.read_leaves(nodes, None if depth is None else depth - len(self.levels))
+            nodes, offsets = children
+            self.levels.append(Segments(offsets))
+        return Flat(np.empty(0, dtype), tuple(self.levels), is_blank=True)
+
+    def read_leaves(self, nodes: list[Any], depth: int | None) -> Flat:
+        kinds = set(map(type, nodes))
+        if not any(issubclass(k, list | tuple) or _has_axes(k) for k in kinds):
+            return self.result(array_of(nodes, self.dtype, self.place()))
+        is_sequence = [isinstance(n, list | tuple) or bool(getattr(n, "shape", ())) for n in nodes]
+        if not any(is_sequence):
+            return self.result(
+                array_of([n[()] for n in map(np.asarray, nodes)], self.dtype, self.place())
+            )
+        if not all(is_sequence):
+            raise self.uneven(is_sequence.index(not is_sequence[0]), 0)
+        if kinds == {np.ndarray}:
+            self.levels.append(_segments.from_lengths(np.fromiter(map(len, nodes), np.int64)))
+            return self.result(self.join(nodes, self.levels[:-1]))
+        return self.stack([self.read_part(i, node, depth) for i, node in enumerate(nodes)])
+
+    def read_part(self, index: int, node: Any, depth: int | None) -> Flat:
+        if isinstance(node, list | tuple):
+            reader = _Reader(self.path(index), self.dtype)
+            return reader.read(list(node), None if depth is None else depth - 1)
+        if hasattr(node, "lod"):
+            return Flat(node.values, node.lod._levels, node.lod.names)
+        return Flat(as_array(node, f"the entry at {_brackets(self.path(index))}"), ())
+
+    def stack(self, parts: list[Flat]) -> Flat:
+        """Makes each part one sequence of a new level."""
+        model = next(i for i, part in enumerate(parts) if not part.is_blank)
+        depth = len(parts[model].levels)
+        parts = [blank_like(p, parts[model].values, depth) if p.is_blank else p for p in parts]
+        for index, part in enumerate(parts):
+            if len(part.levels) != depth:
+                raise self.uneven(index, model)
+        above = self.levels[:]
+        sizes = [part.levels[0].count if depth else len(part.values) for part in parts]
+        self.levels.append(_segments.from_lengths(np.array(sizes)))
+        self.levels += append_levels([part.levels for part in parts])
+        values = self.join([part.values for part in parts], above)
+        names = next((part.names for part in parts if any(part.names)), ())
+        return Flat(values, tuple(self.levels), (None,) * (len(above) + 1) + names)
+
+    def join(self, arrays: list[Array], above: list[Segments]) -> Array:
+        """Concatenates the values of the children of the levels `above`."""
+        backend_of(*arrays)
+        # An empty `np.array([])` is float64 and one-dimensional by accident.
+        telling = [i for i, array in enumerate(arrays) if len(array) or array.ndim > 1] or [0]
+        item_shape = arrays[telling[0]].shape[1:]
+        for index in telling:
+            if arrays[index].shape[1:] != item_shape:
+                here, first = (self.place(above)(i) for i in (index, telling[0]))
+                reason = (
+                    f"the items at {here} have shape {arrays[index].shape[1:]}, "
+                    f"but those at {first} have shape {item_shape}"
+                )
+                raise LoDError(reason, [Problem(len(above), index, reason)])
+        filled = [i for i in telling if arrays[i].size] or telling[:1]
+        dtype = self.dtype
+        if dtype is None:
+            dtype = common_dtype(
+                [arrays[i] for i in filled], lambda i: self.place(above)(filled[i])
+            )
+        parts, start, place = [], 0, self.place()
+        for index in telling:
+            array = arrays[index]
+            parts.append(array if array.dtype == dtype else cast(array, dtype, _from(start, place)))
+            start += len(array)
+        return np.concatenate(parts, dtype=dtype)
+
+    def result(self, values: Array) -> Flat:
+        return Flat(values, tuple(self.levels))
+
+    def path(self, index: int) -> Path:
+        return self.prefix + _segments.path_of(index, self.levels)
+
+    def place(self, levels: list[Segments] | None = None) -> Place:
+        above = self.levels if levels is None else levels
+        return lambda index: _brackets(self.prefix + _segments.path_of(index, above))
+
+    def uneven(self, index: int, other: int) -> LoDError:
+        reason = (
+            f"the entries at {self.place()(other)} and {self.place()(index)} are nested to "
+            "different depths; every item must be equally deep"
+        )
+        return LoDError(reason, [Problem(len(self.prefix) + len(self.levels), index, reason)])
+
+
+def _has_axes(kind: type) -> bool:
+    return hasattr(kind, "__array__") and not issubclass(kind, np.generic)
+
+
+def _from(start: int, place: Place) -> Place:
+    return lambda index: place(start + index)
+
+
+def _brackets(path: Path) -> str:
+    return "".join(f"[{index}]" for index in path)
+
+
+def _endless(path: Path) -> LoDError:
+    reason = (
+        f"the lists at {_brackets(path[:4])}... are nested more than "
+        f"{counted(_MAX_NESTING, 'level')} deep; does one contain itself?"
+    )
+    return LoDError(reason, [Problem(0, path[0], reason)])

@@ -1,0 +1,130 @@
+"""Expansion: from a row per sequence to a row per item."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ragged._alignment import find_misalignment
+from ragged._backend import backend_of
+from ragged._casting import as_fill
+from ragged._core import Segments
+from ragged._errors import AlignmentError, AlignmentWarning, counted, describe_level
+from ragged._lod import LoD
+from ragged._operands import TensorLike, as_lod, as_operand, output_array, output_tensor
+from ragged._segments import uniform
+from ragged._tensor import RaggedTensor
+from ragged._types import Array, Level
+
+
+def expand(
+    x: TensorLike | Array,
+    like: TensorLike | LoD,
+    level: Level | None = None,
+    *,
+    rest: Any = None,
+    strict: bool | None = None,
+    out: RaggedTensor | Array | None = None,
+) -> RaggedTensor:
+    """Gives every item of `like` the row of `x` that belongs to its sequence.
+
+    A plain `x` (an array or a flat list) has one row per sequence at `level`, by default 0:
+
+    >>> rg.expand([1, 2, 3], [[4, 5], [6], [7, 8, 9]]).tolist()
+    [[1, 1], [2], [3, 3, 3]]
+    >>> like = [[[4, 5]], [[6]], [[7], [8, 9]]]
+    >>> rg.expand([1, 2, 3], like).tolist()
+    [[[1, 1]], [[2]], [[3], [3, 3]]]
+
+    A ragged `x` of depth d has one item per sequence at level d, or per item at equal depth:
+
+    >>> rg.expand([[1], [2], [3, 4]], like).tolist()
+    [[[1, 1]], [[2]], [[3], [4, 4]]]
+
+    If it has as many but splits them otherwise, they are handed out in order, with an
+    `AlignmentWarning`. `strict=True` raises `AlignmentError` instead; `strict=False` is silent.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True) as caught:
+    ...     warnings.simplefilter("always")
+    ...     rg.expand([[1, 2], [3], [4]], like).tolist()
+    [[[1, 1]], [[2]], [[3], [4, 4]]]
+    >>> print(caught[0].message)
+    like and x differ at sequence 0: 1 against 2 (2 of 3 sequences differ). ...
+
+    The batch sizes must agree, and the level is never guessed from a count:
+
+    >>> rg.expand([1, 2, 3, 4], like)
+    Traceback (most recent call last):
+    ragged.AlignmentError: x has 4 rows for 3 sequences at level 0; level=1 has 4
+    >>> rg.expand([[1, 2], [3]], like)
+    Traceback (most recent call last):
+    ragged.AlignmentError: x and like differ in batch size: 2 sequences against 3
+
+    With `rest`, only the first item of each sequence gets the row, and the others get `rest`:
+
+    >>> rg.expand([1, 2, 3], [[4, 5], [6], [7, 8, 9]], rest=-100).tolist()
+    [[1, -100], [2], [3, -100, -100]]
+    """
+    x = as_operand(x, "x")
+    if isinstance(x, RaggedTensor):
+        rows, lod = x._values, as_lod(like, depth=x.depth)
+        segments = _segments_for_items(x.lod, lod, level, strict)
+        lod = lod._named_after(lod, x.lod)
+    else:
+        rows, lod = x, like._lod if isinstance(like, RaggedTensor) else as_lod(like)
+        segments = _segments_for_rows(len(rows), lod, level)
+
+    target = None
+    if out is not None:
+        target = output_array(out, lod, (segments.total, *rows.shape[1:]), rows.dtype)
+    if rest is None:
+        return output_tensor(backend_of(rows, target).repeat(rows, segments, target), lod, out)
+    return output_tensor(_first_and_rest(rows, segments, rest, target), lod, out)
+
+
+def _segments_for_rows(count: int, like: LoD, level: Level | None) -> Segments:
+    level = 0 if level is None else like._resolve(level)
+    segments = like._items(level)
+    if count == segments.count:
+        return segments
+    message = (
+        f"x has {counted(count, 'row')} for {counted(segments.count, 'sequence')} "
+        f"at {describe_level(level, like.names)}"
+    )
+    fitting = [other for other in range(like.depth) if like.count(other) == count]
+    if fitting:
+        message += f"; level={fitting[0]} has {count}"
+    raise AlignmentError(message, level, (), segments.count, count)
+
+
+def _segments_for_items(x: LoD, like: LoD, level: Level | None, strict: bool | None) -> Segments:
+    if x.depth > like.depth:
+        message = f"x has depth {x.depth} and cannot expand to like, of depth {like.depth}"
+        raise AlignmentError(message, like.depth, (), like.depth, x.depth)
+    if level is not None and like._resolve(level) != x.depth:
+        raise ValueError(
+            f"level={level!r} contradicts x, whose depth is {x.depth}: "
+            "leave level out, or pass x.values"
+        )
+    if len(x) != len(like):
+        sizes = f"{counted(len(x), 'sequence')} against {len(like)}"
+        raise AlignmentError(f"x and like differ in batch size: {sizes}", 0, (), len(like), len(x))
+    misalignment = find_misalignment(like, x, ("like", "x"))
+    if misalignment is not None:
+        if strict or x.num_items != like._levels[x.depth - 1].total:
+            raise misalignment
+        if strict is None:
+            advice = "Items cross into other sequences; pass strict=False if they are meant to."
+            warnings.warn(f"{misalignment}. {advice}", AlignmentWarning, stacklevel=3)
+    return like._items(x.depth) if x.depth < like.depth else uniform(x.num_items, 1)
+
+
+def _first_and_rest(rows: Array, segments: Segments, rest: Any, out: Array | None) -> Array:
+    backend = backend_of(rows, out)
+    fill = backend.from_host(as_fill(rest, rows.dtype, rows.shape[1:], "rest"), rows)
+    filled = np.flatnonzero(segments.lengths)
+    firsts = rows[backend.from_host(filled, rows)]
+    out = backend.repeat(fill, uniform(1, segments.total), out)
+    out[backend.from_host(segments.offsets[filled], rows)] = firsts
+    return out

@@ -1,0 +1,94 @@
+"""Softmax over each sequence, or along a dense axis."""
+
+from math import prod
+from typing import Any
+
+from ragged._arguments import as_integer
+from ragged._backend import backend_of
+from ragged._dtypes import float_dtype
+from ragged._operands import TensorLike, as_operand, as_tensor, output_array, output_tensor
+from ragged._segments import uniform
+from ragged._tensor import RaggedTensor
+from ragged._types import Array, Level
+
+
+def softmax(
+    x: TensorLike | Array,
+    level: Level = -1,
+    *,
+    axis: int | None = None,
+    out: RaggedTensor | Array | None = None,
+) -> Any:
+    """Normalises over the items of each sequence at `level`, for each position of the item shape.
+
+    With `axis` it normalises along that axis of `x.values` (never 0) or of a plain array instead.
+    It is stable for any finite input. `-inf` beside finite values gives 0; a sequence with NaN,
+    `+inf` or nothing but `-inf` gives NaN. Integers give float64. `out=x` works in place.
+
+    >>> x = rg.tensor([[[0.0, 0.0], [0.0]], [[-np.inf, 5.0]]], names=("doc", "sent"))
+    >>> rg.softmax(x).tolist()
+    [[[0.5, 0.5], [1.0]], [[0.0, 1.0]]]
+    >>> rg.softmax(x, "doc").values.round(2)
+    array([0.33, 0.33, 0.33, 0.  , 1.  ])
+    >>> rg.softmax(np.zeros((1, 4)), axis=-1)
+    array([[0.25, 0.25, 0.25, 0.25]])
+    """
+    return _normalise(x, level, axis, out, False)
+
+
+def log_softmax(
+    x: TensorLike | Array,
+    level: Level = -1,
+    *,
+    axis: int | None = None,
+    out: RaggedTensor | Array | None = None,
+) -> Any:
+    """The logarithm of `softmax`, which stays accurate where the softmax underflows.
+
+    >>> rg.log_softmax([[0.0, -1000.0], [7.0]]).tolist()
+    [[0.0, -1000.0], [0.0]]
+    """
+    return _normalise(x, level, axis, out, True)
+
+
+def _normalise(x: Any, level: Level, axis: int | None, out: Any, logarithm: bool) -> Any:
+    if axis is not None:
+        if level != -1:
+            raise ValueError("give either level or axis, not both")
+        return _normalise_dense(as_operand(x, "x"), as_integer(axis, "axis"), out, logarithm)
+    x = as_tensor(x)
+    values, lod = x._values, x._lod
+    segments = lod._items(lod._resolve(level))
+    dtype = float_dtype(values.dtype)
+    target = None if out is None else output_array(out, lod, values.shape, dtype)
+    result = backend_of(values, target).softmax(values, segments, logarithm, dtype, target)
+    return output_tensor(result, lod, out)
+
+
+def _normalise_dense(x: Any, axis: int, out: Any, logarithm: bool) -> Any:
+    values, lod = (x.values, x.lod) if isinstance(x, RaggedTensor) else (x, None)
+    shape = values.shape
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError(f"there is no axis {axis} in values of shape {shape}")
+    axis %= len(shape)
+    if axis == 0 and lod is not None:
+        raise ValueError("axis 0 of the values runs over all the items; choose a level instead")
+    dtype = float_dtype(values.dtype)
+    target = None if out is None else output_array(out, lod, shape, dtype)
+
+    # A dense axis is a level whose sequences are equally long.
+    segments = uniform(prod(shape[:axis]), shape[axis])
+    flat_shape = (segments.total, prod(shape[axis + 1 :]))
+    in_place = target is not None and target.flags.c_contiguous
+    result = backend_of(values, target).softmax(
+        values.reshape(flat_shape),
+        segments,
+        logarithm,
+        dtype,
+        target.reshape(flat_shape) if target is not None and in_place else None,
+    )
+    if target is None:
+        target = result.reshape(shape)
+    elif not in_place:
+        target[...] = result.reshape(shape)
+    return target if lod is None else output_tensor(target, lod, out)

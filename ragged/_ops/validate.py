@@ -1,0 +1,80 @@
+"""Checks on structure, for callers who want nothing else."""
+
+from typing import Any
+
+from ragged._alignment import check_batch_sizes, check_levels
+from ragged._errors import LoDError
+from ragged._lod import LoD
+from ragged._operands import as_lod, as_operand, lod_of_lists
+from ragged._tensor import RaggedTensor, as_values
+from ragged._types import Array, IntegersLike
+from ragged._validation import parse_levels
+
+
+def validate(
+    values: Array, *, offsets: IntegersLike | None = None, lengths: IntegersLike | None = None
+) -> None:
+    """Raises `LoDError` unless the offsets, or else the lengths, describe `values`.
+
+    >>> rg.validate([7, 8, 9], offsets=[0, 2, 3])
+    >>> rg.validate([7, 8, 9], offsets=[0, 1, 2])
+    Traceback (most recent call last):
+    ragged.LoDError: bad offsets at level 0, index 2: they end at 2, but the values have 3 items
+    """
+    if (offsets is None) == (lengths is None):
+        raise TypeError("give either offsets= or lengths=")
+    num_items = len(values if isinstance(values, list | tuple) else as_values(values))
+    if lengths is None:
+        parse_levels(offsets, "offsets", None, num_items)
+    else:
+        parse_levels(lengths, "lengths", None, num_items)
+
+
+def is_valid(
+    values: Array, *, offsets: IntegersLike | None = None, lengths: IntegersLike | None = None
+) -> bool:
+    """Whether `validate` would accept these.
+
+    >>> rg.is_valid([7, 8, 9], lengths=[2, 1]), rg.is_valid([7, 8, 9], offsets=[2, 1])
+    (True, False)
+    """
+    try:
+        validate(values, offsets=offsets, lengths=lengths)
+    except LoDError:
+        return False
+    return True
+
+
+def check_aligned(**fields: Any) -> None:
+    """Raises `AlignmentError` unless all the fields agree in structure.
+
+    A shallower field must equal the outer levels of a deeper one, and a plain array or flat list
+    must have one row per outermost sequence.
+
+    >>> tokens = rg.tensor([["Hi"], ["See", "you"]], names=["sent"])
+    >>> rg.check_aligned(tokens=tokens, tags=[[0], [1, 2]], speaker=[7, 8])
+    >>> rg.check_aligned(tokens=tokens, tags=[[0], [1]])
+    Traceback (most recent call last):
+    ragged.AlignmentError: tokens and tags differ at sent 1: 2 against 1 (1 of 2 sequences differs)
+    """
+    structures = [(name, _structure(field, name)) for name, field in fields.items()]
+    if not structures:
+        return
+    # Whatever agrees with the deepest field so far agrees with all before it.
+    deepest_name, deepest = structures[0]
+    for name, structure in structures[1:]:
+        if isinstance(deepest, LoD) and isinstance(structure, LoD):
+            check_levels(deepest, structure, (deepest_name, name))
+        else:
+            check_batch_sizes(len(deepest), len(structure), (deepest_name, name))
+        if getattr(structure, "depth", 0) > getattr(deepest, "depth", 0):
+            deepest_name, deepest = name, structure
+
+
+def _structure(field: Any, name: str) -> LoD | range:
+    if isinstance(field, list | tuple):
+        lod = lod_of_lists(field)
+        return range(len(field)) if lod is None else lod
+    if isinstance(field, LoD | RaggedTensor):
+        return as_lod(field)
+    return range(len(as_operand(field, name)))

@@ -1,0 +1,39 @@
+"""Arithmetic on single levels of offsets that are known to be valid."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ragged import _core
+from ragged._core import Segments
+from ragged._errors import LoDError
+from ragged._types import Integers, Path
+
+
+def from_lengths(lengths: Integers) -> Segments:
+    offsets = _core.accumulate(np.ascontiguousarray(lengths, np.int64))
+    if offsets is None:
+        raise LoDError("the result would have more items than int64 can count")
+    return Segments(offsets)
+
+
+def uniform(count: int, length: int) -> Segments:
+    offsets = np.arange(count + 1, dtype=np.int64)
+    offsets *= length
+    return Segments(offsets)
+
+
+def compose(outer: Segments, inner: Segments) -> Segments:
+    """The sequences of `outer`, counted in the children of `inner`."""
+    return Segments(inner.offsets.take(outer.offsets))
+
+
+def path_of(index: int, levels: Sequence[Segments]) -> Path:
+    """The path of the child of the last of `levels` that has this flat index."""
+    path = []
+    for level in reversed(levels):
+        offsets = level.offsets
+        parent = int(offsets.searchsorted(index, side="right")) - 1
+        path.append(int(index - offsets[parent]))
+        index = parent
+    return (int(index), *reversed(path))

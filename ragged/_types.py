@@ -1,0 +1,20 @@
+"""Type aliases."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+HostArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Integers: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
+Dtype: TypeAlias = np.dtype[Any]
+
+# An array of any back end. Their libraries are optional, so their types cannot be named.
+Array: TypeAlias = Any
+
+Level: TypeAlias = int | str
+Names: TypeAlias = tuple[str | None, ...]
+NamesLike: TypeAlias = str | Sequence[str | None] | None
+Path: TypeAlias = tuple[int, ...]
+Nested: TypeAlias = list[Any] | tuple[Any, ...]
+IntegersLike: TypeAlias = Sequence[Any] | HostArray

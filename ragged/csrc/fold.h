@@ -1,0 +1,218 @@
+// Folds each sequence of a dense buffer into one row.
+//
+// The order of the arithmetic depends on a sequence's length and width alone. The buffer may be
+// read, and the result written, up to kSlackBytes past the end.
+#pragma once
+
+#include "simd.h"
+
+namespace ragged {
+namespace {
+
+struct Add {
+  template <class T>
+  static constexpr T identity = 0;
+  template <class V>
+  static RAGGED_INLINE V apply(V a, V b) {
+    return a + b;
+  }
+};
+
+struct Multiply {
+  template <class T>
+  static constexpr T identity = 1;
+  template <class V>
+  static RAGGED_INLINE V apply(V a, V b) {
+    return a * b;
+  }
+};
+
+struct Min {
+  template <class T, class Limits = std::numeric_limits<T>>
+  static constexpr T identity = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  template <class V>
+  static RAGGED_INLINE V apply(V a, V b) {
+    return a != a ? a : a < b ? a : b;
+  }
+};
+
+// A maximum that may or may not notice a NaN, for callers that will come across it anyway.
+struct QuickMax {
+  template <class T>
+  static constexpr T identity =
+      std::is_floating_point_v<T> ? T(0) - Min::identity<T> : std::numeric_limits<T>::min();
+  template <class V>
+  static RAGGED_INLINE V apply(V a, V b) {
+    return a > b ? a : b;
+  }
+};
+
+struct Max : QuickMax {
+  template <class V>
+  static RAGGED_INLINE V apply(V a, V b) {
+    return a != a ? a : QuickMax::apply(a, b);
+  }
+};
+
+// No accumulator takes more terms than this in a row. Longer folds go pairwise, for accuracy.
+constexpr Index kChain = 16;
+
+// Folds x[begin, min(size, begin + lanes)) into the first lanes of `partial`.
+template <class Op, class T>
+RAGGED_INLINE Vec<T> fold_masked(Vec<T> partial, const T* x, Index begin, Index size) {
+  const auto items = lane_numbers<Signed<T>>() + Signed<T>(begin);
+  const Vec<T> identity = splat(Op::template identity<T>), loaded = load(x + begin);
+  return Op::apply(partial, items < Signed<T>(size) ? loaded : identity);
+}
+
+template <class Op, class T>
+RAGGED_NOINLINE Vec<T> fold_long_to_vector(const T* x, Index size) {
+  constexpr Index lanes = kLanes<T>, step = 4 * lanes;
+  if (size > kChain * step) {
+    const Index half = size / (2 * step) * step;
+    const Vec<T> left = fold_long_to_vector<Op>(x, half);
+    return Op::apply(left, fold_long_to_vector<Op>(x + half, size - half));
+  }
+  Vec<T> partial[4];
+  for (Vec<T>& each : partial) each = splat(Op::template identity<T>);
+  Index i = 0;
+  for (; i + step <= size; i += step) {
+    for (int k = 0; k < 4; ++k) partial[k] = Op::apply(partial[k], load(x + i + k * lanes));
+  }
+  for (int k = 0; k < 4; ++k) partial[k] = fold_masked<Op>(partial[k], x, i + k * lanes, size);
+  return Op::apply(Op::apply(partial[0], partial[1]), Op::apply(partial[2], partial[3]));
+}
+
+// Masked lanes hold the identity, so `Eager` changes the speed but not the result.
+template <class Op, int Eager, class T>
+RAGGED_INLINE Vec<T> fold_to_vector(const T* x, Index size) {
+  constexpr Index lanes = kLanes<T>;
+  Vec<T> partial = splat(Op::template identity<T>);
+  for (int k = 0; k < Eager; ++k) partial = fold_masked<Op>(partial, x, k * lanes, size);
+  if (size <= Eager * lanes) return partial;
+  if (size > kChain * lanes) return fold_long_to_vector<Op>(x, size);
+  for (Index i = Eager * lanes; i < size; i += lanes)
+    partial = fold_masked<Op>(partial, x, i, size);
+  return partial;
+}
+
+// Lane j of the result is the fold of all the lanes of partials[j]. Folding the vectors together
+// takes three instructions each, where folding one by itself takes eight.
+template <class Op, class T, int Block = 1>
+RAGGED_INLINE Vec<T> fold_across_lanes(const Vec<T>* partials) {
+#if RAGGED_VECTOR_BYTES
+  if constexpr (Block < kLanes<T>) {
+    constexpr auto lanes = std::make_index_sequence<kLanes<T>>();
+    const Vec<T> a = fold_across_lanes<Op, T, 2 * Block>(partials);
+    const Vec<T> b = fold_across_lanes<Op, T, 2 * Block>(partials + Block);
+    return Op::apply(alternate_blocks<Block, false>(a, b, lanes),
+                     alternate_blocks<Block, true>(a, b, lanes));
+  }
+#endif
+  return *partials;
+}
+
+// Folds a vector's worth of tiny sequences, one in each lane and in the same order as above.
+// Returns false, having done nothing, if they are not all tiny.
+template <class Op, class T>
+RAGGED_INLINE bool fold_tiny([[maybe_unused]] const T* x, [[maybe_unused]] const Index* offsets,
+                             [[maybe_unused]] T* out) {
+#if RAGGED_VECTOR_BYTES >= 32
+  constexpr Index lanes = kLanes<T>;
+  if constexpr (lanes >= 8) {
+    using Places = Vec<Unsigned<T>>;  // offsets wrap around, but their differences do not
+    typedef Index Offsets __attribute__((vector_size(lanes * sizeof(Index)), aligned(8)));
+    const auto narrow = [](const Index* from) {
+      return __builtin_convertvector(*reinterpret_cast<const Offsets*>(from), Places);
+    };
+    const Places starts = narrow(offsets), sizes = narrow(offsets + 1) - starts;
+    if (offsets[lanes] - offsets[0] > 3 * lanes || any_lane(sizes > 8)) return false;
+
+    const auto places = bit_cast<Vec<Signed<T>>>(starts - Unsigned<T>(offsets[0]));
+    const Vec<T> identity = splat(Op::template identity<T>);
+    Vec<T> items[8];
+    for (int i = 0; i < 8; ++i) {
+      const Vec<T> item = look_up(x + i, places);
+      items[i] = sizes > Unsigned<T>(i) ? item : identity;
+    }
+    for (int half = 4; half > 0; half /= 2) {
+      for (int i = 0; i < half; ++i) items[i] = Op::apply(items[i], items[i + half]);
+    }
+    write(out, Op::apply(identity, items[0]));
+    return true;
+  }
+#endif
+  return false;
+}
+
+// For items that are single numbers. `x` starts at the first offset.
+template <class Op, class T>
+RAGGED_NOINLINE void fold_scalars(const T* x, Segments sequences, T* out) {
+  constexpr Index lanes = kLanes<T>;
+  const Index origin = sequences.offsets[0], end = sequences.offsets[sequences.count];
+  with_eager_vectors<T>(end - origin, sequences.count, [=](auto eager) {
+    Index padded[lanes + 1];
+    for (Index first = 0; first < sequences.count; first += lanes) {
+      const Index* offsets = sequences.offsets + first;
+      for (Index j = 0; j < lanes; j += 8) prefetch(offsets + j, 2048);
+      if (const Index left = sequences.count - first; left < lanes) {
+        for (Index j = 0; j <= lanes; ++j) padded[j] = offsets[std::min(j, left)];
+        offsets = padded;
+      }
+      if (eager == 1 && fold_tiny<Op>(x + (offsets[0] - origin), offsets, out + first)) continue;
+      Vec<T> partials[lanes];
+      for (Index j = 0; j < lanes; ++j) {
+        partials[j] =
+            fold_to_vector<Op, eager>(x + (offsets[j] - origin), offsets[j + 1] - offsets[j]);
+      }
+      write(out + first, fold_across_lanes<Op, T>(partials));
+    }
+  });
+}
+
+// Folds `Width` vectors of columns down rows [begin, end), each scaled by its weight if weighted.
+template <class Op, int Width, bool Weighted, class T>
+void fold_strip(const T* x, const T* weights, Index cols, Index begin, Index end, T* out) {
+  constexpr Index lanes = kLanes<T>;
+  Vec<T> partial[Width];
+  if (end - begin > 2 * kChain) {
+    const Index middle = begin + (end - begin) / 2;
+    T left[Width * lanes], right[Width * lanes];
+    fold_strip<Op, Width, Weighted>(x, weights, cols, begin, middle, left);
+    fold_strip<Op, Width, Weighted>(x, weights, cols, middle, end, right);
+    for (int k = 0; k < Width; ++k) {
+      partial[k] = Op::apply(load(left + k * lanes), load(right + k * lanes));
+    }
+  } else {
+    for (Vec<T>& each : partial) each = splat(Op::template identity<T>);
+    for (Index row = begin; row < end; ++row) {
+      for (int k = 0; k < Width; ++k) {
+        Vec<T> term = load(x + row * cols + k * lanes);
+        if constexpr (Weighted) term *= weights[row];
+        partial[k] = Op::apply(partial[k], term);
+      }
+    }
+  }
+  for (int k = 0; k < Width; ++k) write(out + k * lanes, partial[k]);
+}
+
+// For items of several columns. A strip that overhangs its row is overwritten by the next row.
+template <class Op, bool Weighted = false, class T>
+RAGGED_NOINLINE void fold_rows(const T* x, Segments sequences, Index cols, T* out,
+                               const T* weights = nullptr) {
+  constexpr Index lanes = kLanes<T>;
+  const Index* const offsets = sequences.offsets;
+  for (Index s = 0; s < sequences.count; ++s, out += cols) {
+    const Index begin = offsets[s] - offsets[0], end = offsets[s + 1] - offsets[0];
+    Index col = 0;
+    for (; col + 8 * lanes <= cols; col += 8 * lanes) {
+      fold_strip<Op, 8, Weighted>(x + col, weights, cols, begin, end, out + col);
+    }
+    for (; col < cols; col += lanes) {
+      fold_strip<Op, 1, Weighted>(x + col, weights, cols, begin, end, out + col);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ragged

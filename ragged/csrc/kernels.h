@@ -1,0 +1,73 @@
+// What Cython sees of the kernels: plain descriptions of arrays, and a table of functions.
+#pragma once
+
+#include <cstdint>
+
+namespace ragged {
+
+using Index = std::int64_t;
+
+enum class Dtype {
+  boolean,
+  int8,
+  int16,
+  int32,
+  int64,
+  uint8,
+  uint16,
+  uint32,
+  uint64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+  opaque,  // can be moved but not computed on
+};
+
+// An array with one row per item. Strides are in bytes, and nothing need be aligned.
+struct Array {
+  char* data;
+  Index rows, cols;
+  Index row_stride, col_stride;
+  Index element_size;
+  Dtype dtype;
+};
+
+// `count` sequences, cut by `count + 1` offsets that have been validated.
+struct Segments {
+  const Index* offsets;
+  Index count;
+};
+
+enum class Reduction {
+  sum,
+  prod,
+  mean,
+  var,
+  stddev,
+  max,
+  min,
+  argmax,
+  argmin,
+  any,
+  all,
+  logsumexp
+};
+
+struct Kernels {
+  const char* name;
+
+  void (*softmax)(const Array& values, Segments, bool logarithm, const Array& out);
+
+  // Only a sum takes `weights`. An empty sequence gives the identity, or garbage if there is none.
+  void (*reduce)(Reduction, const Array& values, const Array* weights, Segments, double ddof,
+                 const Array& out);
+
+  // Row i of `out` gets the row of the sequence that holds item `first_item + i`.
+  void (*repeat)(const Array& rows, Segments, Index first_item, const Array& out);
+};
+
+// The tables that this processor can run, fastest first, and then a null.
+const Kernels* const* runnable_kernels();
+
+}  // namespace ragged

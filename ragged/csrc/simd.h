@@ -1,0 +1,194 @@
+// Vectors of the target's width. Without vector extensions a vector is a single value, on which
+// the same operators, `?:` included, mean the same thing.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "kernels.h"
+
+#if RAGGED_VECTOR_BYTES >= 32
+#include <immintrin.h>
+#endif
+
+#ifdef __GNUC__
+#define RAGGED_INLINE inline __attribute__((always_inline))
+#define RAGGED_NOINLINE __attribute__((noinline))
+#else
+#define RAGGED_INLINE __forceinline
+#define RAGGED_NOINLINE __declspec(noinline)
+#endif
+
+namespace ragged {
+namespace {
+
+template <class T>
+struct VectorOf {
+#if RAGGED_VECTOR_BYTES
+  typedef T type __attribute__((vector_size(RAGGED_VECTOR_BYTES)));
+#else
+  using type = T;
+#endif
+};
+
+template <class T>
+using Vec = typename VectorOf<T>::type;
+
+template <class T>
+constexpr Index kLanes = sizeof(Vec<T>) / sizeof(T);
+
+// The integers that are as wide as T, which has four or eight bytes.
+template <class T>
+using Signed = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+template <class T>
+using Unsigned = std::make_unsigned_t<Signed<T>>;
+
+template <class T>
+RAGGED_INLINE T read(const void* address) {
+  T value;
+  std::memcpy(&value, address, sizeof value);
+  return value;
+}
+
+template <class T>
+RAGGED_INLINE void write(void* address, T value) {
+  std::memcpy(address, &value, sizeof value);
+}
+
+template <class To, class From>
+RAGGED_INLINE To bit_cast(From value) {
+  static_assert(sizeof(To) == sizeof(From));
+  return read<To>(&value);
+}
+
+template <class T>
+RAGGED_INLINE Vec<T> load(const T* address) {
+  return read<Vec<T>>(address);
+}
+
+template <class T>
+RAGGED_INLINE Vec<T> splat(T value) {
+  return value - Vec<T>{};  // adding zero instead would turn -0.0 into 0.0
+}
+
+template <class T, std::size_t... Lane>
+RAGGED_INLINE Vec<T> lane_numbers(std::index_sequence<Lane...>) {
+  return Vec<T>{T(Lane)...};
+}
+
+// 0, 1, 2 ...
+template <class T>
+RAGGED_INLINE Vec<T> lane_numbers() {
+  return lane_numbers<T>(std::make_index_sequence<kLanes<T>>());
+}
+
+// a * b + c. The build forbids the compiler to fuse on its own, which would make the rounding
+// depend on what it happened to inline.
+template <class V>
+RAGGED_INLINE V multiply_add(V a, V b, V c) {
+#if RAGGED_VECTOR_BYTES == 64
+  if constexpr (sizeof(a[0]) == 4) return _mm512_fmadd_ps(a, b, c);
+  if constexpr (sizeof(a[0]) == 8) return _mm512_fmadd_pd(a, b, c);
+#elif RAGGED_VECTOR_BYTES == 32
+  if constexpr (sizeof(a[0]) == 4) return _mm256_fmadd_ps(a, b, c);
+  if constexpr (sizeof(a[0]) == 8) return _mm256_fmadd_pd(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+#if RAGGED_VECTOR_BYTES
+// Cuts a and b into blocks of `Block` lanes and alternates their even blocks, or their odd ones.
+template <int Block, bool Odd, class V, std::size_t... Lane>
+RAGGED_INLINE V alternate_blocks(V a, V b, std::index_sequence<Lane...>) {
+  constexpr int lanes = sizeof...(Lane), shift = Odd ? Block : 0;
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, ((Lane & Block ? lanes + Lane - Block : Lane) + shift)...);
+#else
+  using Mask = decltype(a < b);
+  return __builtin_shuffle(a, b, Mask{((Lane & Block ? lanes + Lane - Block : Lane) + shift)...});
+#endif
+}
+#endif
+
+// table[indices], for a table of three vectors. An index beyond it gives an arbitrary value.
+#if RAGGED_VECTOR_BYTES >= 32
+template <class T>
+RAGGED_INLINE Vec<T> look_up(const T* table, Vec<Signed<T>> indices) {
+  constexpr Signed<T> lanes = kLanes<T>;
+#if RAGGED_VECTOR_BYTES == 64
+  const auto at = bit_cast<__m512i>(indices);
+  const auto a = read<__m512i>(table), b = read<__m512i>(table + lanes);
+  const auto c = read<__m512i>(table + 2 * lanes);
+  const auto from = [at](__m512i low, __m512i high) {
+    return bit_cast<Vec<T>>(sizeof(T) == 4 ? _mm512_permutex2var_epi32(low, at, high)
+                                           : _mm512_permutex2var_epi64(low, at, high));
+  };
+  return indices < 2 * lanes ? from(a, b) : from(c, c);
+#else
+  const auto from = [indices](const T* part) {
+    return bit_cast<Vec<T>>(
+        _mm256_permutevar8x32_epi32(read<__m256i>(part), bit_cast<__m256i>(indices)));
+  };
+  const Vec<T> a = from(table), b = from(table + lanes), c = from(table + 2 * lanes);
+  return indices < lanes ? a : indices < 2 * lanes ? b : c;
+#endif
+}
+
+// Whether a comparison held in any lane.
+template <class Mask>
+RAGGED_INLINE bool any_lane(Mask mask) {
+#if RAGGED_VECTOR_BYTES == 64
+  return _mm512_movepi8_mask(bit_cast<__m512i>(mask)) != 0;
+#else
+  return _mm256_movemask_epi8(bit_cast<__m256i>(mask)) != 0;
+#endif
+}
+#endif
+
+// Asks for memory that will be needed soon. It need not exist.
+RAGGED_INLINE void prefetch([[maybe_unused]] const void* base, [[maybe_unused]] Index bytes = 0) {
+#ifdef __GNUC__
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + bytes));
+#endif
+}
+
+// out[i] = f(inputs[i]...) for i < size, a vector at a time. Inputs are read to a whole vector.
+template <class T, class F, class... Inputs>
+RAGGED_INLINE void map(T* out, Index size, F f, const Inputs*... inputs) {
+  Index i = 0;
+  for (; i + kLanes<T> <= size; i += kLanes<T>) write<Vec<T>>(out + i, f(load(inputs + i)...));
+  if (i < size) {
+    const Vec<T> last = f(load(inputs + i)...);
+    std::memcpy(out + i, &last, (size - i) * sizeof(T));
+  }
+}
+
+// A sequence's first few vectors are handled whatever its length, because a loop whose length
+// changes every time costs a mispredicted branch. This many suit sentences; one suits words.
+template <class T>
+constexpr int kEagerVectors = std::clamp<Index>(48 / kLanes<T>, 1, 6);
+
+// Calls f with the number of eager vectors, as a constant, for `count` sequences of `items` in all.
+template <class T, class F>
+RAGGED_INLINE void with_eager_vectors(Index items, Index count, F f) {
+  if (2 * items <= count * kLanes<T>) return f(std::integral_constant<int, 1>());
+  f(std::integral_constant<int, kEagerVectors<T>>());
+}
+
+// How far past the end of a sequence the eager vectors can reach, in bytes.
+constexpr Index kSlackBytes = 6 * 64;
+
+// Fills out[0, size) and some of the slack after it.
+template <int Eager, class T>
+RAGGED_INLINE void fill_loosely(T* out, Index size, T value) {
+  const Vec<T> values = splat(value);
+  for (int k = 0; k < Eager; ++k) write(out + k * kLanes<T>, values);
+  for (Index i = Eager * kLanes<T>; i < size; i += kLanes<T>) write(out + i, values);
+}
+
+}  // namespace
+}  // namespace ragged

@@ -1,0 +1,14 @@
+// One build of all the kernels. Everything but the table has internal linkage, so that the linker
+// cannot swap one instruction set's copy of a function for another's.
+#pragma once
+
+#include "move.h"
+#include "reduce.h"
+#include "softmax.h"
+
+namespace ragged {
+
+extern const Kernels RAGGED_TARGET;
+const Kernels RAGGED_TARGET = {RAGGED_TARGET_NAME, softmax, reduce, repeat};
+
+}  // namespace ragged

@@ -1,0 +1,116 @@
+// A tile: some sequences, or a piece of one, small enough to stay in cache over several passes.
+#pragma once
+
+#include <memory>
+
+#include "convert.h"
+#include "fold.h"
+
+namespace ragged {
+namespace {
+
+// Wider items are cut into panels of this many columns.
+constexpr Index kPanelCols = 1024;
+constexpr Index kScalarTileSize = 4096, kTileSize = 16384;
+
+constexpr Index tile_rows(Index cols) { return cols == 1 ? kScalarTileSize : kTileSize / cols; }
+
+// Each thread's buffers. The first three belong to its tile, the others to its run.
+enum Buffer { kStaged, kTerms, kFactors, kCenters, kResults, kBufferCount };
+
+template <class T>
+T* scratch(Buffer which) {
+  struct alignas(64) Storage {
+    char bytes[kTileSize * sizeof(double) + 2 * kSlackBytes];
+  };
+  thread_local std::unique_ptr<Storage[]> buffers;
+  if (!buffers) buffers.reset(new Storage[kBufferCount]());
+  return reinterpret_cast<T*>(buffers[which].bytes);
+}
+
+template <class T>
+class Tile {
+ public:
+  // Rows from `readable_end` on may not exist, or may be being written by another thread.
+  Tile(const Array& source, Segments sequences, Index col, Index cols, Index readable_end)
+      : sequences(sequences),
+        block{sequences.offsets[0], sequences.offsets[sequences.count] - sequences.offsets[0], col,
+              cols},
+        readable_end_(readable_end),
+        values(view(source, block, kStaged)) {}
+
+  // Some columns of the tile's rows of `array`, as a dense buffer with slack after it.
+  const T* view(const Array& array, const Block& part, Buffer fallback) const {
+    const Index bytes_after = (readable_end_ - part.row - part.rows) * part.cols * Index(sizeof(T));
+    if (const T* direct = as_buffer<T>(array, part); direct && bytes_after >= kSlackBytes) {
+      return direct;
+    }
+    T* const buffer = scratch<T>(fallback);
+    load_block(array, part, buffer);
+    return buffer;
+  }
+
+  // From a row per item to a row per sequence.
+  template <class Op>
+  void fold(const T* items, T* rows) const {
+    if (block.cols == 1) return fold_scalars<Op>(items, sequences, rows);
+    fold_rows<Op>(items, sequences, block.cols, rows);
+  }
+
+  // From a row per sequence to a row per item.
+  RAGGED_NOINLINE T* spread(const T* rows, Buffer into) const {
+    T* const items = scratch<T>(into);
+    const Index *const offsets = sequences.offsets, count = sequences.count;
+    const Index origin = block.row, cols = block.cols;
+    if (cols == 1) {
+      with_eager_vectors<T>(block.rows, count, [=](auto eager) {
+        for (Index s = 0; s < count; ++s) {
+          fill_loosely<eager>(items + (offsets[s] - origin), offsets[s + 1] - offsets[s], rows[s]);
+        }
+      });
+      return items;
+    }
+    for (Index s = 0; s < count; ++s, rows += cols) {
+      for (Index row = offsets[s] - origin, end = offsets[s + 1] - origin; row < end; ++row) {
+        for (Index c = 0; c < cols; c += kLanes<T>) write(items + row * cols + c, load(rows + c));
+      }
+    }
+    return items;
+  }
+
+  // term(value, the center of its sequence) for each item, in the buffer kTerms. `out` is
+  // where the tile is about to be emitted, if it is.
+  template <class F>
+  T* terms(const T* centers, F term, const Array* out = nullptr) const {
+    T* const items = spread(centers, kTerms);
+    // This pass computes on what is in cache, so memory is free to fetch what comes next.
+    const T *const x = values, *const next = x + block.size();
+    const void* const result = out ? static_cast<const void*>(address_of(*out, block.row)) : next;
+    for (Index i = 0, size = block.size(); i < size; i += kLanes<T>) {
+      if (kLanes<T> > 1) prefetch(next, i * sizeof(T)), prefetch(result, i * sizeof(T));
+      write<Vec<T>>(items + i, term(load(x + i), load(items + i)));
+    }
+    return items;
+  }
+
+  // Writes f(inputs...) to the tile's place in `out`. This may overwrite the buffer kTerms.
+  template <class F, class... Inputs>
+  void emit(const Array& out, F f, const Inputs*... inputs) const {
+    T* const direct = as_buffer<T>(out, block);
+    T* const target = direct ? direct : scratch<T>(kTerms);
+    map(target, block.size(), f, inputs...);
+    if (!direct) store_block(target, out, block);
+  }
+
+  const Segments sequences;
+  const Block block;
+
+ private:
+  const Index readable_end_;
+
+ public:
+  const T* const values;
+};
+
+}  // namespace
+}  // namespace ragged
