@@ -1,0 +1,48 @@
+"""Every example in the docstrings, the README and docs/ runs."""
+
+import doctest
+import inspect
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ragged as rg
+
+ROOT = Path(__file__).parent.parent
+
+
+def public_objects():
+    for name in rg.__all__:
+        if callable(value := getattr(rg, name)):
+            yield name, value
+        if inspect.isclass(value):
+            members = (member for member in vars(value) if not member.startswith("_"))
+            yield from ((f"{name}.{member}", getattr(value, member)) for member in members)
+
+
+def run_examples(text, name, names):
+    test = doctest.DocTestParser().get_doctest(text, names, name, name, 0)
+    report = []
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    result = doctest.DocTestRunner(optionflags=flags).run(test, out=report.append)
+    assert not result.failed, "".join(report)
+    return result.attempted
+
+
+DOCUMENTED = dict(public_objects(), ragged=rg)
+
+
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_docstring(name):
+    assert run_examples(DOCUMENTED[name].__doc__, name, {"rg": rg, "np": np}) > 0
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_page(page):
+    text = page.read_text(encoding="utf-8")
+    assert "```python" not in text, "write examples as ```pycon, so that they run"
+    run_examples(re.sub(r"(?m)^```.*$", "", text), page.name, {})

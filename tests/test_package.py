@@ -1,0 +1,76 @@
+import ast
+import shutil
+import subprocess
+import sys
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+
+import pytest
+
+import ragged as rg
+
+PACKAGE = Path(rg.__file__).parent
+
+# From the top down. A module may import only from its own entry and those after it.
+LAYERS = [
+    "_ops",
+    "_operands",
+    "_construct",
+    "_tensor",
+    "_indexing",
+    "_repr",
+    "_nested",
+    "_backend",
+    "_casting",
+    "_dtypes",
+    "_alignment",
+    "_lod",
+    "_validation",
+    "_segments",
+    "_config",
+    "_arguments",
+    "_core",
+    "_errors",
+    "_types",
+    "_version",
+    "_build_check",
+]
+
+
+def python(code, cwd):
+    return subprocess.run([sys.executable, *code], cwd=cwd, capture_output=True, text=True)
+
+
+def imported_modules(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    sorted({p.relative_to(PACKAGE).parts[0] for p in PACKAGE.rglob("*.py")} - {"__init__.py"}),
+)
+def test_imports_point_down(layer):
+    paths = [PACKAGE / layer] if layer.endswith(".py") else (PACKAGE / layer).rglob("*.py")
+    names = {name for path in paths for name in imported_modules(path)}
+    imported = {name.split(".")[1] for name in names if name.startswith("ragged.")}
+    assert imported <= set(LAYERS[LAYERS.index(layer.removesuffix(".py")) :])
+
+
+def test_import_needs_only_numpy(tmp_path):
+    code = (
+        "import sys, numpy; before = set(sys.modules); import ragged; "
+        "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
+    )
+    loaded = set(python(["-c", code], tmp_path).stdout.split()) - sys.stdlib_module_names
+    assert {name for name in loaded if "cython" not in name} - {"numpy"} == {"ragged"}
+
+
+def test_an_unbuilt_checkout_says_how_to_build(tmp_path):
+    compiled = shutil.ignore_patterns(*(f"*{suffix}" for suffix in EXTENSION_SUFFIXES))
+    shutil.copytree(PACKAGE, tmp_path / "ragged", ignore=compiled)
+    # Without site-packages, an editable install cannot supply the missing module.
+    assert "pip install -e ." in python(["-S", "-c", "import ragged"], tmp_path).stderr
