@@ -1,0 +1,93 @@
+"""Checks that the contenders agree, times them in turn, and measures memory."""
+
+import statistics
+import time
+import tracemalloc
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import awkward as ak
+import numpy as np
+import torch
+
+import ragged as rg
+
+Call: TypeAlias = Callable[[], Any]
+
+
+@dataclass
+class Contest:
+    ours: Call
+    peers: dict[str, Call]
+    # Shown beside the peers, but not counted among them.
+    numba: Call | None = None
+    floor: Call | None = None
+    tolerance: float = 1e-4
+    # Reports what is allocated beyond the result.
+    weigh: bool = False
+
+
+def flat(result: Any) -> list[Any]:
+    """The numbers in a result of any library, as a list of arrays."""
+    if isinstance(result, tuple):
+        return [array for part in result for array in flat(part)]
+    if isinstance(result, rg.RaggedTensor):
+        result = result.values
+    elif isinstance(result, list):
+        return [np.array([len(row) for row in result]), np.concatenate(result)]
+    elif isinstance(result, ak.Array):
+        result = ak.to_numpy(ak.flatten(result, axis=None))
+    elif isinstance(result, torch.Tensor):
+        result = (result.values() if result.is_nested else result).cpu().numpy()
+    elif hasattr(result, "flatten") and hasattr(result, "offsets"):
+        result = result.flatten()
+    return [np.asarray(result.get() if hasattr(result, "get") else result).ravel()]
+
+
+def check_agreement(contest: Contest) -> None:
+    expected = flat(contest.ours())
+    others = contest.peers | ({"Numba": contest.numba} if contest.numba else {})
+    for name, call in others.items():
+        for ours, theirs in zip(expected, flat(call()), strict=True):
+            tolerance = contest.tolerance if ours.dtype.kind == "f" else 0
+            scale = float(np.abs(ours[np.isfinite(ours)]).mean()) if tolerance and ours.size else 0
+            np.testing.assert_allclose(
+                theirs, ours, tolerance, tolerance * scale, err_msg=f"{name} disagrees with ragged"
+            )
+
+
+def time_in_turn(
+    calls: dict[str, Call], rounds: int, seconds: float, wait: Call = lambda: None
+) -> dict[str, float]:
+    """Seconds per call: the median of a burst of calls, in the best of several rounds."""
+
+    def burst(call: Call, repeats: int) -> float:
+        wait()
+        start = time.perf_counter()
+        for _ in range(repeats):
+            call()
+        wait()
+        return (time.perf_counter() - start) / repeats
+
+    best = dict.fromkeys(calls, float("inf"))
+    for _ in range(rounds):
+        for name, call in calls.items():
+            time.sleep(seconds / 2)  # the last contender's threads spin for a while
+            once = burst(call, 1)
+            repeats = max(1, min(int(1e-3 / once), 1000))
+            samples = max(1, min(int(seconds / (once * repeats)), 25))
+            times = [burst(call, repeats) for _ in range(samples)]
+            best[name] = min(best[name], statistics.median(times))
+    return best
+
+
+def memory_beyond_result(call: Call) -> float:
+    """The peak that NumPy and Python allocate beyond the result, as a share of the result."""
+    tracemalloc.start()
+    try:
+        result = call()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    return float(peak / result.values.nbytes - 1)

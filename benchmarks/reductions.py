@@ -1,0 +1,75 @@
+"""The reductions, each against every peer's best idiom."""
+
+from collections.abc import Callable
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import torch
+
+import ragged as rg
+from benchmarks import numba_loops
+from benchmarks.harness import Call, Contest
+from benchmarks.workloads import Workload
+
+_UFUNCS: dict[str, Any] = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+    "any": np.logical_or,
+    "all": np.logical_and,
+}
+
+
+def _means(w: Workload, values: Any) -> Any:
+    sums = np.add.reduceat(values, w.starts)
+    return np.divide(sums.T, w.lengths, out=sums.T, casting="same_kind").T
+
+
+def reduction(name: str) -> Callable[[Workload], Contest]:
+    def contest(w: Workload) -> Contest:
+        values, _, offsets = w.tensors
+        peers: dict[str, Call] = {}
+        if name in _UFUNCS:
+            reduceat = _UFUNCS[name].reduceat
+            peers["NumPy"] = lambda: reduceat(w.values, w.starts)
+        elif name == "mean":
+            peers["NumPy"] = lambda: _means(w, w.values)
+        if name in ("sum", "prod", "mean", "max", "min"):
+            peers["torch"] = lambda: torch.segment_reduce(
+                values, name, offsets=offsets, unsafe=True
+            )
+        if name in ("sum", "mean", "max"):
+            table, everything = values.reshape(w.total, -1), torch.arange(w.total)
+            peers["embedding_bag"] = lambda: torch.nn.functional.embedding_bag(
+                everything, table, offsets, mode=name, include_last_offset=True
+            )
+        if not w.item_shape:
+            peers["Awkward"] = lambda: getattr(ak, name)(w.awkward, axis=1, mask_identity=False)
+        ours = getattr(rg, name)
+        result = Contest(lambda: ours(w.x), peers, floor=w.values.max, tolerance=1e-3)
+        if name == "sum" and not w.item_shape:
+            result.numba = lambda: numba_loops.total(w.values, w.offsets)
+        return result
+
+    return contest
+
+
+def weighted_sum(w: Workload) -> Contest:
+    values, _, offsets = w.tensors
+    factors = w.rng.random(w.total, np.float32)
+    weights, torch_weights = w.x.with_values(factors), torch.from_numpy(factors)
+    table, everything = values.reshape(w.total, -1), torch.arange(w.total)
+    peers: dict[str, Call] = {
+        "NumPy": lambda: np.add.reduceat((w.values.T * factors).T, w.starts),
+        "embedding_bag": lambda: torch.nn.functional.embedding_bag(
+            everything,
+            table,
+            offsets,
+            mode="sum",
+            per_sample_weights=torch_weights,
+            include_last_offset=True,
+        ),
+    }
+    return Contest(lambda: rg.sum(w.x, weights=weights), peers, floor=w.values.max)
