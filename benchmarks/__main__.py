@@ -1,6 +1,7 @@
 """Prints a Markdown table of ragged's speed as a ratio to the fastest peer."""
 
 import argparse
+import logging
 import os
 import re
 import subprocess
@@ -11,15 +12,19 @@ from collections.abc import Callable
 
 import awkward
 import numba
+import numpy as np
 import pyarrow
 import torch
 
 import ragged as rg
-from benchmarks import core, reductions
+from benchmarks import arrays, core, reductions
 from benchmarks.harness import Contest, check_agreement, memory_beyond_result, time_in_turn
 from benchmarks.workloads import Workload
 
 _EVERY_SHAPE = "short sentences long skewed batch wide"
+_OTHER_REDUCTIONS = "prod var std max min argmax argmin first last any all logsumexp"
+_REARRANGEMENTS = "from_row_ids row_ids positions reverse cumsum sort argsort topk"
+_STRIDED = (np.maximum, np.minimum, np.floor_divide, np.heaviside, np.fmax, np.fmin)
 
 # Each operation, and the workloads that it runs on.
 ROWS: list[tuple[str, Callable[[Workload], Contest], str]] = [
@@ -29,8 +34,23 @@ ROWS: list[tuple[str, Callable[[Workload], Contest], str]] = [
     ("sum", reductions.reduction("sum"), "short sentences long batch"),
     ("sum, weighted", reductions.weighted_sum, "sentences wide"),
     ("mean", reductions.reduction("mean"), "sentences wide"),
-    ("max", reductions.reduction("max"), "sentences"),
-    ("min", reductions.reduction("min"), "sentences"),
+    *((name, reductions.reduction(name), "sentences") for name in _OTHER_REDUCTIONS.split()),
+    ("x + y", arrays.add, "sentences"),
+    ("x - rows[:, None]", arrays.subtract_rows, "sentences wide"),
+    *((f"{f.__name__}, strided", arrays.strided(f), "sentences") for f in _STRIDED),
+    ("where", arrays.where, "sentences"),
+    ("x @ w", arrays.matmul, "wide"),
+    *((name, arrays.compare(name), "sentences") for name in ("array_equal", "allclose")),
+    ("x[indices]", arrays.pick_sequences, "sentences"),
+    ("x[:, a:b]", arrays.slice_sequences, "sentences"),
+    ("x[ragged_bool]", arrays.filter_items, "sentences"),
+    ("x[ragged_int]", arrays.gather_items, "sentences"),
+    ("concat", arrays.concat, "sentences"),
+    ("concat at a level", arrays.join, "sentences"),
+    *((name, arrays.levels(name), "sentences") for name in ("flatten", "group", "regroup")),
+    *((name, getattr(arrays, name), "sentences") for name in _REARRANGEMENTS.split()),
+    ("pad", arrays.pad, "ids"),
+    ("unpad", arrays.unpad, "ids"),
     ("tensor", core.from_lists, "ids"),
     ("tolist", core.to_lists, "ids"),
 ]
@@ -67,6 +87,7 @@ def main() -> None:
     parser.add_argument("only", nargs="?", default="", help="a regex for 'operation workload'")
     parser.add_argument("--check", action="store_true", help="on small inputs, only check results")
     arguments = parser.parse_args()
+    logging.getLogger("torch.fx._symbolic_trace").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="torch")
 
     rg.show_config()

@@ -52,6 +52,7 @@ def check_agreement(contest: Contest) -> None:
         for ours, theirs in zip(expected, flat(call()), strict=True):
             tolerance = contest.tolerance if ours.dtype.kind == "f" else 0
             scale = float(np.abs(ours[np.isfinite(ours)]).mean()) if tolerance and ours.size else 0
+            ours, theirs = (a.astype(int) if a.dtype == bool else a for a in (ours, theirs))
             np.testing.assert_allclose(
                 theirs, ours, tolerance, tolerance * scale, err_msg=f"{name} disagrees with ragged"
             )

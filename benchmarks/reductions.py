@@ -27,6 +27,32 @@ def _means(w: Workload, values: Any) -> Any:
     return np.divide(sums.T, w.lengths, out=sums.T, casting="same_kind").T
 
 
+def _variances(w: Workload) -> Any:
+    return _means(w, np.square(w.values - w.repeat(_means(w, w.values))))
+
+
+def _log_sum_exps(w: Workload) -> Any:
+    peaks = np.maximum.reduceat(w.values, w.starts)
+    return peaks + np.log(np.add.reduceat(np.exp(w.values - w.repeat(peaks)), w.starts))
+
+
+def _positions_of(w: Workload, extreme: np.ufunc) -> Any:
+    hits = np.flatnonzero(w.values == w.repeat(extreme.reduceat(w.values, w.starts)))
+    return hits[hits.searchsorted(w.starts)] - w.starts
+
+
+_IDIOMS: dict[str, Callable[[Workload], Any]] = {
+    "mean": lambda w: _means(w, w.values),
+    "var": _variances,
+    "std": lambda w: np.sqrt(_variances(w)),
+    "logsumexp": _log_sum_exps,
+    "argmax": lambda w: _positions_of(w, np.maximum),
+    "argmin": lambda w: _positions_of(w, np.minimum),
+    "first": lambda w: w.values.take(w.starts),
+    "last": lambda w: w.values.take(w.offsets[1:] - 1),
+}
+
+
 def reduction(name: str) -> Callable[[Workload], Contest]:
     def contest(w: Workload) -> Contest:
         values, _, offsets = w.tensors
@@ -34,8 +60,8 @@ def reduction(name: str) -> Callable[[Workload], Contest]:
         if name in _UFUNCS:
             reduceat = _UFUNCS[name].reduceat
             peers["NumPy"] = lambda: reduceat(w.values, w.starts)
-        elif name == "mean":
-            peers["NumPy"] = lambda: _means(w, w.values)
+        elif name in _IDIOMS:
+            peers["NumPy"] = lambda: _IDIOMS[name](w)
         if name in ("sum", "prod", "mean", "max", "min"):
             peers["torch"] = lambda: torch.segment_reduce(
                 values, name, offsets=offsets, unsafe=True
@@ -45,7 +71,10 @@ def reduction(name: str) -> Callable[[Workload], Contest]:
             peers["embedding_bag"] = lambda: torch.nn.functional.embedding_bag(
                 everything, table, offsets, mode=name, include_last_offset=True
             )
-        if not w.item_shape:
+        if name in ("first", "last"):
+            end = 0 if name == "first" else -1
+            peers["Awkward"] = lambda: ak.to_packed(w.awkward[:, end])
+        elif hasattr(ak, name) and not w.item_shape:
             peers["Awkward"] = lambda: getattr(ak, name)(w.awkward, axis=1, mask_identity=False)
         ours = getattr(rg, name)
         result = Contest(lambda: ours(w.x), peers, floor=w.values.max, tolerance=1e-3)

@@ -16,8 +16,28 @@ from ragged._errors import (
     RaggedError,
 )
 from ragged._lod import LoD
+from ragged._ops.combine import concat
+from ragged._ops.compare import allclose, array_equal, where
 from ragged._ops.expand import expand
-from ragged._ops.reduce import max, mean, min, sum
+from ragged._ops.levels import flatten, from_row_ids, group, positions, regroup, row_ids
+from ragged._ops.order import argsort, cumsum, reverse, sort, topk
+from ragged._ops.pad import pad, unpad
+from ragged._ops.reduce import (
+    all,
+    any,
+    argmax,
+    argmin,
+    first,
+    last,
+    logsumexp,
+    max,
+    mean,
+    min,
+    prod,
+    std,
+    sum,
+    var,
+)
 from ragged._ops.softmax import log_softmax, softmax
 from ragged._ops.validate import check_aligned, is_valid, validate
 from ragged._tensor import RaggedTensor
@@ -32,20 +52,47 @@ __all__ = [
     "RaggedError",
     "RaggedTensor",
     "__version__",
+    "all",
+    "allclose",
+    "any",
+    "argmax",
+    "argmin",
+    "argsort",
+    "array_equal",
     "check_aligned",
+    "concat",
+    "cumsum",
     "expand",
+    "first",
+    "flatten",
     "from_lengths",
     "from_offsets",
+    "from_row_ids",
     "get_num_threads",
+    "group",
     "is_valid",
+    "last",
     "log_softmax",
+    "logsumexp",
     "max",
     "mean",
     "min",
+    "pad",
+    "positions",
+    "prod",
+    "regroup",
+    "reverse",
+    "row_ids",
     "set_num_threads",
     "show_config",
     "softmax",
+    "sort",
+    "std",
     "sum",
     "tensor",
+    "topk",
+    "unpad",
     "validate",
+    "var",
+    "where",
 ]

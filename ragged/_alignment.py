@@ -52,3 +52,14 @@ def length_difference(
         ours,
         theirs,
     )
+
+
+def check_same_depth(expected: int, actual: int, names: tuple[str, str]) -> None:
+    if expected != actual:
+        message = f"{names[0]} has depth {expected}, but {names[1]} has depth {actual}"
+        raise AlignmentError(message, min(expected, actual), (), expected, actual)
+
+
+def check_same_structure(expected: LoD, actual: LoD, names: tuple[str, str]) -> None:
+    check_same_depth(expected.depth, actual.depth, names)
+    check_levels(expected, actual, names)

@@ -166,9 +166,8 @@ def _astype(array: HostArray, dtype: Dtype) -> HostArray:
     return array.astype(dtype)
 
 
-def _lost(before: HostArray, after: HostArray) -> HostArray:
+def _lost(before: HostArray, after: HostArray) -> Any:
     source, target = before.dtype, after.dtype
-    lost: HostArray
     if (is_float(source) or source.kind == "c") and (is_float(target) or target.kind == "c"):
         lost = np.isfinite(before) & ~np.isfinite(after)
         if source.kind == "c" and target.kind != "c":

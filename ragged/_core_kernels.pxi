@@ -1,7 +1,7 @@
 # The way in to the C++ kernels. Each entry checks sizes and layouts, then lets go of the GIL.
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 cdef extern from "kernels.h" namespace "ragged" nogil:
     cdef struct Sequences "ragged::Segments":
@@ -16,6 +16,11 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
         void softmax(Array, Sequences, bint, Array) except +
         void reduce(Reduction, Array, const Array*, Sequences, double, Array) except +
         void repeat(Array, Sequences, int64_t, Array) except +
+        void copy_ranges(Array, const int64_t*, int64_t, Sequences, const int64_t*, Array) except +
+        void take(Array, const int64_t*, Array) except +
+        void compress(Array, const uint8_t*, Array) except +
+        void cumsum(Array, Sequences, Array) except +
+        void sort(Array, Sequences, bint, Sequences, const Array*, const Array*) except +
 
     Kernels** runnable_kernels "const_cast<ragged::Kernels**>(ragged::runnable_kernels())"
 
@@ -25,6 +30,8 @@ cdef extern from "pool.h" namespace "ragged":
 
 
 cdef Kernels* kernels = runnable_kernels[0]
+
+cdef cnp.dtype INT64 = cnp.PyArray_DescrFromType(cnp.NPY_INT64)
 
 cdef dict REDUCTIONS = {
     "sum": <int>Reduction.sum,
@@ -125,3 +132,96 @@ def repeat(
     with nogil:
         kernels.repeat(source, sequences_of(segments), start, result)
     return delivered(target, out)
+
+
+cdef const int64_t* starts_in(cnp.ndarray starts, Segments segments) except NULL:
+    check_item_count(starts.shape[0], segments.count)
+    return integers_in(starts)
+
+
+def take_ranges(
+    cnp.ndarray values not None,
+    cnp.ndarray starts not None,
+    Segments segments not None,
+    int64_t step=1,
+):
+    cdef Array source, result
+    cdef const int64_t* origins = starts_in(starts, segments)
+    target = as_target(None, &result, segments.total, values, values.descr)
+    values = as_source(values, &source, &result)
+    with nogil:
+        kernels.copy_ranges(source, origins, step, sequences_of(segments), segments.data, result)
+    return target
+
+
+def put_ranges(
+    cnp.ndarray out not None,
+    cnp.ndarray starts not None,
+    cnp.ndarray values not None,
+    Segments segments not None,
+):
+    cdef Array source, result
+    cdef const int64_t* places = starts_in(starts, segments)
+    if as_target(out, &result, len(out), values, values.descr) is not out:
+        raise ValueError("the output must have regular strides")
+    values = as_source(values, &source, &result)
+    check_item_count(source.rows, segments.total)
+    with nogil:
+        kernels.copy_ranges(source, segments.data, 1, sequences_of(segments), places, result)
+
+
+def take(cnp.ndarray values not None, cnp.ndarray indices not None):
+    cdef Array source, result
+    cdef const int64_t* rows = integers_in(indices)
+    target = as_target(None, &result, indices.shape[0], values, values.descr)
+    values = as_source(values, &source, &result)
+    with nogil:
+        kernels.take(source, rows, result)
+    return target
+
+
+def compress(cnp.ndarray values not None, cnp.ndarray mask not None, int64_t count):
+    cdef Array source, result
+    if mask.ndim != 1 or cnp.PyArray_TYPE(mask) != cnp.NPY_BOOL:
+        raise TypeError("the mask must be a one-dimensional bool array")
+    mask = cnp.PyArray_GETCONTIGUOUS(mask)
+    target = as_target(None, &result, count, values, values.descr)
+    values = as_source(values, &source, &result)
+    check_item_count(source.rows, mask.shape[0])
+    with nogil:
+        kernels.compress(source, <uint8_t*>mask.data, result)
+    return target
+
+
+def cumsum(cnp.ndarray values not None, Segments segments not None, cnp.dtype dtype not None):
+    cdef Array source, result
+    target = as_target(None, &result, segments.total, values, dtype)
+    values = as_source(in_native_order(values), &source, &result)
+    check_item_count(source.rows, segments.total)
+    with nogil:
+        kernels.cumsum(source, sequences_of(segments), result)
+    return target
+
+
+def sort(
+    cnp.ndarray values not None,
+    Segments segments not None,
+    bint descending,
+    Segments kept not None,
+    bint with_values,
+    bint with_positions,
+):
+    cdef Array source, sorted_view, position_view
+    cdef Array* to_sorted = &sorted_view if with_values else NULL
+    cdef Array* to_positions = &position_view if with_positions else NULL
+    values = in_native_order(values)
+    check_item_count(kept.count, segments.count)
+    sorted_values = as_target(None, &sorted_view, kept.total * with_values, values, values.descr)
+    positions = as_target(None, &position_view, kept.total * with_positions, values, INT64)
+    values = as_source(values, &source, &sorted_view)
+    check_item_count(source.rows, segments.total)
+    with nogil:
+        kernels.sort(
+            source, sequences_of(segments), descending, sequences_of(kept), to_sorted, to_positions
+        )
+    return sorted_values if with_values else None, positions if with_positions else None

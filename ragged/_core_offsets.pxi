@@ -136,3 +136,25 @@ def accumulate(cnp.ndarray lengths not None):
             signs |= length | total
             ends[i + 1] = total
     return offsets if signs <= <uint64_t>INT64_MAX else None
+
+
+def group_by(cnp.ndarray ids not None, int64_t count):
+    """A counting sort of ids in [0, count): the offsets of the groups, and the stable order."""
+    cdef const int64_t* data = integers_in(ids)
+    cdef int64_t i, group, size = ids.shape[0]
+    cdef cnp.npy_intp entries = count + 1
+    cdef cnp.ndarray offsets = cnp.PyArray_ZEROS(1, &entries, cnp.NPY_INT64, 0)
+    cdef cnp.ndarray order = new_integers(size)
+    cdef int64_t* places = integers_in(offsets)
+    cdef int64_t* rows = integers_in(order)
+    for i in range(size):
+        if not 0 <= data[i] < count:
+            raise IndexError("an id is out of range")
+        places[data[i]] += 1
+    for group in range(count):
+        places[group + 1] += places[group]
+    # Filling each group from its end leaves its place at its start.
+    for i in range(size - 1, -1, -1):
+        places[data[i]] -= 1
+        rows[places[data[i]]] = i
+    return offsets, order

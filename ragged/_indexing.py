@@ -1,15 +1,208 @@
-"""Indexing, as functions of values and a LoD."""
+"""`x[key]`, as a function of values and a LoD."""
 
+from typing import Any
+
+import numpy as np
+
+from ragged import _segments
+from ragged._backend import backend_of
 from ragged._core import Segments
+from ragged._errors import counted
+from ragged._keys import split_key
 from ragged._lod import LoD, trusted_lod
-from ragged._types import Array
+from ragged._nested import flatten_lists
+from ragged._parts import Parts, adopt
+from ragged._ragged_index import index_by_tensor
+from ragged._selection import gather, gather_ranges, view
+from ragged._types import Array, HostArray, Integers
+from ragged._validation import check_depth
+
+_FAR = 2**62  # beyond any length, and safe to add one to
 
 
-def sequence_at(values: Array, lod: LoD, index: int) -> tuple[Array, LoD | None]:
-    start, stop = lod._levels[0].offsets[index : index + 2]
-    levels = []
-    for level in lod._levels[1:]:
-        offsets = level.offsets[start : stop + 1]
-        start, stop = offsets[0], offsets[-1]
-        levels.append(Segments(offsets - start))
-    return values[start:stop], trusted_lod(tuple(levels), lod.names[1:]) if levels else None
+def index(x: Parts, key: Any) -> tuple[Array, LoD | None]:
+    values, lod = x
+    if type(key) is int and -len(lod) <= key < len(lod):  # iteration's case, kept quick
+        key %= len(lod)
+        start, stop = lod._levels[0].offsets[key : key + 2].tolist()
+        values, levels = view(values, lod._levels[1:], start, stop)
+        return values, trusted_lod(levels, lod._names[1:]) if levels else None
+    if isinstance(key, list) and (flat := flatten_lists(key)).levels:
+        indices = flat.values.astype(np.int64) if flat.is_blank else flat.values
+        key = Parts(adopt(indices, values), flat.lod())
+    if isinstance(key, Parts):
+        return index_by_tensor(x, key)
+
+    outer, inner = split_key(key, 1 + lod.depth, values.ndim - 1)
+    cursor = _Cursor(x)
+    cursor.follow(outer)
+    values, levels = cursor.values, tuple(cursor.levels)
+    backend = backend_of(values)
+    if inner:
+        _check_item_key(values.shape[1:], inner)
+        inner = [backend.from_host(e, values) if isinstance(e, np.ndarray) else e for e in inner]
+    if not levels:
+        return values[0][tuple(inner)] if inner else values[0], None
+    if inner:
+        values = values[(slice(None), *inner)]
+    check_depth(len(levels) - 1)
+    return values, trusted_lod(levels[1:], tuple(cursor.names[1:])) if levels[1:] else None
+
+
+def _check_item_key(item_shape: tuple[int, ...], entries: list[Any]) -> None:
+    """Tries the key on a stand-in, since some back ends wrap a bad index around."""
+    try:
+        np.broadcast_to(False, item_shape)[tuple(entries)]
+    except (IndexError, OverflowError) as error:
+        raise IndexError(f"in items of shape {item_shape}: {error}") from None
+
+
+class _Cursor:
+    """Applies a key from the outside in.
+
+    The batch is treated as one more level, with a single sequence, so that every axis picks among
+    the children of a level: `levels[axis]`.
+    """
+
+    def __init__(self, x: Parts) -> None:
+        self.source = x.lod
+        self.values = x.values
+        self.levels = [_segments.uniform(1, len(x.lod)), *x.lod._levels]
+        self.names = [None, *x.lod.names]
+        self.axis = 0
+        self.followed: list[Any] = []
+
+    def follow(self, entries: list[Any]) -> None:
+        points = _count_points(entries)
+        has_points = False
+        for entry in entries:
+            if entry is None:
+                self.add_axis()
+            elif isinstance(entry, slice):
+                self.take_slice(entry)
+            elif isinstance(entry, int):
+                self.take_one(entry)
+            else:
+                # The first array makes an axis of points, and the others give their coordinates.
+                positions = np.broadcast_to(self.as_positions(entry), points)
+                self.take_one(positions) if has_points else self.take_many(positions)
+                has_points = True
+            self.followed.append(entry)
+
+    @property
+    def level(self) -> Segments:
+        return self.levels[self.axis]
+
+    @property
+    def below(self) -> tuple[Segments, ...]:
+        return tuple(self.levels[self.axis + 1 :])
+
+    def keep(self, level: Segments | None, picked: tuple[Array, tuple[Segments, ...]]) -> None:
+        self.values, below = picked
+        if level is None:
+            self.levels[self.axis :] = below
+            del self.names[self.axis]
+        else:
+            self.levels[self.axis :] = level, *below
+            self.axis += 1
+
+    def add_axis(self) -> None:
+        self.levels.insert(self.axis, _segments.uniform(self.level.count, 1))
+        self.names.insert(self.axis + 1, None)
+        self.axis += 1
+
+    def take_slice(self, entry: slice) -> None:
+        if entry == slice(None):
+            self.axis += 1
+        elif self.axis == 0 and entry.step in (None, 1):
+            start, stop, _ = entry.indices(self.level.total)
+            stop = max(start, stop)
+            self.keep(
+                _segments.uniform(1, stop - start), view(self.values, self.below, start, stop)
+            )
+        else:
+            starts, lengths, step = _clamp(entry, self.level)
+            kept = _segments.from_lengths(lengths)
+            self.keep(kept, gather_ranges(self.values, self.below, starts, kept, step))
+
+    def take_one(self, position: int | HostArray) -> None:
+        """One child of each sequence. An array gives the position for each point in turn."""
+        if isinstance(position, int):
+            children = self.children_at(np.array([[position]]))
+            if self.axis == 0:
+                self.keep(None, view(self.values, self.below, children[0], children[0] + 1))
+                return
+        else:
+            children = self.children_at(np.resize(position, (self.level.count, 1)))
+        self.keep(None, gather(self.values, self.below, children))
+
+    def take_many(self, positions: HostArray) -> None:
+        children = self.children_at(positions[None, :])
+        kept = _segments.uniform(self.level.count, len(positions))
+        self.keep(kept, gather(self.values, self.below, children))
+
+    def as_positions(self, entry: HostArray) -> HostArray:
+        if entry.dtype.kind != "b":
+            return entry
+        wrong = np.flatnonzero(self.level.lengths != len(entry))
+        if len(wrong):
+            raise IndexError(
+                f"a mask of length {len(entry)} does not fit {self.describe(wrong[0])}"
+            )
+        return np.flatnonzero(entry)
+
+    def children_at(self, positions: HostArray) -> Integers:
+        """Flat indices, from positions that broadcast to a row for each sequence."""
+        lengths = self.level.lengths[:, None]
+        missing = (positions >= lengths) | (positions < -lengths)
+        if missing.any():
+            sequence, column = np.unravel_index(missing.argmax(), missing.shape)
+            position = np.broadcast_to(positions, missing.shape)[sequence, column]
+            raise IndexError(f"index {position} is out of range for {self.describe(int(sequence))}")
+        if missing.size == 0:
+            return np.empty(0, np.int64)
+        positions = positions.astype(np.int64, copy=False)
+        children = self.level.offsets[:-1, None] + positions
+        if positions.min() < 0:
+            children += (positions < 0) * lengths
+        return children.ravel()
+
+    def describe(self, sequence: int) -> str:
+        """Names a sequence of the current level by where it was before any indexing."""
+        length = int(self.level.lengths[sequence])
+        level = sum(entry is not None for entry in self.followed) - 1
+        if level < 0:
+            return f"a batch of {counted(length, 'sequence')}"
+        # Follow the same key through a tensor whose items are the numbers of those sequences.
+        numbers = np.arange(self.source.count(level))
+        ones = trusted_lod((_segments.uniform(len(numbers), 1),), (None,))
+        twin = _Cursor(Parts(numbers, self.source._outer(level) if level else ones))
+        twin.follow(self.followed)
+        return f"{self.source._describe(level, twin.values[sequence])}, which has length {length}"
+
+
+def _count_points(entries: list[Any]) -> int:
+    arrays = (entry for entry in entries if isinstance(entry, np.ndarray))
+    sizes = {int(array.sum()) if array.dtype.kind == "b" else len(array) for array in arrays}
+    if len(sizes - {1}) > 1:
+        raise IndexError(f"index arrays of lengths {sorted(sizes)} do not broadcast together")
+    return min(sizes - {1}, default=1)
+
+
+def _clamp(entry: slice, level: Segments) -> tuple[Integers, Integers, int]:
+    """Python's rules for a slice, on every sequence at once: starts, lengths and the step."""
+    lengths = level.lengths
+    reach = level.longest + 1
+    step = max(-reach, min(entry.step or 1, reach))
+    low, high = (0, lengths) if step > 0 else (-1, lengths - 1)
+
+    def bound(given: int | None, default: Any) -> Any:
+        if given is None:
+            return default
+        given = max(-_FAR, min(given, _FAR))
+        return np.maximum(lengths + given, low) if given < 0 else np.minimum(high, given)
+
+    start = bound(entry.start, low if step > 0 else high)
+    stop = bound(entry.stop, high if step > 0 else low)
+    counts = stop - start if step == 1 else -((start - stop) // step)
+    return level.offsets[:-1] + start, np.maximum(counts, 0), step

@@ -9,7 +9,9 @@ from ragged._backend import as_array, backend_of, is_array
 from ragged._casting import Place, array_of, cast, common_dtype
 from ragged._core import Segments
 from ragged._errors import LoDError, Problem, counted
-from ragged._types import Array, Dtype, Names, Nested, Path
+from ragged._lod import LoD, trusted_lod
+from ragged._types import Array, Dtype, Names, NamesLike, Nested, Path
+from ragged._validation import check_depth, check_names
 
 # Levels and item axes together. NumPy has no more axes than this.
 _MAX_NESTING = 64
@@ -24,6 +26,13 @@ class Flat(NamedTuple):
     names: Names = ()
     # True of lists with no items, whose dtype, item shape and depth are a guess.
     is_blank: bool = False
+
+    def lod(self, names: NamesLike = None) -> LoD:
+        depth = len(self.levels)
+        check_depth(depth)
+        if names is None:
+            names = (self.names + (None,) * depth)[:depth]
+        return trusted_lod(self.levels, check_names(names, depth))
 
 
 def flatten_lists(nested: Nested, dtype: Dtype | None = None, depth: int | None = None) -> Flat:
@@ -144,7 +153,7 @@ class _Reader:
 
     def join(self, arrays: list[Array], above: list[Segments]) -> Array:
         """Concatenates the values of the children of the levels `above`."""
-        backend_of(*arrays)
+        backend = backend_of(*arrays)
         # An empty `np.array([])` is float64 and one-dimensional by accident.
         telling = [i for i, array in enumerate(arrays) if len(array) or array.ndim > 1] or [0]
         item_shape = arrays[telling[0]].shape[1:]
@@ -167,7 +176,7 @@ class _Reader:
             array = arrays[index]
             parts.append(array if array.dtype == dtype else cast(array, dtype, _from(start, place)))
             start += len(array)
-        return np.concatenate(parts, dtype=dtype)
+        return backend.concatenate(parts)
 
     def result(self, values: Array) -> Flat:
         return Flat(values, tuple(self.levels))

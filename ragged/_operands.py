@@ -2,14 +2,13 @@
 
 from typing import Any, TypeAlias
 
-from ragged._alignment import check_levels
-from ragged._backend import as_array, backend_of, is_array
+from ragged._backend import is_array, to_host
 from ragged._construct import tensor
 from ragged._dtypes import OBJECT
-from ragged._errors import AlignmentError
 from ragged._lod import LoD
 from ragged._nested import blank_like, flatten_lists
-from ragged._tensor import RaggedTensor, from_flat, trusted_tensor
+from ragged._parts import read_lists, writable_values
+from ragged._tensor import RaggedTensor, as_values, from_parts, to_parts
 from ragged._types import Array, Dtype, Nested
 
 TensorLike: TypeAlias = RaggedTensor | Nested
@@ -37,7 +36,7 @@ def lod_of_lists(nested: Nested, depth: int = 1) -> LoD | None:
     flat = flatten_lists(nested, OBJECT)
     if flat.is_blank:
         flat = blank_like(flat, flat.values, depth)
-    return from_flat(flat).lod if flat.levels else None
+    return flat.lod() if flat.levels else None
 
 
 def as_operand(x: Any, name: str, beside: RaggedTensor | None = None) -> RaggedTensor | Array:
@@ -45,36 +44,32 @@ def as_operand(x: Any, name: str, beside: RaggedTensor | None = None) -> RaggedT
     if isinstance(x, RaggedTensor):
         return x
     if not isinstance(x, list | tuple):
-        array = as_array(x, name)
-        if array.ndim == 0:
-            raise TypeError(f"{name} must have an axis of rows, but it is a scalar")
-        return array
-    flat = flatten_lists(x)
-    if beside is not None and flat.is_blank:
-        flat = blank_like(flat, beside.values, beside.depth)
-    return from_flat(flat) if flat.levels else flat.values
+        return as_values(x, name)
+    return from_parts(*read_lists(x, None if beside is None else to_parts(beside)))
+
+
+def as_operands(given: dict[str, Any]) -> list[Any]:
+    """`as_operand` for each. Lists follow the first tensor, or else the first list with items."""
+    beside = next((x for x in given.values() if isinstance(x, RaggedTensor)), None)
+    if beside is not None:
+        return [as_operand(x, name, beside) for name, x in given.items()]
+    operands = [as_operand(x, name) for name, x in given.items()]
+    tensors = [x for x in operands if isinstance(x, RaggedTensor)]
+    model = max(tensors, key=lambda x: (len(x.values) > 0, x.depth), default=None)
+    return [
+        read if len(getattr(read, "values", read)) else as_operand(x, name, model)
+        for read, (name, x) in zip(operands, given.items(), strict=True)
+    ]
+
+
+def on_host(integers: Any) -> Any:
+    """Offsets or lengths, which may have been given as an array of another back end."""
+    return to_host(integers) if is_array(integers) else integers
 
 
 def output_array(out: Any, lod: LoD | None, shape: tuple[int, ...], dtype: Dtype) -> Array:
     """The array behind `out`, once it is certain that the result can be written to it."""
-    if isinstance(out, RaggedTensor) and lod is not None:
-        check_levels(lod, out.lod, ("the result", "out"))
-        if out.depth != lod.depth:
-            message = f"the result has depth {lod.depth}, but out has depth {out.depth}"
-            raise AlignmentError(message, expected=lod.depth, actual=out.depth)
-        out = out.values
-    if not is_array(out):
-        raise TypeError(f"out must be of the same kind as the result, not {type(out).__name__}")
-    out = as_array(out, "out")
-    if out.shape != shape:
-        raise ValueError(
-            f"the result's values have shape {shape}, but those of out have {out.shape}"
-        )
-    if out.dtype != dtype:
-        raise TypeError(f"the result has dtype {dtype}, but out has {out.dtype}")
-    backend_of(out).check_writable(out)
-    return out
-
-
-def output_tensor(values: Array, lod: LoD, out: Any) -> RaggedTensor:
-    return out if isinstance(out, RaggedTensor) else trusted_tensor(values, lod)
+    array = writable_values(to_parts(out), lod, shape)
+    if array.dtype != dtype:
+        raise TypeError(f"the result has dtype {dtype}, but out has {array.dtype}")
+    return array

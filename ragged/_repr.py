@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend import backend_of
+from ragged._backend import to_host
 from ragged._lod import LoD
 from ragged._types import Array
 
@@ -30,7 +30,7 @@ class _Printer:
     def sequence(self, level: int, children: range) -> str:
         def show(index: int) -> str:
             if level == self.lod.depth:
-                row = backend_of(self.values).to_host(self.values[index : index + 1])
+                row = to_host(self.values[index : index + 1])
                 return self.item(row[0], row.ndim - 1)
             start, stop = self.lod.offsets(level)[index : index + 2]
             return self.sequence(level + 1, range(start, stop))

@@ -37,3 +37,13 @@ def path_of(index: int, levels: Sequence[Segments]) -> Path:
         path.append(int(index - offsets[parent]))
         index = parent
     return (int(index), *reversed(path))
+
+
+def range_indices(starts: Integers, segments: Segments, step: int = 1) -> Integers:
+    """`starts[s] + k * step` for each child k of each sequence s."""
+    indices = np.arange(segments.total, dtype=np.int64)
+    indices -= _core.repeat(segments.offsets[:-1], segments)
+    if step != 1:
+        indices *= step
+    indices += _core.repeat(starts, segments)
+    return indices

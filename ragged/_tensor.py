@@ -5,19 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ragged import _core, _indexing
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from ragged import _core, _elementwise, _indexing, _numpy_advice
 from ragged._backend import as_array
-from ragged._lod import LoD, trusted_lod
+from ragged._lod import LoD
 from ragged._nested import Flat, flatten_lists
+from ragged._parts import Parts
 from ragged._repr import format_tensor
 from ragged._types import Array, Dtype, NamesLike
-from ragged._validation import check_depth, check_names, parse_levels
+from ragged._validation import parse_levels
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 
-class RaggedTensor:
+class RaggedTensor(NDArrayOperatorsMixin):
     """Nested sequences of unequal length: one flat array of `values`, and a `LoD`.
 
     The first axis of `values` runs over the items, and its other axes are the item shape.
@@ -28,6 +32,11 @@ class RaggedTensor:
     RaggedTensor([[4, 5], [], [6]], dtype=int64)
     >>> [len(sequence) for sequence in x]
     [2, 0, 1]
+
+    It is indexed as an array of its `shape` would be, and takes operators and NumPy ufuncs.
+
+    >>> (10 * x[:, :1]).tolist(), x[x > 4].tolist()
+    ([[40], [], [60]], [[5], [], [6]])
     """
 
     __module__ = "ragged"
@@ -139,8 +148,24 @@ class RaggedTensor:
         return len(self._lod)
 
     def __iter__(self) -> Iterator[Any]:
-        for index in range(len(self)):
-            yield from_parts(*_indexing.sequence_at(self._values, self._lod, index))
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        return from_parts(*_indexing.index(Parts(self._values, self._lod), to_parts(key)))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or (ufunc.signature and ufunc is not np.matmul):
+            raise _numpy_advice.unsupported_ufunc(ufunc, method)
+        outs = options.pop("out", None) or (None,) * ufunc.nout
+        options = {name: to_parts(value) for name, value in options.items()}
+        arrays, lod = _elementwise.apply(
+            ufunc, [to_parts(x) for x in inputs], [to_parts(out) for out in outs], options
+        )
+        results = [output_tensor(array, lod, out) for array, out in zip(arrays, outs, strict=True)]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> NoReturn:
+        raise _numpy_advice.unsupported_function(function)
 
     def __repr__(self) -> str:
         return format_tensor(self._values, self._lod)
@@ -174,20 +199,26 @@ def from_parts(values: Array, lod: LoD | None) -> Any:
     return values if lod is None else trusted_tensor(values, lod)
 
 
+def to_parts(operand: Any) -> Any:
+    """A tensor as the modules below this one know it. Anything else is left alone."""
+    return Parts(operand._values, operand._lod) if isinstance(operand, RaggedTensor) else operand
+
+
+def output_tensor(values: Array, lod: LoD, out: Any) -> RaggedTensor:
+    return out if isinstance(out, RaggedTensor) else trusted_tensor(values, lod)
+
+
 def from_flat(flat: Flat, names: NamesLike = None) -> RaggedTensor:
-    depth = len(flat.levels)
-    check_depth(depth)
-    if names is None:
-        names = (flat.names + (None,) * depth)[:depth]
-    return trusted_tensor(flat.values, trusted_lod(flat.levels, check_names(names, depth)))
+    return trusted_tensor(flat.values, flat.lod(names))
 
 
-def as_values(values: Any) -> Array:
+def as_values(values: Any, name: str = "values") -> Array:
+    """A plain array. Lists must be rectangular."""
     if isinstance(values, RaggedTensor):
-        raise TypeError("values must be a flat array, not a RaggedTensor; pass its .values")
+        raise TypeError(f"{name} must be a plain array, not a RaggedTensor; pass its .values")
     if isinstance(values, list | tuple):
         return flatten_lists(values, depth=0).values
-    array = as_array(values, "values")
+    array = as_array(values, name)
     if array.ndim == 0:
-        raise TypeError("values must have an axis of items, but it is a scalar")
+        raise TypeError(f"{name} must have an axis of rows, but it is a scalar")
     return array

@@ -19,6 +19,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def as_tensor(operand):
+    return rg.tensor(operand) if isinstance(operand, list) else operand
+
+
 @pytest.fixture(params=_core.simd_levels())
 def simd(request):
     before = _core.simd_level()
@@ -32,8 +36,14 @@ def put(request):
     """Runs a test once on each kind of kernel. It moves an operand to where those run."""
     before = _core.simd_level()
     _core.set_simd_level(request.param)
-    yield lambda operand: rg.tensor(operand) if isinstance(operand, list) else operand
+    yield as_tensor
     _core.set_simd_level(before)
+
+
+@pytest.fixture
+def on_each():
+    """As `put`, but once per back end: for tests to which the instruction set is nothing."""
+    return as_tensor
 
 
 @pytest.fixture

@@ -46,8 +46,11 @@ def columns(x):
     return nest(values.reshape(len(values), width(x)).tolist(), x)
 
 
-def assert_matches(result, expected, scale=0.0):
-    """Integers must be equal modulo 2**64. Floats must be close, to `scale` if that is larger."""
+def assert_matches(result, expected, scale=0.0, roundings=1):
+    """Integers must be equal modulo 2**64. Floats must be close, to `scale` if that is larger.
+
+    `roundings` is how many errors may add up, if that is more than a few.
+    """
     depth, values = getattr(result, "depth", 0), host(result)
     blank = [
         reference.at_level(lambda _: 0, nested, depth) for nested in (columns(result), expected)
@@ -59,7 +62,7 @@ def assert_matches(result, expected, scale=0.0):
         return
     with np.errstate(over="ignore"):
         wanted = np.array(numbers, float).astype(values.dtype).astype(float)
-    rtol = TOLERANCES[values.dtype]
+    rtol = TOLERANCES[values.dtype] * max(1, roundings / 8)
     tiny = {2: 1e-7, 4: 1e-37, 8: 1e-300}[values.dtype.itemsize]
     atol = tiny + scale * min(rtol, TOLERANCES[np.dtype("f4")])
     np.testing.assert_allclose(values.ravel().astype(float), wanted, rtol, atol)

@@ -5,6 +5,7 @@ item is a flat list of numbers, one per column. Where it only moves items, they 
 """
 
 import builtins
+import itertools
 import math
 
 nan, inf = math.nan, math.inf
@@ -95,3 +96,145 @@ def has_nan(numbers):
 
 def all_finite(numbers):
     return builtins.all(map(math.isfinite, numbers))
+
+
+def prod(numbers):
+    return math.prod(numbers)
+
+
+def var(numbers, ddof=0):
+    if not all_finite(numbers):
+        return nan
+    center = mean(numbers)
+    return math.fsum((x - center) ** 2 for x in numbers) / (len(numbers) - ddof)
+
+
+def std(numbers, ddof=0):
+    return math.sqrt(var(numbers, ddof))
+
+
+def logsumexp(numbers):
+    peak = max(numbers) if numbers else -inf
+    if not math.isfinite(peak):
+        return peak
+    return peak + math.log(math.fsum(math.exp(x - peak) for x in numbers))
+
+
+def argmax(numbers):
+    peak = max(numbers)
+    return next(i for i, x in enumerate(numbers) if x == peak or x != x)
+
+
+def argmin(numbers):
+    return argmax([-x for x in numbers])
+
+
+def first(numbers):
+    return numbers[0]
+
+
+def last(numbers):
+    return numbers[-1]
+
+
+any, all = builtins.any, builtins.all
+
+
+def cumsum(numbers):
+    return list(itertools.accumulate(numbers))
+
+
+def argsort(numbers, descending=False):
+    def key(i):
+        x = numbers[i]
+        return (True, 0) if x != x else (False, -x if descending else x)
+
+    return sorted(range(len(numbers)), key=key)
+
+
+def sort(numbers, descending=False):
+    return [numbers[i] for i in argsort(numbers, descending)]
+
+
+def head(nested, depth, k):
+    return at_level(lambda sequence: sequence[:k], nested, depth - 1)
+
+
+def reverse(nested, depth):
+    return at_level(lambda sequence: sequence[::-1], nested, depth - 1)
+
+
+def broadcast(function, a, a_depth, b, b_depth):
+    """Applies `function` to pairs of items. A depth of -1 is an item."""
+    if a_depth < 0 and b_depth < 0:
+        return function(a, b)
+    pairs = zip(
+        a if a_depth >= 0 else [a] * len(b), b if b_depth >= 0 else [b] * len(a), strict=True
+    )
+    return [broadcast(function, x, a_depth - 1, y, b_depth - 1) for x, y in pairs]
+
+
+def index(nested, key):
+    """For a tuple of integers, slices, lists of integers and None."""
+    if not key:
+        return nested
+    entry, *rest = key
+    if entry is None:
+        return [index(nested, rest)]
+    if isinstance(entry, int):
+        return index(nested[entry], rest)
+    children = nested[entry] if isinstance(entry, slice) else [nested[i] for i in entry]
+    return [index(child, rest) for child in children]
+
+
+def filter(nested, mask, mask_depth):
+    pairs = zip(nested, mask, strict=True)
+    if mask_depth == 0:
+        return [child for child, keep in pairs if keep]
+    return [filter(child, keep, mask_depth - 1) for child, keep in pairs]
+
+
+def gather(nested, indices, index_depth):
+    if index_depth == 0:
+        return [nested[i] for i in indices]
+    return [gather(*pair, index_depth - 1) for pair in zip(nested, indices, strict=True)]
+
+
+def concat(batches, level=None):
+    if level is None:
+        return descend(batches, 1)
+    return [
+        concat(versions, level - 1 if level else None) for versions in zip(*batches, strict=True)
+    ]
+
+
+def flatten(nested, level):
+    return (
+        at_level(lambda node: descend(node, 1), nested, level - 1) if level else descend(nested, 1)
+    )
+
+
+def group(nested, lengths):
+    children = iter(nested)
+    return [list(itertools.islice(children, length)) for length in lengths]
+
+
+def from_row_ids(items, ids, count):
+    return [[item for item, i in zip(items, ids, strict=True) if i == row] for row in range(count)]
+
+
+def row_ids(nested, depth, level):
+    return expand(range(len(descend(nested, level))), nested, depth, level)
+
+
+def positions(nested, depth, level):
+    sequences = items_by_sequence(nested, depth, level)
+    return refill(nested, depth, [i for items in sequences for i in range(len(items))])
+
+
+def pad(nested, shape, fill, side="right"):
+    size, *inner = shape
+    if inner:
+        return [pad(child, inner, fill, side) for child in nested + [[]] * (size - len(nested))]
+    padding = [fill] * (size - len(nested))
+    return nested[:size] + padding if side == "right" else padding + nested[:size]

@@ -16,7 +16,7 @@ BATCHES = {
 }
 
 
-@pytest.mark.parametrize("name", ["softmax", "log_softmax", *REDUCTIONS])
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "cumsum", *REDUCTIONS])
 @pytest.mark.parametrize("batch", BATCHES)
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_same_bits(put, threads, name, batch, dtype):
@@ -30,7 +30,7 @@ def test_same_bits(put, threads, name, batch, dtype):
         assert bits(operation(put(x.with_values(laid_out(x.values, layout))))) == expected
 
 
-@pytest.mark.parametrize("name", ["softmax", "log_softmax", *REDUCTIONS])
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "cumsum", *REDUCTIONS])
 def test_same_bits_among_longer_neighbours(put, name):
     operation, x = getattr(rg, name), random_tensor(BATCHES["tiny"][0])
     crowd = random_tensor([300] * 7 + BATCHES["tiny"][0])

@@ -21,13 +21,18 @@ from tests.strategies import BFLOAT16, FLOATS
 
 nan, inf = math.nan, math.inf
 
-WITH_IDENTITY = ["sum"]
-WITHOUT_IDENTITY = ["mean", "max", "min"]
+WITH_IDENTITY = ["sum", "prod", "any", "all", "logsumexp"]
+WITHOUT_IDENTITY = ["mean", "var", "std", "max", "min", "argmax", "argmin", "first", "last"]
 REDUCTIONS = WITH_IDENTITY + WITHOUT_IDENTITY
 
 
 def in_numpy(name, values):
-    return getattr(np, name)(values, axis=0)
+    if name in ("first", "last"):
+        return values[0 if name == "first" else -1]
+    if name == "logsumexp":
+        return np.logaddexp.reduce(values.astype(np.mean(values[:1]).dtype))
+    with np.errstate(all="ignore"):
+        return getattr(np, name)(values, axis=0)
 
 
 def expected_dtype(name, dtype):
@@ -45,6 +50,11 @@ def longest(x, level):
 @given(data=st.data(), x=strategies.tensors())
 def test_matches_the_reference(put, name, data, x):
     level = data.draw(strategies.levels_of(x))
+    if name == "prod" and x.dtype in FLOATS:
+        # Whether a long product overflows on the way depends on its order, so stay near 1.
+        with np.errstate(invalid="ignore"):
+            wide = x.values.astype(float)
+            x = x.with_values((np.sign(wide) + wide / 64 / longest(x, level)).astype(x.dtype))
     empty = 1 if name in WITHOUT_IDENTITY or data.draw(st.booleans()) else None
     result = getattr(rg, name)(put(x), level, empty=empty)
     assert getattr(result, "depth", 0) == level
@@ -52,11 +62,17 @@ def test_matches_the_reference(put, name, data, x):
         expected_dtype(name, x.dtype),
         x.values.shape[1:],
     )
-    expected = reference.reduce(
-        getattr(reference, name), columns(x), x.depth, level, width(x), empty
+    # Where the result is a float, NumPy converts integers first.
+    numbers = columns(x.astype(float) if result.dtype in FLOATS else x)
+    expected = reference.reduce(getattr(reference, name), numbers, x.depth, level, width(x), empty)
+    size, count = magnitude(x), longest(x, level) ** 0.5
+    scales = {"sum": size * count, "mean": size, "std": size, "logsumexp": 1}
+    assert_matches(
+        result,
+        expected,
+        scales.get(name, size**2 if name == "var" else 0),
+        count if name == "prod" else 1,
     )
-    scale = {"sum": longest(x, level) ** 0.5, "mean": 1}.get(name, 0) * magnitude(x)
-    assert_matches(result, expected, scale)
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)
@@ -72,6 +88,12 @@ def test_matches_the_reference(put, name, data, x):
 def test_every_size(put, threads, name, lengths, item_shape):
     threads(3)
     x = random_tensor(lengths, "f8", item_shape)
+    if name == "prod":
+        x = x / 1000 + 1
+    elif name in ("any", "all"):
+        x = (abs(x) > 8) ^ (name == "all")
+    elif name in ("argmax", "argmin"):
+        x = np.rint(x)  # for ties
     expected = [in_numpy(name, part) for part in split(x)]
     np.testing.assert_allclose(host(getattr(rg, name)(put(x))), expected, rtol=1e-10, atol=1e-12)
 
@@ -86,6 +108,15 @@ def test_every_size(put, threads, name, lengths, item_shape):
         ("sum", [[2**62, 1]], {}, [2**62 + 1]),
         ("max", [[-3, -1], []], {"empty": 0}, [-1, 0]),
         ("max", [[-inf]], {}, [-inf]),
+        ("argmax", [[-inf, -inf], [1, nan, nan], [0.0, -0.0]], {}, [0, 1, 0]),
+        ("argmin", [[[2], [], [1, 1]]], {"level": 0}, [1]),
+        ("argmax", [[-(2**63)] * 2], {}, [0]),
+        ("logsumexp", [[-inf], [inf, 1], [inf, nan], []], {}, [-inf, inf, nan, -inf]),
+        ("any", [[nan], [-0.0], []], {}, [True, False, False]),
+        ("all", [[1], []], {"empty": False}, [True, False]),
+        ("var", [[1, 3], [1, 2, 3], [1]], {"ddof": 2}, [inf, 2, nan]),
+        ("first", [[], []], {"empty": 7}, [7, 7]),
+        ("last", [[], [1, 2], []], {"empty": 7}, [7, 2, 7]),
         ("min", [[inf]], {}, [inf]),
         ("max", [[nan, 1], [1, nan]], {}, [nan, nan]),
         ("min", [[nan, 1], [1, nan]], {}, [nan, nan]),
@@ -195,3 +226,40 @@ def test_weights_on_wide_items(put, weight_shape):
 def test_bad_weights(weights, error, message):
     with pytest.raises(error, match=message):
         rg.sum(random_tensor([2, 1], item_shape=(2, 4)), weights=weights)
+
+
+def test_variance_does_not_cancel(put):
+    result = rg.std(put(rg.tensor([[10000, 10001, 10002]], "f4")))
+    np.testing.assert_allclose(host(result), [0.8165], rtol=1e-4)
+
+
+def test_argmax_counts_past_what_float32_can(put):
+    values = np.zeros(2**24 + 4, "f4")
+    values[-3:] = 1
+    assert host(rg.argmax(put(rg.from_lengths(values, [len(values)])))).tolist() == [2**24 + 1]
+
+
+def test_first_and_last_take_any_dtype():
+    x = rg.tensor([["a", None], []], object)
+    assert (rg.first(x, empty="").tolist(), rg.last(x, empty=0).tolist()) == (["a", ""], [None, 0])
+
+
+@pytest.mark.parametrize("name", sorted(set(REDUCTIONS) - {"first", "last"}))
+def test_the_others_refuse_text(name):
+    with pytest.raises(TypeError, match="dtype"):
+        getattr(rg, name)([["a"]])
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+@given(data=st.data(), x=strategies.tensors())
+def test_expand_of_a_reduction_aligns(name, data, x):
+    rows = getattr(rg, name)(x, data.draw(strategies.levels_of(x)), empty=0)
+    assert rg.expand(rows, x, strict=True).lod == x.lod
+
+
+@given(
+    data=st.data(), x=strategies.tensors(strategies.lods(min_depth=2), dtypes=strategies.INTEGERS)
+)
+def test_an_outer_sum_is_the_sum_of_the_inner_sums(put, data, x):
+    level, x = data.draw(st.integers(0, x.depth - 2)), put(x)
+    assert rg.array_equal(rg.sum(x, level), rg.sum(rg.sum(x), level))

@@ -1,51 +1,12 @@
-"""The few primitives that every operation is written over, and who provides them."""
+"""Finds the back end that an array belongs to."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from ragged._backend import cpu
-from ragged._core import Segments
-from ragged._types import Array, Dtype, HostArray
-
-
-class Backend(Protocol):
-    """A module of primitives on flat arrays. Callers have checked sizes and alignment.
-
-    `out`, where given, has the result's shape and dtype, and may overlap the inputs.
-    """
-
-    def from_host(self, array: HostArray, like: Array, /) -> Array:
-        """`array`, moved to where `like` is."""
-
-    def to_host(self, array: Array, /) -> HostArray: ...
-
-    def check_writable(self, out: Array, /) -> None: ...
-
-    def repeat(self, rows: Array, segments: Segments, out: Array | None = None, /) -> Array:
-        """Each sequence's row, once for each of its items."""
-
-    def softmax(
-        self,
-        values: Array,
-        segments: Segments,
-        logarithm: bool,
-        dtype: Dtype,
-        out: Array | None = None,
-        /,
-    ) -> Array: ...
-
-    def reduce(
-        self,
-        name: str,
-        values: Array,
-        segments: Segments,
-        dtype: Dtype,
-        weights: Array | None = None,
-        ddof: float = 0,
-        /,
-    ) -> Array:
-        """A row per sequence. That of an empty one is the identity, or else arbitrary."""
+from ragged._backend.protocol import Backend
+from ragged._types import Array, HostArray
 
 
 def is_array(value: object) -> bool:
@@ -65,3 +26,7 @@ def as_array(value: Any, name: str) -> Array:
 
 def backend_of(*arrays: Array) -> Backend:
     return cpu
+
+
+def to_host(array: Array) -> HostArray:
+    return backend_of(array).to_host(array)

@@ -1,12 +1,25 @@
-"""The primitives for NumPy arrays, on the C++ kernels."""
+"""The primitives for NumPy arrays, on the C++ kernels.
+
+Strings and objects are not mere bytes, so the kernels work out their row numbers and NumPy moves
+them.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
 from ragged import _core
-from ragged._core import Segments, reduce, softmax
-from ragged._types import HostArray
+from ragged._backend import cpu_elementwise
+from ragged._core import Segments
+from ragged._segments import range_indices
+from ragged._types import HostArray, Integers
 
-__all__ = ["check_writable", "from_host", "reduce", "repeat", "softmax", "to_host"]
+softmax, reduce, cumsum, sort = _core.softmax, _core.reduce, _core.cumsum, _core.sort
+elementwise = cpu_elementwise.elementwise
 
 
 def from_host(array: HostArray, like: HostArray) -> HostArray:
@@ -17,18 +30,71 @@ def to_host(array: HostArray) -> HostArray:
     return array
 
 
+def offsets(segments: Segments, like: HostArray) -> Integers:
+    return segments.offsets
+
+
+def empty(shape: tuple[int, ...], like: HostArray) -> HostArray:
+    return np.empty(shape, like.dtype)
+
+
+def arange(size: int, like: HostArray) -> Integers:
+    return np.arange(size, dtype=np.int64)
+
+
+def memory_size(like: HostArray) -> int:
+    return _memory_limit()
+
+
+@cache
+def _memory_limit() -> int:
+    limit = sys.maxsize
+    with suppress(AttributeError, OSError, ValueError):
+        limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError), open(path) as file:
+            limit = min(limit, int(file.read()))
+    return limit
+
+
 def check_writable(out: HostArray) -> None:
     repeats = any(size > 1 and step == 0 for size, step in zip(out.shape, out.strides, strict=True))
     if (repeats and out.size) or not out.flags.writeable:
         raise ValueError("out is read-only or broadcast; pass an array that can be written to")
 
 
+def concatenate(arrays: Sequence[HostArray]) -> HostArray:
+    return np.concatenate(arrays, dtype=arrays[0].dtype)
+
+
 def repeat(rows: HostArray, segments: Segments, out: HostArray | None = None) -> HostArray:
     if not rows.dtype.hasobject:
         return _core.repeat(rows, segments, out)
-    # Strings and objects are not mere bytes, so the kernels move their row numbers instead.
-    moved = rows[_core.repeat(np.arange(len(rows)), segments)]
+    moved = cpu_elementwise.repeat_part(rows, segments, 0, segments.total)
     if out is None:
         return moved
     out[...] = moved
     return out
+
+
+def take(values: HostArray, indices: Integers) -> HostArray:
+    return values[indices] if values.dtype.hasobject else _core.take(values, indices)
+
+
+def compress(values: HostArray, mask: HostArray, count: int) -> HostArray:
+    return values[mask] if values.dtype.hasobject else _core.compress(values, mask, count)
+
+
+def take_ranges(
+    values: HostArray, starts: Integers, segments: Segments, step: int = 1
+) -> HostArray:
+    if values.dtype.hasobject:
+        return values[range_indices(starts, segments, step)]
+    return _core.take_ranges(values, starts, segments, step)
+
+
+def put_ranges(out: HostArray, starts: Integers, values: HostArray, segments: Segments) -> None:
+    if values.dtype.hasobject:
+        out[range_indices(starts, segments)] = values
+    else:
+        _core.put_ranges(out, starts, values, segments)

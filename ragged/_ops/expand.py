@@ -11,9 +11,9 @@ from ragged._casting import as_fill
 from ragged._core import Segments
 from ragged._errors import AlignmentError, AlignmentWarning, counted, describe_level
 from ragged._lod import LoD
-from ragged._operands import TensorLike, as_lod, as_operand, output_array, output_tensor
+from ragged._operands import TensorLike, as_lod, as_operand, output_array
 from ragged._segments import uniform
-from ragged._tensor import RaggedTensor
+from ragged._tensor import RaggedTensor, output_tensor
 from ragged._types import Array, Level
 
 
@@ -122,9 +122,9 @@ def _segments_for_items(x: LoD, like: LoD, level: Level | None, strict: bool | N
 
 def _first_and_rest(rows: Array, segments: Segments, rest: Any, out: Array | None) -> Array:
     backend = backend_of(rows, out)
-    fill = backend.from_host(as_fill(rest, rows.dtype, rows.shape[1:], "rest"), rows)
+    fill = as_fill(rest, rows.dtype, rows.shape[1:], "rest")
     filled = np.flatnonzero(segments.lengths)
-    firsts = rows[backend.from_host(filled, rows)]
-    out = backend.repeat(fill, uniform(1, segments.total), out)
+    firsts = backend.take(rows, backend.from_host(filled, rows))
+    out = backend.repeat(backend.from_host(fill, rows), uniform(1, segments.total), out)
     out[backend.from_host(segments.offsets[filled], rows)] = firsts
     return out

@@ -1,19 +1,20 @@
 """Reductions: one row for each sequence at a level, under the levels above it."""
 
+from numbers import Real
 from typing import Any
 
-import numpy as np
-
-from ragged._alignment import check_levels
-from ragged._backend import backend_of
-from ragged._casting import as_fill
-from ragged._core import Segments
-from ragged._dtypes import accumulator_dtype, float_dtype, product_dtype, same_dtype, sum_dtype
-from ragged._errors import AlignmentError, EmptySequenceError, counted
-from ragged._lod import LoD
-from ragged._operands import TensorLike, as_operand, as_tensor
-from ragged._tensor import RaggedTensor, trusted_tensor
-from ragged._types import Array, Dtype, Level
+from ragged._dtypes import (
+    BOOL,
+    INT64,
+    float_dtype,
+    product_dtype,
+    same_dtype,
+    sum_dtype,
+)
+from ragged._operands import TensorLike, as_tensor
+from ragged._ops._reduction import reduce_level, weights_for
+from ragged._tensor import RaggedTensor
+from ragged._types import Dtype, Level
 
 
 def sum(
@@ -33,10 +34,10 @@ def sum(
     """
     x = as_tensor(x)
     if weights is None:
-        return _reduce("sum", x, level, empty, sum_dtype(x._values.dtype))
-    factors = _weights_for(x, weights)
+        return reduce_level("sum", x, level, empty, sum_dtype(x._values.dtype))
+    factors = weights_for(x, weights)
     dtype = sum_dtype(product_dtype(x.dtype, factors.dtype))
-    return _reduce("sum", x, level, empty, dtype, factors)
+    return reduce_level("sum", x, level, empty, dtype, factors)
 
 
 def mean(
@@ -53,10 +54,10 @@ def mean(
     """
     x = as_tensor(x)
     if weights is None:
-        return _reduce("mean", x, level, empty, float_dtype(x._values.dtype))
-    factors = _weights_for(x, weights)
+        return reduce_level("mean", x, level, empty, float_dtype(x._values.dtype))
+    factors = weights_for(x, weights)
     dtype = float_dtype(product_dtype(x.dtype, factors.dtype))
-    return _reduce("mean", x, level, empty, dtype, factors)
+    return reduce_level("mean", x, level, empty, dtype, factors)
 
 
 def max(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -69,7 +70,7 @@ def max(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     ragged.EmptySequenceError: sequence 1 is empty and has no max (1 of 2 sequences); ...
     """
     x = as_tensor(x)
-    return _reduce("max", x, level, empty, same_dtype(x._values.dtype))
+    return reduce_level("max", x, level, empty, same_dtype(x._values.dtype))
 
 
 def min(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -79,73 +80,119 @@ def min(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     array([1, 9, 2])
     """
     x = as_tensor(x)
-    return _reduce("min", x, level, empty, same_dtype(x._values.dtype))
+    return reduce_level("min", x, level, empty, same_dtype(x._values.dtype))
 
 
-_HAVE_IDENTITY = frozenset({"sum", "prod", "any", "all", "logsumexp"})
+def prod(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
+    """The product of the items under each sequence; 1, or `empty`, where there are none.
+
+    >>> rg.prod([[2, 3], [], [4]])
+    array([6, 1, 4])
+    """
+    x = as_tensor(x)
+    return reduce_level("prod", x, level, empty, sum_dtype(x._values.dtype))
 
 
-def _reduce(
-    name: str,
-    x: RaggedTensor,
-    level: Level,
-    empty: Any,
-    dtype: Dtype,
-    weights: Array | None = None,
-    ddof: float = 0,
-) -> Any:
-    values, lod = x._values, x._lod
-    level = lod._resolve(level)
-    segments = lod._items(level)
-    if empty is not None:
-        empty = as_fill(empty, dtype, values.shape[1:], "empty")
-    elif name not in _HAVE_IDENTITY and segments.has_empty:
-        raise _empty_sequence(name, lod, level)
+def var(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0) -> Any:
+    """The variance under each sequence, over its length less `ddof`. An empty one needs `empty`.
 
-    backend = backend_of(values, weights)
-    if name == "mean" and weights is not None:
-        rows = _weighted_means(values, segments, dtype, weights)
-    else:
-        rows = backend.reduce(name, values, segments, dtype, weights, ddof)
-    if empty is not None and segments.has_empty:
-        empties = np.flatnonzero(segments.lengths == 0)
-        rows[backend.from_host(empties, rows)] = backend.from_host(empty, rows)
-    return trusted_tensor(rows, lod._outer(level)) if level else rows
-
-
-def _weighted_means(values: Array, segments: Segments, dtype: Dtype, weights: Array) -> Array:
-    backend, wide = backend_of(values), accumulator_dtype(dtype)
-    sums = backend.reduce("sum", values, segments, wide, weights)
-    norms = backend.reduce("sum", weights, segments, wide)
-    with np.errstate(all="ignore"):
-        sums /= norms.reshape(norms.shape + (1,) * (sums.ndim - norms.ndim))
-        return sums.astype(dtype, copy=False)
-
-
-def _weights_for(x: RaggedTensor, weights: Any) -> Array:
-    is_list = isinstance(weights, list | tuple)
-    weights = as_operand(weights, "weights", beside=x) if is_list else as_tensor(weights, "weights")
-    depth = weights.depth if isinstance(weights, RaggedTensor) else 0
-    if depth != x.depth:
-        raise AlignmentError(
-            f"x has depth {x.depth} and weights has depth {depth}; "
-            "give each item a weight with expand(weights, x)",
-            expected=x.depth,
-            actual=depth,
-        )
-    check_levels(x.lod, weights.lod, ("x", "weights"))
-    ours, theirs = x.values.shape[1:], weights.values.shape[1:]
-    if ours[: len(theirs)] != theirs:
-        raise ValueError(
-            f"the weights have item shape {theirs}, which is not a leading part of {ours}"
-        )
-    return weights.values
-
-
-def _empty_sequence(name: str, lod: LoD, level: int) -> EmptySequenceError:
-    empties = np.flatnonzero(lod._items(level).lengths == 0)
-    return EmptySequenceError(
-        f"{lod._describe(level, empties[0])} is empty and has no {name} ({len(empties)} of "
-        f"{counted(lod.count(level), 'sequence')}); pass empty= to choose a result for those",
-        lod._path(level, empties[0]),
+    >>> rg.var([[1, 3], [5]]), rg.var([[1, 3], [5]], ddof=1)
+    (array([1., 0.]), array([ 2., nan]))
+    """
+    x = as_tensor(x)
+    return reduce_level(
+        "var", x, level, empty, float_dtype(x._values.dtype), ddof=_checked_ddof(ddof)
     )
+
+
+def std(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0) -> Any:
+    """The square root of `var`.
+
+    >>> rg.std([[1, 5], []], empty=0)
+    array([2., 0.])
+    """
+    x = as_tensor(x)
+    return reduce_level(
+        "std", x, level, empty, float_dtype(x._values.dtype), ddof=_checked_ddof(ddof)
+    )
+
+
+def logsumexp(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
+    """log(sum(exp(x))) under each sequence, without overflow; `-inf` where there are no items.
+
+    >>> rg.logsumexp([[1000.0, 0.0], []])
+    array([1000.,  -inf])
+    """
+    x = as_tensor(x)
+    return reduce_level("logsumexp", x, level, empty, float_dtype(x._values.dtype))
+
+
+def argmax(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
+    """Where each sequence first has its `max`, counted in items from its start.
+
+    >>> rg.argmax([[[1], [9, 9]], []], level=0, empty=-1)
+    array([ 1, -1])
+    """
+    x = as_tensor(x)
+    return reduce_level("argmax", x, level, empty, _if_computable(x, INT64))
+
+
+def argmin(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
+    """Where each sequence first has its `min`, counted in items from its start.
+
+    >>> rg.argmin([[3, 1, 1], [2]])
+    array([1, 0])
+    """
+    x = as_tensor(x)
+    return reduce_level("argmin", x, level, empty, _if_computable(x, INT64))
+
+
+def first(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
+    """The first item under each sequence, of any dtype. An empty one needs `empty`.
+
+    >>> rg.first([["a", "b"], []], empty="").tolist()
+    ['a', '']
+    """
+    x = as_tensor(x)
+    return reduce_level("first", x, level, empty, x.dtype)
+
+
+def last(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
+    """The last item under each sequence, of any dtype. An empty one needs `empty`.
+
+    >>> rg.last([[1, 2], [3]])
+    array([2, 3])
+    """
+    x = as_tensor(x)
+    return reduce_level("last", x, level, empty, x.dtype)
+
+
+def any(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
+    """Whether any item under each sequence is not zero; False where there are none.
+
+    >>> rg.any([[0, 2], [0], []])
+    array([ True, False, False])
+    """
+    x = as_tensor(x)
+    return reduce_level("any", x, level, empty, _if_computable(x, BOOL))
+
+
+def all(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
+    """Whether no item under each sequence is zero; True where there are none.
+
+    >>> rg.all([[0, 2], [3], []])
+    array([False,  True,  True])
+    """
+    x = as_tensor(x)
+    return reduce_level("all", x, level, empty, _if_computable(x, BOOL))
+
+
+def _if_computable(x: RaggedTensor, result: Dtype) -> Dtype:
+    same_dtype(x._values.dtype)
+    return result
+
+
+def _checked_ddof(ddof: Any) -> float:
+    if not isinstance(ddof, Real):
+        raise TypeError(f"ddof must be a number, not {type(ddof).__name__}")
+    return float(ddof)

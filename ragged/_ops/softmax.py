@@ -6,9 +6,9 @@ from typing import Any
 from ragged._arguments import as_integer
 from ragged._backend import backend_of
 from ragged._dtypes import float_dtype
-from ragged._operands import TensorLike, as_operand, as_tensor, output_array, output_tensor
+from ragged._operands import TensorLike, as_operand, as_tensor, output_array
 from ragged._segments import uniform
-from ragged._tensor import RaggedTensor
+from ragged._tensor import RaggedTensor, output_tensor
 from ragged._types import Array, Level
 
 

@@ -65,6 +65,22 @@ struct Kernels {
 
   // Row i of `out` gets the row of the sequence that holds item `first_item + i`.
   void (*repeat)(const Array& rows, Segments, Index first_item, const Array& out);
+
+  // Item k of sequence s goes from row `from[s] + k * step` to row `to[s] + k`. This and `take`
+  // throw std::out_of_range rather than leave either array.
+  void (*copy_ranges)(const Array& values, const Index* from, Index step, Segments, const Index* to,
+                      const Array& out);
+
+  void (*take)(const Array& values, const Index* indices, const Array& out);
+
+  // Copies the rows whose mask is not zero. `out` must have that many.
+  void (*compress)(const Array& values, const std::uint8_t* mask, const Array& out);
+
+  void (*cumsum)(const Array& values, Segments, const Array& out);
+
+  // Gives as much of the start of each sorted sequence as `kept` says. Either result may be null.
+  void (*sort)(const Array& values, Segments, bool descending, Segments kept, const Array* sorted,
+               const Array* positions);
 };
 
 // The tables that this processor can run, fastest first, and then a null.

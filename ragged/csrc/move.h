@@ -95,5 +95,87 @@ void repeat(const Array& rows, Segments sequences, Index first_item, const Array
   });
 }
 
+inline void check_row(const Array& array, Index row) {
+  if (row < 0 || row >= array.rows) {
+    throw std::out_of_range(
+        "a row is out of range: were the values resized after the tensor was built?");
+  }
+}
+
+void copy_ranges(const Array& values, const Index* from, Index step, Segments sequences,
+                 const Index* to, const Array& out) {
+  const Index size = row_bytes(out), items = sequences.offsets[sequences.count];
+  if (size == 0) return;
+  const bool in_one_piece = step == 1 && is_solid(values) && is_solid(out);
+  with_row_copier(values, out, [&](auto copy) {
+    const auto copy_stretch = [=](Index s, Index begin, Index end) {
+      const Index skipped = begin - sequences.offsets[s], count = end - begin;
+      if (count == 0) return;
+      const Index source = from[s] + skipped * step, target = to[s] + skipped;
+      check_row(values, source), check_row(values, source + (count - 1) * step);
+      check_row(out, target), check_row(out, target + count - 1);
+      if (s + 8 < sequences.count) prefetch(values.data, from[s + 8] * values.row_stride);
+      const char* const input = address_of(values, source);
+      char* const output = address_of(out, target);
+      if (in_one_piece) return void(std::memcpy(output, input, count * size));
+      const Index in_stride = step * values.row_stride, out_stride = out.row_stride;
+      for (Index i = 0; i < count; ++i) copy(output + i * out_stride, input + i * in_stride);
+    };
+    run_parts(items, 2 * items * size + 32 * sequences.count, [&](Index begin, Index end) {
+      for_each_stretch(sequences, begin, end, copy_stretch);
+    });
+  });
+}
+
+void take(const Array& values, const Index* indices, const Array& out) {
+  if (row_bytes(out) == 0) return;
+  with_row_copier(values, out, [&](auto copy) {
+    run_parts(out.rows, out.rows * (2 * row_bytes(out) + 8), [&](Index begin, Index end) {
+      const Array source = values, target = out;
+      for (Index i = begin; i < end; ++i) {
+        const Index row = indices[i];
+        check_row(source, row);
+        copy(address_of(target, i), address_of(source, row));
+      }
+    });
+  });
+}
+
+// Fills rows [to, end) of `out` from the marked rows in [from, limit).
+template <class Copy>
+void compress_part(Copy copy, Array values, const std::uint8_t* mask, Index from, Index limit,
+                   Array out, Index to, Index end) {
+  // A small row is cheaper to copy and then overwrite than to branch on.
+  const bool copy_all = row_bytes(out) <= 8;
+  while (from < limit && to < end) {
+    const Index stop = std::min(from + 8, limit);
+    if (stop - from == 8 && read<std::uint64_t>(mask + from) == 0) from = stop;
+    for (; from < stop && to < end; to += mask[from++] != 0) {
+      if (copy_all || mask[from]) copy(address_of(out, to), address_of(values, from));
+    }
+  }
+}
+
+void compress(const Array& values, const std::uint8_t* mask, const Array& out) {
+  if (row_bytes(out) == 0) return;
+  const Index parts = task_count(values.rows + 2 * out.rows * row_bytes(out));
+  const auto start_of = [&](Index part) {
+    return std::min(part * (values.rows / parts + 1), values.rows);
+  };
+  const std::unique_ptr<Index[]> places(new Index[parts + 1]());
+  run_tasks(parts, [&](Index part) {
+    places[part + 1] = std::count_if(mask + start_of(part), mask + start_of(part + 1),
+                                     [](std::uint8_t mark) { return mark != 0; });
+  });
+  for (Index part = 0; part < parts; ++part) places[part + 1] += places[part];
+  if (places[parts] != out.rows) throw std::invalid_argument("the mask changed while in use");
+  with_row_copier(values, out, [&](auto copy) {
+    run_tasks(parts, [&](Index part) {
+      compress_part(copy, values, mask, start_of(part), start_of(part + 1), out, places[part],
+                    places[part + 1]);
+    });
+  });
+}
+
 }  // namespace
 }  // namespace ragged

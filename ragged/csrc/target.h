@@ -2,13 +2,16 @@
 // cannot swap one instruction set's copy of a function for another's.
 #pragma once
 
+#include "cumsum.h"
 #include "move.h"
 #include "reduce.h"
 #include "softmax.h"
+#include "sort.h"
 
 namespace ragged {
 
 extern const Kernels RAGGED_TARGET;
-const Kernels RAGGED_TARGET = {RAGGED_TARGET_NAME, softmax, reduce, repeat};
+const Kernels RAGGED_TARGET = {RAGGED_TARGET_NAME, softmax, reduce, repeat, copy_ranges, take,
+                               compress,           cumsum,  sort};
 
 }  // namespace ragged

@@ -93,13 +93,19 @@ class Tile {
     return items;
   }
 
-  // Writes f(inputs...) to the tile's place in `out`. This may overwrite the buffer kTerms.
-  template <class F, class... Inputs>
-  void emit(const Array& out, F f, const Inputs*... inputs) const {
+  // Has fill(buffer) fill the tile's place in `out`, by way of the buffer kTerms if need be.
+  template <class F>
+  void produce(const Array& out, F fill) const {
     T* const direct = as_buffer<T>(out, block);
     T* const target = direct ? direct : scratch<T>(kTerms);
-    map(target, block.size(), f, inputs...);
+    fill(target);
     if (!direct) store_block(target, out, block);
+  }
+
+  // Produces f(inputs...) for each element.
+  template <class F, class... Inputs>
+  void emit(const Array& out, F f, const Inputs*... inputs) const {
+    produce(out, [&](T* target) { map(target, block.size(), f, inputs...); });
   }
 
   const Segments sequences;

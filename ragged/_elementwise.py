@@ -1,0 +1,130 @@
+"""Lines up the operands of an elementwise function, so that it can run on the flat values."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ragged._alignment import check_levels
+from ragged._backend import as_array, backend_of
+from ragged._backend.protocol import Repeated
+from ragged._errors import AlignmentError, counted
+from ragged._lod import LoD
+from ragged._parts import Parts, read_lists, writable_values
+from ragged._types import Array
+
+
+def apply(
+    function: Callable[..., Any],
+    operands: Sequence[Any],
+    outs: Sequence[Any] = (None,),
+    options: dict[str, Any] | None = None,
+) -> tuple[Sequence[Array], LoD]:
+    """The values of each result, and the LoD that they share."""
+    options = dict(options or {})
+    count = len(operands)
+    if "where" in options:
+        operands = [*operands, options["where"]]
+    operands = read_operands(operands, outs)
+    if function is np.matmul:
+        return _matmul(operands[0], operands[1], outs[0], options)
+
+    ragged = [(f"operand {i + 1}", x) for i, x in enumerate(operands) if isinstance(x, Parts)]
+    ragged += [("out", out) for out in outs if isinstance(out, Parts)]
+    lod = _common_lod(ragged)
+    item_shape = _common_item_shape([x.values for _, x in ragged])
+    flat = [_flat_operand(x, lod, item_shape) for x in operands]
+    shape = (lod.num_items, *item_shape)
+    targets = [None if out is None else writable_values(out, lod, shape) for out in outs]
+    if len(flat) > count:
+        options["where"] = flat.pop()
+    arrays = [x.values if isinstance(x, Parts) else x for x in operands]
+    backend = backend_of(*targets, *(x for x in arrays if getattr(x, "ndim", 0)))
+    return backend.elementwise(function, flat, targets, options), lod
+
+
+def read_operands(operands: Sequence[Any], outs: Sequence[Any] = ()) -> list[Any]:
+    """Each operand as `Parts`, a plain array or a scalar."""
+    tensors = [x for x in (*operands, *outs) if isinstance(x, Parts)]
+    beside = max(tensors, key=lambda x: x.lod.depth, default=None)
+
+    def read(x: Any) -> Any:
+        if isinstance(x, Parts | np.generic):
+            return x
+        if isinstance(x, list | tuple):
+            values, lod = read_lists(x, beside)
+            return values if lod is None else Parts(values, lod)
+        is_array_like = hasattr(x, "__array__") or hasattr(x, "__getitem__")
+        return as_array(x, "an operand") if is_array_like and not isinstance(x, str | bytes) else x
+
+    return [read(x) for x in operands]
+
+
+def _common_lod(ragged: list[tuple[str, Parts]]) -> LoD:
+    if not ragged:
+        raise TypeError("at least one operand must be a RaggedTensor or nested lists")
+    deepest_name, deepest = ragged[0][0], ragged[0][1].lod
+    for name, (_, lod) in ragged[1:]:
+        check_levels(deepest, lod, (deepest_name, name))
+        if lod.depth > deepest.depth:
+            deepest_name, deepest = name, lod
+    return deepest._named_after(*(x.lod for _, x in ragged))
+
+
+def _common_item_shape(arrays: list[Array]) -> tuple[int, ...]:
+    shapes = list(dict.fromkeys(array.shape[1:] for array in arrays))
+    try:
+        return shapes[0] if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(map(str, shapes))
+        raise AlignmentError(f"the item shapes {listed} do not broadcast together") from None
+
+
+def _flat_operand(x: Any, lod: LoD, item_shape: tuple[int, ...]) -> Any:
+    if isinstance(x, Parts):
+        missing = len(item_shape) + 1 - x.values.ndim
+        values = x.values[(slice(None), *(None,) * missing)] if missing else x.values
+        return values if x.lod.depth == lod.depth else Repeated(values, lod._items(x.lod.depth))
+
+    shape: tuple[int, ...] = getattr(x, "shape", ())
+    outer = 1 + lod.depth
+    if _fits_within(shape, item_shape):
+        return x
+    if shape[1:outer] == (1,) * lod.depth and len(shape) == outer + len(item_shape):
+        if not _fits_within(shape[outer:], item_shape):
+            raise AlignmentError(
+                f"an array of shape {shape} would widen items of shape {item_shape}"
+            )
+        if shape[0] == 1:
+            return x.reshape(shape[outer:])
+        if shape[0] == len(lod):
+            return Repeated(x.reshape(shape[0], *shape[outer:]), lod._items(0))
+        rows, sequences = counted(shape[0], "row"), counted(len(lod), "sequence")
+        raise AlignmentError(f"the array has {rows} for {sequences}", 0, (), len(lod), shape[0])
+    raise AlignmentError(
+        f"a plain array of shape {shape} does not fit a tensor of shape "
+        f"{(len(lod), *(None,) * lod.depth, *item_shape)}: for a row per sequence use "
+        "ragged.expand(array, x), and for a row per item x.with_values(array)"
+    )
+
+
+def _fits_within(shape: tuple[int, ...], item_shape: tuple[int, ...]) -> bool:
+    pairs = zip(reversed(shape), reversed(item_shape), strict=False)
+    return len(shape) <= len(item_shape) and all(size in (1, item) for size, item in pairs)
+
+
+def _matmul(x: Any, w: Any, out: Any, options: dict[str, Any]) -> tuple[Sequence[Array], LoD]:
+    if not isinstance(x, Parts) or getattr(w, "ndim", 0) not in (1, 2):
+        raise TypeError("x @ w needs a RaggedTensor x, and a plain vector or matrix w")
+    # `x @= w` spells out the default axes.
+    if options.pop("axes", [(-2, -1)] * 3) != [(-2, -1)] * 3:
+        raise TypeError("x @ w always acts on the last item axis")
+    if x.values.shape[1:][-1:] != w.shape[:1]:
+        raise AlignmentError(
+            f"x @ w acts on the last item axis, but x has items of shape {x.values.shape[1:]} "
+            f"and w has shape {w.shape}"
+        )
+    if out is not None:
+        out = writable_values(out, x.lod, x.values.shape[:-1] + w.shape[1:])
+    backend = backend_of(x.values, w, out)
+    return backend.elementwise(np.matmul, [x.values, w], [out], options), x.lod

@@ -1,0 +1,98 @@
+"""What the reductions share: levels, weights and the rule for empty sequences."""
+
+from typing import Any
+
+import numpy as np
+
+from ragged._alignment import check_levels
+from ragged._backend import backend_of
+from ragged._casting import as_fill
+from ragged._core import Segments
+from ragged._dtypes import (
+    accumulator_dtype,
+)
+from ragged._errors import AlignmentError, EmptySequenceError, counted
+from ragged._lod import LoD
+from ragged._operands import as_operand, as_tensor
+from ragged._segments import uniform
+from ragged._tensor import RaggedTensor, trusted_tensor
+from ragged._types import Array, Dtype, Level
+
+_HAVE_IDENTITY = frozenset({"sum", "prod", "any", "all", "logsumexp"})
+
+
+def reduce_level(
+    name: str,
+    x: RaggedTensor,
+    level: Level,
+    empty: Any,
+    dtype: Dtype,
+    weights: Array | None = None,
+    ddof: float = 0,
+) -> Any:
+    values, lod = x._values, x._lod
+    level = lod._resolve(level)
+    segments = lod._items(level)
+    if empty is not None:
+        empty = as_fill(empty, dtype, values.shape[1:], "empty")
+    elif name not in _HAVE_IDENTITY and segments.has_empty:
+        raise _empty_sequence(name, lod, level)
+
+    backend = backend_of(values, weights)
+    if name == "mean" and weights is not None:
+        rows = _weighted_means(values, segments, dtype, weights)
+    elif name in ("first", "last"):
+        rows = _end_items(values, segments, name == "last", empty)
+    else:
+        rows = backend.reduce(name, values, segments, dtype, weights, ddof)
+    if empty is not None and segments.has_empty:
+        empties = np.flatnonzero(segments.lengths == 0)
+        rows[backend.from_host(empties, rows)] = backend.from_host(empty, rows)
+    return trusted_tensor(rows, lod._outer(level)) if level else rows
+
+
+def _end_items(values: Array, segments: Segments, last: bool, empty: Any) -> Array:
+    backend = backend_of(values)
+    if segments.total == 0 and segments.count:
+        return backend.repeat(backend.from_host(empty, values), uniform(1, segments.count))
+    offsets = backend.offsets(segments, values)
+    rows = offsets[1:] - 1 if last else offsets[:-1]
+    return backend.take(values, rows.clip(0, segments.total - 1) if segments.has_empty else rows)
+
+
+def _weighted_means(values: Array, segments: Segments, dtype: Dtype, weights: Array) -> Array:
+    backend, wide = backend_of(values), accumulator_dtype(dtype)
+    sums = backend.reduce("sum", values, segments, wide, weights)
+    norms = backend.reduce("sum", weights, segments, wide)
+    with np.errstate(all="ignore"):
+        sums /= norms.reshape(norms.shape + (1,) * (sums.ndim - norms.ndim))
+        return sums.astype(dtype, copy=False)
+
+
+def weights_for(x: RaggedTensor, weights: Any) -> Array:
+    is_list = isinstance(weights, list | tuple)
+    weights = as_operand(weights, "weights", beside=x) if is_list else as_tensor(weights, "weights")
+    depth = weights.depth if isinstance(weights, RaggedTensor) else 0
+    if depth != x.depth:
+        raise AlignmentError(
+            f"x has depth {x.depth} and weights has depth {depth}; "
+            "give each item a weight with expand(weights, x)",
+            expected=x.depth,
+            actual=depth,
+        )
+    check_levels(x.lod, weights.lod, ("x", "weights"))
+    ours, theirs = x.values.shape[1:], weights.values.shape[1:]
+    if ours[: len(theirs)] != theirs:
+        raise ValueError(
+            f"the weights have item shape {theirs}, which is not a leading part of {ours}"
+        )
+    return weights.values
+
+
+def _empty_sequence(name: str, lod: LoD, level: int) -> EmptySequenceError:
+    empties = np.flatnonzero(lod._items(level).lengths == 0)
+    return EmptySequenceError(
+        f"{lod._describe(level, empties[0])} is empty and has no {name} ({len(empties)} of "
+        f"{counted(lod.count(level), 'sequence')}); pass empty= to choose a result for those",
+        lod._path(level, empties[0]),
+    )

@@ -1,0 +1,89 @@
+"""Joins tensors."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ragged import _segments
+from ragged._alignment import check_levels, check_same_depth
+from ragged._backend import backend_of
+from ragged._core import Segments
+from ragged._errors import AlignmentError
+from ragged._lod import LoD, trusted_lod
+from ragged._nested import append_levels
+from ragged._operands import TensorLike, as_operands, as_tensor
+from ragged._tensor import RaggedTensor, trusted_tensor
+from ragged._types import Array, Level
+
+
+def concat(xs: Iterable[TensorLike], level: Level | None = None) -> RaggedTensor:
+    """Appends batches, or with `level` joins the matching sequences at that level.
+
+    The tensors must have the same depth, dtype and item shape, and align above `level`.
+
+    >>> a, b = rg.tensor([[1, 2], [3]]), rg.tensor([[4], []])
+    >>> rg.concat([a, b]).tolist()
+    [[1, 2], [3], [4], []]
+    >>> rg.concat([a, b], level=0).tolist()
+    [[1, 2, 4], [3]]
+    """
+    tensors = _compatible_tensors(xs)
+    lods, arrays = [x.lod for x in tensors], [x.values for x in tensors]
+    backend = backend_of(*arrays)
+    named = lods[0]._named_after(*lods)
+    if level is None:
+        levels = append_levels([lod._levels for lod in lods])
+        return trusted_tensor(backend.concatenate(arrays), trusted_lod(levels, named.names))
+
+    level = named._resolve(level)
+    for index, lod in enumerate(lods):
+        check_levels(named, lod, ("xs[0]", f"xs[{index}]"), level)
+    values = _interleave(arrays, [lod._items(level) for lod in lods])
+    return trusted_tensor(values, trusted_lod(_joined_levels(lods, level), named.names))
+
+
+def _compatible_tensors(xs: Iterable[TensorLike]) -> list[RaggedTensor]:
+    if isinstance(xs, RaggedTensor):
+        raise TypeError("concat takes a list of tensors; to join the parts of one, use flatten")
+    given = {f"xs[{index}]": x for index, x in enumerate(xs)}
+    if not given:
+        raise ValueError("concat needs at least one tensor")
+    tensors = list(map(as_tensor, as_operands(given), given))
+    first = tensors[0]
+    for name, x in zip(given, tensors, strict=True):
+        check_same_depth(first.depth, x.depth, ("xs[0]", name))
+        if x.dtype != first.dtype:
+            raise TypeError(f"xs[0] has dtype {first.dtype}, but {name} has {x.dtype}; use astype")
+        if x.values.shape[1:] != first.values.shape[1:]:
+            ours, theirs = first.values.shape[1:], x.values.shape[1:]
+            raise AlignmentError(f"xs[0] has item shape {ours}, but {name} has {theirs}")
+    return tensors
+
+
+def _joined_levels(lods: list[LoD], level: int) -> tuple[Segments, ...]:
+    owners = [lod._levels[level] for lod in lods]
+    levels = [*lods[0]._levels[:level], _summed(owners)]
+    for below in range(level + 1, lods[0].depth):
+        children = [lod._levels[below] for lod in lods]
+        levels.append(_segments.from_lengths(_interleave([c.lengths for c in children], owners)))
+        owners = list(map(_segments.compose, owners, children))
+    return tuple(levels)
+
+
+def _summed(versions: list[Segments]) -> Segments:
+    offsets = np.zeros(versions[0].count + 1, np.int64)
+    for version in versions:
+        offsets += version.offsets
+    return Segments(offsets)
+
+
+def _interleave(arrays: list[Array], owners: list[Segments]) -> Array:
+    """The first sequence of each array, then the second of each, and so on."""
+    backend = backend_of(*arrays)
+    offsets = [backend.offsets(segments, arrays[0]) for segments in owners]
+    out = backend.empty((sum(map(len, arrays)), *arrays[0].shape[1:]), arrays[0])
+    starts = sum(each[:-1] for each in offsets)
+    for array, segments, each in zip(arrays, owners, offsets, strict=True):
+        backend.put_ranges(out, starts, array, segments)
+        starts = starts + (each[1:] - each[:-1])
+    return out

@@ -1,0 +1,88 @@
+"""Elementwise choice, and comparison of whole tensors."""
+
+from typing import Any
+
+import numpy as np
+
+from ragged import _elementwise
+from ragged._backend import backend_of
+from ragged._casting import as_fill
+from ragged._dtypes import is_number
+from ragged._operands import TensorLike, as_operands
+from ragged._parts import Parts
+from ragged._tensor import RaggedTensor, to_parts, trusted_tensor
+from ragged._types import Array
+
+
+def where(cond: Any, a: Any, b: Any) -> RaggedTensor:
+    """`a` where `cond` is true and `b` elsewhere. The three line up as an operator's operands do.
+
+    >>> x = rg.tensor([[1, -2], [], [-3]])
+    >>> rg.where(x > 0, x, 0).tolist()
+    [[1, 0], [], [0]]
+    """
+    cond, a, b = _elementwise.read_operands([to_parts(x) for x in (cond, a, b)])
+    choices = [_fitted(a, b, "a"), _fitted(b, a, "b")]
+    (values,), lod = _elementwise.apply(np.where, [cond, *choices])
+    return trusted_tensor(values, lod)
+
+
+def array_equal(a: TensorLike | Array, b: TensorLike | Array, *, equal_nan: bool = False) -> bool:
+    """Whether two tensors have the same structure, item shape and values.
+
+    >>> rg.array_equal([[1, 2], [3]], [[1.0, 2.0], [3.0]])
+    True
+    >>> rg.array_equal([[1, 2], [3]], [[1], [2, 3]])
+    False
+    """
+    pair = _values_if_alike(a, b)
+    if pair is None:
+        return False
+    left, right = pair
+    same = left == right
+    if equal_nan:
+        same |= (left != left) & (right != right)
+    return bool(same.all())
+
+
+def allclose(
+    a: TensorLike | Array,
+    b: TensorLike | Array,
+    rtol: float = 1e-5,
+    atol: float = 1e-8,
+    equal_nan: bool = False,
+) -> bool:
+    """Whether two tensors have the same structure and item shape, and values as `np.allclose`.
+
+    >>> rg.allclose(rg.softmax([[0, np.log(3)]]), [[0.25, 0.75]])
+    True
+    """
+    pair = _values_if_alike(a, b)
+    if pair is None:
+        return False
+    options = {"rtol": rtol, "atol": atol, "equal_nan": equal_nan}
+    (close,) = backend_of(*pair).elementwise(np.isclose, pair, [None], options)
+    return bool(close.all())
+
+
+def _fitted(choice: Any, other: Any, name: str) -> Any:
+    """np.where would wrap an integer around, or turn a number into text, without a word."""
+    other = other.values if isinstance(other, Parts) else other
+    if type(choice) not in (int, float) or not hasattr(other, "dtype"):
+        return choice
+    dtype = other.dtype
+    if is_number(dtype) and ((type(choice) is float and dtype.kind in "biu") or dtype.kind == "b"):
+        dtype = np.result_type(dtype, choice)
+    return as_fill(choice, dtype, (), name)[0]
+
+
+def _values_if_alike(a: Any, b: Any) -> tuple[Array, Array] | None:
+    a, b = as_operands({"a": a, "b": b})
+    if isinstance(a, RaggedTensor) and isinstance(b, RaggedTensor):
+        if a.lod != b.lod:
+            return None
+        a, b = a.values, b.values
+    elif isinstance(a, RaggedTensor) or isinstance(b, RaggedTensor):
+        return None
+    backend_of(a, b)
+    return (a, b) if a.shape == b.shape else None

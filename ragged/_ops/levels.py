@@ -1,0 +1,139 @@
+"""Adds, removes and describes levels."""
+
+from typing import Any
+
+import numpy as np
+
+from ragged import _core, _segments
+from ragged._alignment import check_batch_sizes, length_difference
+from ragged._arguments import as_integer
+from ragged._backend import backend_of, to_host
+from ragged._core import Segments
+from ragged._errors import AlignmentError, LoDError, Problem, counted
+from ragged._lod import LoD, trusted_lod
+from ragged._operands import TensorLike, as_lod, as_operand, as_tensor, on_host
+from ragged._tensor import RaggedTensor, as_values, trusted_tensor
+from ragged._types import Array, Integers, IntegersLike, Level
+from ragged._validation import check_depth, check_names, parse_levels
+
+
+def flatten(x: TensorLike, level: Level = -1) -> Any:
+    """Removes a level. Its sequences dissolve into their parents, or into the batch.
+
+    >>> x = rg.tensor([[[1, 2], [3]], [[4]]], names=("doc", "sent"))
+    >>> rg.flatten(x, "sent").tolist()
+    [[1, 2, 3], [4]]
+    >>> rg.flatten(x, "doc").tolist()
+    [[1, 2], [3], [4]]
+    """
+    x = as_tensor(x)
+    level = x.lod._resolve(level)
+    if x.depth == 1:
+        return x.values
+    levels, names = list(x.lod._levels), list(x.lod.names)
+    if level == x.depth - 1:
+        levels[level - 1] = x.lod._items(level - 1)
+    elif level:
+        levels[level - 1] = _segments.compose(levels[level - 1], levels[level])
+    del levels[level], names[level]
+    return trusted_tensor(x.values, trusted_lod(tuple(levels), tuple(names)))
+
+
+def group(x: TensorLike | Array, lengths: IntegersLike, *, name: str | None = None) -> RaggedTensor:
+    """Adds an outermost level, whose sequences take this many of those of `x` each.
+
+    >>> rg.group([[1, 2], [3], [4]], [2, 1], name="doc")
+    RaggedTensor([[[1, 2], [3]], [[4]]], dtype=int64, names=('doc', None))
+    """
+    x = as_operand(x, "x")
+    values, levels, names = (
+        (x.values, x.lod._levels, x.lod.names) if isinstance(x, RaggedTensor) else (x, (), ())
+    )
+    check_depth(len(levels) + 1)
+    names = check_names((name, *names), len(levels) + 1)
+    added, _ = parse_levels([on_host(lengths)], "lengths", names[:1], len(x))
+    return trusted_tensor(values, trusted_lod(added + levels, names))
+
+
+def regroup(x: TensorLike | Array, like: TensorLike | LoD) -> RaggedTensor:
+    """The values of `x` under the LoD of `like`. It undoes `flatten` below the outermost level.
+
+    Each outermost sequence must have equally many items in both. A plain `x` needs a row per item.
+
+    >>> pieces = rg.tensor([[["play", "##ing"], ["ball"]], [["go"]]])
+    >>> rg.regroup([[0.1, 0.2, 0.3], [0.4]], pieces).tolist()
+    [[[0.1, 0.2], [0.3]], [[0.4]]]
+    """
+    x, lod = as_operand(x, "x"), as_lod(like)
+    if not isinstance(x, RaggedTensor):
+        if len(x) != lod.num_items:
+            message = f"x has {counted(len(x), 'row')} for {counted(lod.num_items, 'item')}"
+            raise AlignmentError(message, expected=lod.num_items, actual=len(x))
+        return trusted_tensor(x, lod)
+    check_batch_sizes(len(lod), len(x), ("like", "x"))
+    lod = lod._named_after(lod, x.lod._outer(1))
+    if not lod._items(0).same_as(x.lod._items(0)):
+        names = ("the item counts of like", "x")
+        raise length_difference(lod._items(0), x.lod._items(0), lod, 0, names)
+    return trusted_tensor(x.values, lod)
+
+
+def from_row_ids(values: Array, ids: IntegersLike, count: int | None = None) -> RaggedTensor:
+    """Puts each value into the sequence that its id names, keeping their order within it.
+
+    There are `count` sequences, by default one more than the largest id.
+
+    >>> rg.from_row_ids(["a", "b", "c"], [2, 0, 2], count=4).tolist()
+    [['b'], [], ['a', 'c'], []]
+    """
+    values = as_values(values)
+    ids, count = _checked_ids(ids, count)
+    if len(ids) != len(values):
+        message = f"there are {counted(len(ids), 'id')} for {counted(len(values), 'value')}"
+        raise AlignmentError(message, expected=len(values), actual=len(ids))
+    offsets, order = _core.group_by(ids, count)
+    backend = backend_of(values)
+    values = backend.take(values, backend.from_host(order, values))
+    return trusted_tensor(values, trusted_lod((Segments(offsets),), (None,)))
+
+
+def row_ids(x: TensorLike, level: Level = -1) -> RaggedTensor:
+    """For each item, the number of its sequence among all those at `level`.
+
+    >>> rg.row_ids([[7, 8], [], [9]]).tolist()
+    [[0, 0], [], [2]]
+    """
+    x = as_tensor(x)
+    backend, segments = backend_of(x.values), x.lod._items(x.lod._resolve(level))
+    numbers = backend.arange(segments.count, x.values)
+    return trusted_tensor(backend.repeat(numbers, segments), x.lod)
+
+
+def positions(x: TensorLike, level: Level = -1) -> RaggedTensor:
+    """For each item, how many come before it under its sequence at `level`.
+
+    >>> rg.positions([[[7, 8], [9]], [[6]]], level=0).tolist()
+    [[[0, 1], [2]], [[0]]]
+    """
+    x = as_tensor(x)
+    backend, segments = backend_of(x.values), x.lod._items(x.lod._resolve(level))
+    numbers = backend.arange(segments.longest, x.values)
+    zeros = backend.offsets(segments, x.values)[:-1] * 0
+    return trusted_tensor(backend.take_ranges(numbers, zeros, segments), x.lod)
+
+
+def _checked_ids(ids: Any, count: int | None) -> tuple[Integers, int]:
+    array = to_host(as_values(ids, "ids"))
+    if array.ndim != 1 or (array.dtype.kind not in "iu" and len(array)):
+        raise TypeError(f"ids must be flat integers, not {array.dtype} of shape {array.shape}")
+    low, high = (int(array.min()), int(array.max())) if len(array) else (0, -1)
+    count = min(high + 1, 2**59) if count is None else as_integer(count, "count", minimum=0)
+    if count > 2**59:
+        raise ValueError(f"count={count} is more sequences than memory could hold")
+    if low < 0 or high >= count:
+        index = int(np.argmax((array < 0) | (array >= count)))
+        reason = (
+            f"id {array[index]} at index {index} is not that of one of {max(count, 0)} sequences"
+        )
+        raise LoDError(reason, [Problem(0, index, reason)])
+    return np.require(array, np.int64, ["C", "A"]), count

@@ -1,0 +1,98 @@
+"""Operations along each innermost sequence: reversing, running sums and sorting."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ragged import _segments
+from ragged._arguments import as_integer
+from ragged._backend import backend_of
+from ragged._core import Segments
+from ragged._dtypes import same_dtype, sum_dtype
+from ragged._lod import trusted_lod
+from ragged._operands import TensorLike, as_tensor
+from ragged._tensor import RaggedTensor, trusted_tensor
+from ragged._types import Array
+
+
+class TopK(NamedTuple):
+    values: RaggedTensor
+    indices: RaggedTensor
+
+
+def reverse(x: TensorLike) -> RaggedTensor:
+    """Reverses each innermost sequence.
+
+    >>> rg.reverse([[1, 2, 3], [], [4, 5]]).tolist()
+    [[3, 2, 1], [], [5, 4]]
+    """
+    x = as_tensor(x)
+    backend, segments = backend_of(x.values), x.lod._levels[-1]
+    lasts = backend.offsets(segments, x.values)[1:] - 1
+    return trusted_tensor(backend.take_ranges(x.values, lasts, segments, -1), x.lod)
+
+
+def cumsum(x: TensorLike) -> RaggedTensor:
+    """Running sums within each innermost sequence, with the dtype of `sum`.
+
+    >>> rg.cumsum([[1, 2, 3], [], [4, 5]]).tolist()
+    [[1, 3, 6], [], [4, 9]]
+    """
+    x = as_tensor(x)
+    sums = backend_of(x.values).cumsum(x.values, x.lod._levels[-1], sum_dtype(x.dtype))
+    return trusted_tensor(sums, x.lod)
+
+
+def sort(x: TensorLike, *, descending: bool = False) -> RaggedTensor:
+    """Sorts each innermost sequence, separately for each position of the item shape.
+
+    The sort is stable, and NaN comes last in both directions.
+
+    >>> rg.sort([[2.0, np.nan, 3.0], [1.0]], descending=True).tolist()
+    [[3.0, 2.0, nan], [1.0]]
+    """
+    x = as_tensor(x)
+    values, _ = _sorted(x, descending, x.lod._levels[-1], with_values=True, with_positions=False)
+    return trusted_tensor(values, x.lod)
+
+
+def argsort(x: TensorLike, *, descending: bool = False) -> RaggedTensor:
+    """The positions within each innermost sequence that would `sort` it.
+
+    >>> words = rg.tensor([["b", "c", "a"], ["d"]])
+    >>> words[rg.argsort([[0.5, 0.9, 0.1], [0.3]])].tolist()
+    [['a', 'b', 'c'], ['d']]
+    """
+    x = as_tensor(x)
+    _, order = _sorted(x, descending, x.lod._levels[-1], with_values=False, with_positions=True)
+    return trusted_tensor(order, x.lod)
+
+
+def topk(x: TensorLike, k: int) -> TopK:
+    """The `k` largest items of each innermost sequence, or all that it has, and their positions.
+
+    >>> values, indices = rg.topk([[3, 9, 5], [1]], 2)
+    >>> values.tolist(), indices.tolist()
+    ([[9, 5], [1]], [[1, 2], [0]])
+    """
+    x = as_tensor(x)
+    *above, level = x.lod._levels
+    k = min(as_integer(k, "k", minimum=0), level.longest)
+    kept = _segments.from_lengths(np.minimum(level.lengths, k))
+    values, order = _sorted(x, True, kept, with_values=True, with_positions=True)
+    lod = trusted_lod((*above, kept), x.lod.names)
+    return TopK(trusted_tensor(values, lod), trusted_tensor(order, lod))
+
+
+def _sorted(
+    x: RaggedTensor, descending: bool, kept: Segments, *, with_values: bool, with_positions: bool
+) -> tuple[Array, Array]:
+    values, segments = x.values, x.lod._levels[-1]
+    backend = backend_of(values)
+    if x.dtype.kind not in "SUT":
+        same_dtype(x.dtype)
+        return backend.sort(values, segments, descending, kept, with_values, with_positions)
+    # Text sorts as its ranks do.
+    distinct, ranks = np.unique(values.ravel(), return_inverse=True)
+    ranks, order = backend.sort(ranks.reshape(values.shape), segments, descending, kept, True, True)
+    return distinct[ranks], order

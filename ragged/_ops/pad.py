@@ -1,0 +1,231 @@
+"""To padded arrays and back."""
+
+from math import prod
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ragged import _segments
+from ragged._alignment import check_batch_sizes
+from ragged._arguments import as_integer
+from ragged._backend import backend_of, to_host
+from ragged._casting import as_fill
+from ragged._dtypes import BOOL, INT64
+from ragged._errors import AlignmentError, RaggedError, counted
+from ragged._lod import LoD, trusted_lod
+from ragged._operands import TensorLike, as_lod, as_tensor, on_host
+from ragged._parts import adopt
+from ragged._tensor import RaggedTensor, as_values, trusted_tensor
+from ragged._types import Array, HostArray, IntegersLike
+
+Side: TypeAlias = Literal["left", "right"]
+
+
+class Padded(NamedTuple):
+    values: Array
+    mask: Array
+
+
+def pad(
+    x: TensorLike,
+    fill: Any = None,
+    *,
+    length: int | None = None,
+    side: Side = "right",
+    multiple_of: int = 1,
+    truncate: bool = False,
+) -> Padded:
+    """Pads every level to its longest sequence, and returns the values and a mask of real items.
+
+    `length`, `side` and `multiple_of` concern the innermost level. A sequence longer than `length`
+    is refused, unless `truncate` lets it keep just its head. `fill` defaults to the dtype's zero.
+
+    >>> values, mask = rg.pad([[1, 2], [], [3]], -1, side="left")
+    >>> values.tolist()
+    [[1, 2], [-1, -1], [-1, 3]]
+    >>> mask.tolist()
+    [[True, True], [False, False], [False, True]]
+    >>> rg.pad([[1], [2, 3, 4]], length=2)
+    Traceback (most recent call last):
+    ragged.RaggedError: sequence 1 has length 3, more than length=2 (1 of 2 sequences); ...
+    """
+    x = as_tensor(x)
+    _check_side(side)
+    multiple_of = as_integer(multiple_of, "multiple_of", minimum=1)
+    item_shape = x.values.shape[1:]
+    filler = as_fill(np.zeros((), x.dtype) if fill is None else fill, x.dtype, item_shape, "fill")
+    innermost = x.lod._levels[-1]
+    length = innermost.longest if length is None else as_integer(length, "length", minimum=0)
+    if innermost.longest > length and not truncate:
+        raise RaggedError(
+            f"{_first_longer(x.lod, x.depth - 1, length, f'length={length}')}; "
+            "pass truncate=True to keep only the heads"
+        )
+    width = -(-length // multiple_of) * multiple_of
+    shape = (len(x), *(level.longest for level in x.lod._levels[:-1]), width)
+
+    size = prod(shape) * (prod(item_shape) * x.dtype.itemsize + 1)
+    if size > backend_of(x.values).memory_size(x.values):
+        raise _too_large(x.lod, shape + item_shape, size)
+    try:
+        if innermost.longest > length:
+            x = x[(slice(None),) * x.depth + (slice(length),)]
+        return _padded(x, filler, shape, side)
+    except MemoryError:
+        raise _too_large(x.lod, shape + item_shape, size) from None
+
+
+def unpad(
+    dense: Array,
+    *,
+    like: TensorLike | LoD | None = None,
+    lengths: IntegersLike | None = None,
+    mask: Array | None = None,
+    side: Side = "right",
+    skip: tuple[int, int] = (0, 0),
+) -> RaggedTensor:
+    """The inverse of `pad`, given one of `like`, `lengths` and `mask`; no value counts as padding.
+
+    `like` and `lengths` have one level per padded axis, and `mask` gives depth 1. All three
+    describe the rows as they are. `skip` then drops that many items from the start and the end of
+    each, such as special tokens.
+
+    >>> rg.unpad([[0, 0, 5], [6, 7, 8]], mask=[[0, 0, 1], [1, 1, 1]]).tolist()
+    [[5], [6, 7, 8]]
+    >>> rg.unpad([[101, 5, 102, 0], [101, 6, 7, 102]], lengths=[3, 4], skip=(1, 1)).tolist()
+    [[5], [6, 7]]
+    """
+    if sum(given is not None for given in (like, lengths, mask)) != 1:
+        raise TypeError("give exactly one of like=, lengths= and mask=")
+    _check_side(side)
+    if not isinstance(skip, tuple | list) or len(skip) != 2:
+        raise TypeError(f"skip must be a pair, for the start and the end, not {skip!r}")
+    head, tail = (as_integer(count, "skip", minimum=0) for count in skip)
+    dense = as_values(dense, "dense")
+    if mask is not None:
+        return _unpad_by_mask(dense, mask, head, tail)
+
+    lod = LoD.from_lengths(on_host(lengths)) if like is None else as_lod(like)
+    _check_fits(dense, lod)
+    shape, item_shape = dense.shape[: lod.depth + 1], dense.shape[lod.depth + 1 :]
+    kept = _skipping(lod, head, tail)
+    starts = _row_starts(lod, shape, side, dense) + head
+    rows = dense.reshape(prod(shape), *item_shape)
+    return trusted_tensor(backend_of(dense).take_ranges(rows, starts, kept._levels[-1]), kept)
+
+
+def _check_side(side: str) -> None:
+    if side not in ("left", "right"):
+        raise ValueError(f"side must be 'left' or 'right', not {side!r}")
+
+
+def _padded(x: RaggedTensor, filler: HostArray, shape: tuple[int, ...], side: Side) -> Padded:
+    backend, segments = backend_of(x.values), x.lod._levels[-1]
+    starts = _row_starts(x.lod, shape, side, x.values)
+
+    def filled(row: HostArray, count: int) -> Array:
+        return backend.repeat(backend.from_host(row, x.values), _segments.uniform(1, count))
+
+    values = filled(filler, prod(shape))
+    backend.put_ranges(values, starts, x.values, segments)
+    mask = filled(np.zeros(1, BOOL), prod(shape))
+    backend.put_ranges(mask, starts, filled(np.ones(1, BOOL), segments.total), segments)
+    return Padded(values.reshape(shape + x.values.shape[1:]), mask.reshape(shape))
+
+
+def _row_starts(lod: LoD, shape: tuple[int, ...], side: Side, like: Array) -> Array:
+    """Where each innermost sequence starts, in a padded array flattened to its items."""
+    backend = backend_of(like)
+    slots = backend.arange(len(lod), like)
+    for level, size in zip(lod._levels[:-1], shape[1:], strict=False):
+        shifts = slots * size - backend.offsets(level, like)[:-1]
+        slots = backend.repeat(shifts, level) + backend.arange(level.total, like)
+    if side == "right":
+        return slots * shape[-1]
+    offsets = backend.offsets(lod._levels[-1], like)
+    return (slots + 1) * shape[-1] - (offsets[1:] - offsets[:-1])
+
+
+def _unpad_by_mask(dense: Array, mask: Any, head: int, tail: int) -> RaggedTensor:
+    is_list = isinstance(mask, list | tuple)
+    mask = adopt(as_values(mask, "mask"), dense) if is_list else as_values(mask, "mask")
+    backend = backend_of(dense, mask)
+    if mask.ndim != 2 or mask.shape != dense.shape[:2]:
+        raise AlignmentError(
+            f"the mask has shape {mask.shape}, but must match the first two axes of {dense.shape}; "
+            "for more levels, pass like= or lengths="
+        )
+    count, width = mask.shape
+    marks = _as_bools(mask).reshape(count * width)
+    lengths = backend.reduce("sum", marks, _segments.uniform(count, width), INT64)
+    level = _segments.from_lengths(to_host(lengths))
+    lod = _skipping(trusted_lod((level,), (None,)), head, tail)
+    rows = dense.reshape(count * width, *dense.shape[2:])
+    if head == tail == 0:
+        return trusted_tensor(backend.compress(rows, marks, level.total), lod)
+    # Trimming row numbers saves copying wide items twice.
+    numbers = backend.compress(backend.arange(len(rows), rows), marks, level.total)
+    starts = backend.offsets(level, rows)[:-1] + head
+    return trusted_tensor(
+        backend.take(rows, backend.take_ranges(numbers, starts, lod._levels[0])), lod
+    )
+
+
+def _as_bools(mask: Array) -> Array:
+    if mask.dtype == BOOL:
+        return mask
+    marks = mask == 1
+    wrong = ~marks & (mask != 0)
+    if wrong.any():
+        row, column = np.argwhere(to_host(wrong))[0]
+        raise ValueError(f"a mask holds 0 and 1, but has {mask[row, column]} at [{row}, {column}]")
+    return marks
+
+
+def _check_fits(dense: Array, lod: LoD) -> None:
+    if dense.ndim <= lod.depth:
+        raise AlignmentError(
+            f"an array of shape {dense.shape} has too few axes for depth {lod.depth}; "
+            "unpad it at a lower depth, and regroup"
+        )
+    check_batch_sizes(len(lod), len(dense), ("the structure", "dense"))
+    for level, (segments, room) in enumerate(zip(lod._levels, dense.shape[1:], strict=False)):
+        if segments.longest > room:
+            index = int(np.argmax(segments.lengths > room))
+            message = _first_longer(lod, level, room, f"the {room} of axis {level + 1} of dense")
+            length = int(segments.lengths[index])
+            raise AlignmentError(message, level, lod._path(level, index), room, length)
+
+
+def _skipping(lod: LoD, head: int, tail: int) -> LoD:
+    if head == tail == 0:
+        return lod
+    *above, level = lod._levels
+    if level.count and level.shortest < head + tail:
+        index = int(np.argmax(level.lengths < head + tail))
+        raise RaggedError(
+            f"{lod._describe(len(above), index)} has length {level.lengths[index]}, "
+            f"too short for skip={(head, tail)}"
+        )
+    return trusted_lod((*above, _segments.from_lengths(level.lengths - head - tail)), lod.names)
+
+
+def _first_longer(lod: LoD, level: int, limit: int, described_limit: str) -> str:
+    lengths = lod.lengths(level)
+    longer = np.flatnonzero(lengths > limit)
+    return (
+        f"{lod._describe(level, longer[0])} has length {lengths[longer[0]]}, more than "
+        f"{described_limit} ({len(longer)} of {counted(len(lengths), 'sequence')})"
+    )
+
+
+def _too_large(lod: LoD, shape: tuple[int, ...], size: int) -> MemoryError:
+    longest = "; ".join(
+        f"{lod._describe(level, int(segments.lengths.argmax()))} has length {segments.longest:,}"
+        for level, segments in enumerate(lod._levels)
+        if segments.count
+    )
+    return MemoryError(
+        f"padding to shape {shape} needs {size / 2**30:,.1f} GiB, more than is available. "
+        f"The longest: {longest}. Pad smaller batches, or pass length= and truncate=True"
+    )

@@ -1,0 +1,144 @@
+// A stable sort within each sequence, column by column, with NaN last in both directions.
+#pragma once
+
+#include <vector>
+
+#include "move.h"
+
+namespace ragged {
+namespace {
+
+// An integer that sorts ascending as the value should.
+template <class Key, class Stored>
+RAGGED_INLINE Key sort_key(Stored stored, bool descending) {
+  constexpr Key last = std::numeric_limits<Key>::max();
+  const auto value = decode(stored);
+  const Key direction = descending ? ~Key(0) : Key(0);
+  if constexpr (kIsFloat<Stored>) {
+    const Key bits = bit_cast<Key>(value + 0);  // the two zeros tie
+    return value != value ? last : bits ^ (bits < 0 ? last : 0) ^ direction;
+  } else if constexpr (std::is_same_v<Stored, Unsigned<Key>>) {
+    return bit_cast<Key>(value) ^ ~last ^ direction;
+  } else {
+    return Key(value) ^ direction;
+  }
+}
+
+template <class Key>
+class Sorter {
+ public:
+  // The positions of the first `kept` items of a column, in sorted order.
+  template <class Stored>
+  const Index* order(const Array& values, const Block& column, Index kept, bool descending) {
+    const Index size = column.rows;
+    if (size > capacity_) {
+      capacity_ = std::max(size, kRankLimit);
+      keys_.reset(new Key[capacity_ + kLanes<Key>]());
+      order_.reset(new Index[capacity_]);
+    }
+    for_each_element<Stored>(values, column, [=, keys = keys_.get()](const char* address, Index i) {
+      keys[i] = sort_key<Key>(read<Stored>(address), descending);
+    });
+    size <= kRankLimit ? by_ranks(Key(size)) : by_entries(size, kept);
+    return order_.get();
+  }
+
+ private:
+  static constexpr Index kRankLimit = std::max<Index>(12 * kLanes<Key>, 32);
+
+  struct Entry {
+    Unsigned<Key> key;
+    Index position;
+    bool operator<(const Entry& other) const {
+      return key != other.key ? key < other.key : position < other.position;
+    }
+  };
+
+  // Counts the items that go before each. It is quadratic, but has no branch to mispredict.
+  void by_ranks(Key size) {
+    constexpr Key lanes = kLanes<Key>;
+    const Key* const keys = keys_.get();
+    for (Key first = 0; first < size; first += lanes) {
+      const Key last = std::min<Key>(first + lanes, size);
+      const Vec<Key> own = load(keys + first), places = lane_numbers<Key>() + first;
+      Vec<Key> ranks{};
+      for (Key j = 0; j < first; ++j) ranks = own >= keys[j] ? ranks + 1 : ranks;
+      for (Key j = first; j < last; ++j) {
+        ranks = ((own > keys[j]) | ((own == keys[j]) & (places > j))) ? ranks + 1 : ranks;
+      }
+      for (Key j = last; j < size; ++j) ranks = own > keys[j] ? ranks + 1 : ranks;
+      Key rank_of[lanes];
+      write(rank_of, ranks);
+      for (Key j = first; j < last; ++j) order_[rank_of[j - first]] = j;
+    }
+  }
+
+  RAGGED_NOINLINE void by_entries(Index size, Index kept) {
+    constexpr auto sign = Unsigned<Key>(1) << (8 * sizeof(Key) - 1);
+    entries_.resize(size);
+    for (Index i = 0; i < size; ++i) entries_[i] = {Unsigned<Key>(keys_[i]) ^ sign, i};
+    if (32 * kept < size) {
+      std::partial_sort(entries_.begin(), entries_.begin() + kept, entries_.end());
+    } else {
+      radix_sort();
+    }
+    for (Index i = 0; i < kept; ++i) order_[i] = entries_[i].position;
+  }
+
+  void radix_sort() {
+    spare_.resize(entries_.size());
+    for (unsigned shift = 0; shift < 8 * sizeof(Key); shift += 8) {
+      const auto digit = [shift](const Entry& entry) { return entry.key >> shift & 255; };
+      std::size_t places[256] = {}, total = 0;
+      for (const Entry& entry : entries_) ++places[digit(entry)];
+      if (places[digit(entries_[0])] == entries_.size()) continue;
+      for (std::size_t& place : places) total += std::exchange(place, total);
+      for (const Entry& entry : entries_) spare_[places[digit(entry)]++] = entry;
+      entries_.swap(spare_);
+    }
+  }
+
+  Index capacity_ = 0;
+  std::unique_ptr<Key[]> keys_;
+  std::unique_ptr<Index[]> order_;
+  std::vector<Entry> entries_, spare_;
+};
+
+template <class Stored>
+void sort_stretch(const Array& values, Segments sequences, Index first, Index last, bool descending,
+                  const Index* kept, const Array* sorted, const Array* positions) {
+  Sorter<std::conditional_t<sizeof(Stored) == 8, std::int64_t, std::int32_t>> sorter;
+  for (Index s = first; s < last; ++s) {
+    const Index begin = sequences.offsets[s], size = sequences.offsets[s + 1] - begin;
+    const Index count = kept[s + 1] - kept[s];
+    if (count > size) throw std::invalid_argument("a sort cannot keep more items than it has");
+    for (Index col = 0; count > 0 && col < values.cols; ++col) {
+      const Index* order =
+          sorter.template order<Stored>(values, {begin, size, col, 1}, count, descending);
+      const auto emit = [&](const Array* out, auto value_at) {
+        if (!out) return;
+        char* const to = address_of(*out, kept[s], col);
+        const Index stride = out->row_stride;
+        for (Index i = 0; i < count; ++i) write(to + i * stride, value_at(order[i]));
+      };
+      emit(sorted, [from = address_of(values, begin, col), stride = values.row_stride](Index i) {
+        return read<Stored>(from + i * stride);
+      });
+      emit(positions, [](Index i) { return i; });
+    }
+  }
+}
+
+void sort(const Array& values, Segments sequences, bool descending, Segments kept,
+          const Array* sorted, const Array* positions) {
+  constexpr Index kWorkPerElement = 64;  // in bytes that could have been copied instead
+  with_stored_type(values.dtype, [&](auto stored) {
+    share_sequences(sequences, values.cols * kWorkPerElement, [&](Index first, Index last) {
+      sort_stretch<decltype(stored)>(values, sequences, first, last, descending, kept.offsets,
+                                     sorted, positions);
+    });
+  });
+}
+
+}  // namespace
+}  // namespace ragged
