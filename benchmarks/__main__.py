@@ -1,111 +1,36 @@
-"""Prints a Markdown table of ragged's speed as a ratio to the fastest peer."""
+"""Prints a Markdown table of ragged's speed beside its peers'."""
 
 import argparse
 import logging
-import os
-import re
-import subprocess
-import sys
-import tempfile
 import warnings
-from collections.abc import Callable
-
-import awkward
-import numba
-import numpy as np
-import pyarrow
-import torch
 
 import ragged as rg
-from benchmarks import arrays, core, reductions
-from benchmarks.harness import Contest, check_agreement, memory_beyond_result, time_in_turn
-from benchmarks.workloads import Workload
-
-_EVERY_SHAPE = "short sentences long skewed batch wide"
-_OTHER_REDUCTIONS = "prod var std max min argmax argmin first last any all logsumexp"
-_REARRANGEMENTS = "from_row_ids row_ids positions reverse cumsum sort argsort topk"
-_STRIDED = (np.maximum, np.minimum, np.floor_divide, np.heaviside, np.fmax, np.fmin)
-
-# Each operation, and the workloads that it runs on.
-ROWS: list[tuple[str, Callable[[Workload], Contest], str]] = [
-    ("softmax", core.softmax, _EVERY_SHAPE),
-    ("log_softmax", core.log_softmax, "sentences"),
-    ("expand", core.expand, _EVERY_SHAPE),
-    ("sum", reductions.reduction("sum"), "short sentences long batch"),
-    ("sum, weighted", reductions.weighted_sum, "sentences wide"),
-    ("mean", reductions.reduction("mean"), "sentences wide"),
-    *((name, reductions.reduction(name), "sentences") for name in _OTHER_REDUCTIONS.split()),
-    ("x + y", arrays.add, "sentences"),
-    ("x - rows[:, None]", arrays.subtract_rows, "sentences wide"),
-    *((f"{f.__name__}, strided", arrays.strided(f), "sentences") for f in _STRIDED),
-    ("where", arrays.where, "sentences"),
-    ("x @ w", arrays.matmul, "wide"),
-    *((name, arrays.compare(name), "sentences") for name in ("array_equal", "allclose")),
-    ("x[indices]", arrays.pick_sequences, "sentences"),
-    ("x[:, a:b]", arrays.slice_sequences, "sentences"),
-    ("x[ragged_bool]", arrays.filter_items, "sentences"),
-    ("x[ragged_int]", arrays.gather_items, "sentences"),
-    ("concat", arrays.concat, "sentences"),
-    ("concat at a level", arrays.join, "sentences"),
-    *((name, arrays.levels(name), "sentences") for name in ("flatten", "group", "regroup")),
-    *((name, getattr(arrays, name), "sentences") for name in _REARRANGEMENTS.split()),
-    ("pad", arrays.pad, "ids"),
-    ("unpad", arrays.unpad, "ids"),
-    ("tensor", core.from_lists, "ids"),
-    ("tolist", core.to_lists, "ids"),
-]
-
-
-def import_milliseconds() -> float:
-    """With the bytecode cached, as it is after an install."""
-    code = "import numpy, timeit; print(timeit.timeit('import ragged', number=1))"
-    with tempfile.TemporaryDirectory() as cache:
-        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
-        runs = [subprocess.check_output([sys.executable, "-c", code], env=env) for _ in range(6)]
-    return 1e3 * min(map(float, runs))
-
-
-def table_row(contest: Contest, rounds: int, seconds: float) -> list[str]:
-    check_agreement(contest)
-    beside = {"ours": contest.ours, "Numba": contest.numba, "floor": contest.floor}
-    calls = contest.peers | {name: call for name, call in beside.items() if call}
-    times = time_in_turn(calls, rounds, seconds)
-    peer = min(contest.peers, key=times.__getitem__)
-    shown = {name: f"{1e3 * time:.3g}" for name, time in times.items()}
-    return [
-        shown["ours"],
-        f"{peer} {shown[peer]}",
-        f"**{times[peer] / times['ours']:.2f}x**",
-        shown.get("Numba", ""),
-        shown.get("floor", ""),
-        f"{memory_beyond_result(contest.ours):.1%}" if contest.weigh else "",
-    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a regex for 'operation workload'")
-    parser.add_argument("--check", action="store_true", help="on small inputs, only check results")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--check", action="store_true", help="on small inputs, only check results")
+    mode.add_argument("--gpu", action="store_true", help="time the CUDA kernels instead")
     arguments = parser.parse_args()
-    logging.getLogger("torch.fx._symbolic_trace").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="torch")
+    logging.getLogger("torch.fx._symbolic_trace").disabled = True
 
     rg.show_config()
-    print(", ".join(f"{m.__name__} {m.__version__}" for m in (torch, awkward, pyarrow, numba)))
-    if not arguments.check:
-        print(f"import ragged: {import_milliseconds():.1f} ms after NumPy\n")
-        print("| operation | workload | ms | fastest peer, ms | ratio | Numba | floor | memory |")
-        print("|---|---|--:|--:|--:|--:|--:|--:|")
-    for operation, build, workloads in ROWS:
-        for name in workloads.split():
-            if not re.search(arguments.only, f"{operation} {name}"):
-                continue
-            if arguments.check:
-                check_agreement(build(Workload(name, scale=0.01)))
-                print(f"{operation} on {name}: the peers agree", flush=True)
-            else:
-                cells = table_row(build(Workload(name)), rounds=3, seconds=0.08)
-                print(f"| {' | '.join([operation, name, *cells])} |", flush=True)
+    # Each has peers that the other does not need.
+    if arguments.gpu:
+        try:
+            rg.tensor([[0]]).to("cupy")
+        except rg.BackendError as error:
+            parser.error(str(error))
+        from benchmarks import gpu
+
+        gpu.report(arguments.only)
+    else:
+        from benchmarks import cpu
+
+        cpu.report(arguments.only, arguments.check)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ import torch
 
 import ragged as rg
 from benchmarks import numba_loops
-from benchmarks.harness import Call, Contest
+from benchmarks.harness import Contest
+from benchmarks.timing import Call
 from benchmarks.workloads import Workload
 
 

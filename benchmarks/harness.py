@@ -1,19 +1,15 @@
-"""Checks that the contenders agree, times them in turn, and measures memory."""
+"""Checks that the contenders agree, and measures memory."""
 
-import statistics
-import time
 import tracemalloc
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import awkward as ak
 import numpy as np
 import torch
 
 import ragged as rg
-
-Call: TypeAlias = Callable[[], Any]
+from benchmarks.timing import Call
 
 
 @dataclass
@@ -39,10 +35,10 @@ def flat(result: Any) -> list[Any]:
     elif isinstance(result, ak.Array):
         result = ak.to_numpy(ak.flatten(result, axis=None))
     elif isinstance(result, torch.Tensor):
-        result = (result.values() if result.is_nested else result).cpu().numpy()
+        result = (result.values() if result.is_nested else result).numpy()
     elif hasattr(result, "flatten") and hasattr(result, "offsets"):
         result = result.flatten()
-    return [np.asarray(result.get() if hasattr(result, "get") else result).ravel()]
+    return [np.asarray(result).ravel()]
 
 
 def check_agreement(contest: Contest) -> None:
@@ -56,31 +52,6 @@ def check_agreement(contest: Contest) -> None:
             np.testing.assert_allclose(
                 theirs, ours, tolerance, tolerance * scale, err_msg=f"{name} disagrees with ragged"
             )
-
-
-def time_in_turn(
-    calls: dict[str, Call], rounds: int, seconds: float, wait: Call = lambda: None
-) -> dict[str, float]:
-    """Seconds per call: the median of a burst of calls, in the best of several rounds."""
-
-    def burst(call: Call, repeats: int) -> float:
-        wait()
-        start = time.perf_counter()
-        for _ in range(repeats):
-            call()
-        wait()
-        return (time.perf_counter() - start) / repeats
-
-    best = dict.fromkeys(calls, float("inf"))
-    for _ in range(rounds):
-        for name, call in calls.items():
-            time.sleep(seconds / 2)  # the last contender's threads spin for a while
-            once = burst(call, 1)
-            repeats = max(1, min(int(1e-3 / once), 1000))
-            samples = max(1, min(int(seconds / (once * repeats)), 25))
-            times = [burst(call, repeats) for _ in range(samples)]
-            best[name] = min(best[name], statistics.median(times))
-    return best
 
 
 def memory_beyond_result(call: Call) -> float:

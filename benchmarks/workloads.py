@@ -9,23 +9,9 @@ import pyarrow as pa
 import torch
 
 import ragged as rg
+from benchmarks.lengths import draw_lengths
 
 ITEMS = 4_000_000
-
-
-def draw_lengths(name: str, items: int, rng: np.random.Generator) -> Any:
-    def up_to(total: int, lengths: Any) -> Any:
-        return lengths[: max(1, np.searchsorted(np.cumsum(lengths), total))].astype(np.int64)
-
-    if name == "short":
-        return up_to(items, rng.geometric(0.6, items))
-    if name == "long":
-        return up_to(items, rng.integers(512, 4097, items // 512 + 1))
-    if name == "skewed":
-        lengths = up_to(items // 2, np.minimum(rng.zipf(1.8, items // 2), 10_000))
-        return np.insert(lengths, len(lengths) // 2, items // 2)
-    sentences = np.ceil(rng.lognormal(2.75, 0.7, items // 8 + 32))
-    return sentences[:32].astype(np.int64) if name == "batch" else up_to(items, sentences)
 
 
 class Workload:

@@ -11,6 +11,7 @@ from ragged._construct import from_lengths, from_offsets, tensor
 from ragged._errors import (
     AlignmentError,
     AlignmentWarning,
+    BackendError,
     EmptySequenceError,
     LoDError,
     RaggedError,
@@ -38,7 +39,7 @@ from ragged._ops.reduce import (
     sum,
     var,
 )
-from ragged._ops.softmax import log_softmax, softmax
+from ragged._ops.softmax import log_softmax, softmax, softmax_workspace
 from ragged._ops.validate import check_aligned, is_valid, validate
 from ragged._tensor import RaggedTensor
 from ragged._version import __version__
@@ -46,6 +47,7 @@ from ragged._version import __version__
 __all__ = [
     "AlignmentError",
     "AlignmentWarning",
+    "BackendError",
     "EmptySequenceError",
     "LoD",
     "LoDError",
@@ -86,6 +88,7 @@ __all__ = [
     "set_num_threads",
     "show_config",
     "softmax",
+    "softmax_workspace",
     "sort",
     "std",
     "sum",

@@ -31,7 +31,7 @@ def cast(array: HostArray, dtype: Dtype, place: Place) -> HostArray:
         converted = _astype(array, dtype)
         lost = _lost(array, converted)
     if lost.any():
-        first = np.unravel_index(lost.argmax(), lost.shape)
+        first = np.unravel_index(int(lost.argmax()), lost.shape)
         raise _misfit(array[first], dtype, place(int(first[0])))
     return converted
 
@@ -183,7 +183,7 @@ def _lost(before: HostArray, after: HostArray) -> Any:
 
 
 def _show(value: Any) -> str:
-    return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+    return reprlib.repr(value.item() if getattr(value, "shape", None) == () else value)
 
 
 def _misfit(value: Any, dtype: Dtype, place: str) -> RaggedError:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ragged._arguments import as_integer
-from ragged._backend import as_array, is_array
+from ragged._backend import as_array, is_array, using
 from ragged._casting import cast
 from ragged._errors import LoDError, Problem
 from ragged._lod import trusted_lod
@@ -92,7 +92,8 @@ def _flatten(nested: Any, dtype: Dtype | None, depth: int | None) -> Flat:
         return flatten_lists(list(nested), dtype, depth)
     else:
         flat = with_depth(Flat(as_array(nested, "nested"), ()), min(nested.ndim - 1, 1))
-    values = flat.values.copy()
-    if dtype is not None:
-        values = cast(values, dtype, lambda index: f"flat item {index}")
+    with using(flat.values):
+        values = flat.values.copy()
+        if dtype is not None:
+            values = cast(values, dtype, lambda index: f"flat item {index}")
     return with_depth(flat._replace(values=values), depth or len(flat.levels))

@@ -18,6 +18,7 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
         void repeat(Array, Sequences, int64_t, Array) except +
         void copy_ranges(Array, const int64_t*, int64_t, Sequences, const int64_t*, Array) except +
         void take(Array, const int64_t*, Array) except +
+        bint take_within(Array, Sequences, const int64_t*, Sequences, Array) except +
         void compress(Array, const uint8_t*, Array) except +
         void cumsum(Array, Sequences, Array) except +
         void sort(Array, Sequences, bint, Sequences, const Array*, const Array*) except +
@@ -78,6 +79,7 @@ def softmax(
     bint logarithm,
     cnp.dtype dtype not None,
     cnp.ndarray out=None,
+    workspace=None,  # which only a GPU needs
 ):
     cdef Array source, result
     target = as_target(out, &result, segments.total, values, dtype)
@@ -178,6 +180,27 @@ def take(cnp.ndarray values not None, cnp.ndarray indices not None):
     with nogil:
         kernels.take(source, rows, result)
     return target
+
+
+def take_within(
+    cnp.ndarray values not None,
+    Segments segments not None,
+    cnp.ndarray positions not None,
+    Segments wanted not None,
+):
+    cdef Array source, result
+    cdef const int64_t* places = integers_in(positions)
+    cdef bint in_range
+    target = as_target(None, &result, wanted.total, values, values.descr)
+    values = as_source(values, &source, &result)
+    check_item_count(source.rows, segments.total)
+    check_item_count(positions.shape[0], wanted.total)
+    check_item_count(wanted.count, segments.count)
+    with nogil:
+        in_range = kernels.take_within(
+            source, sequences_of(segments), places, sequences_of(wanted), result
+        )
+    return target if in_range else None
 
 
 def compress(cnp.ndarray values not None, cnp.ndarray mask not None, int64_t count):

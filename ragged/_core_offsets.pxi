@@ -158,3 +158,25 @@ def group_by(cnp.ndarray ids not None, int64_t count):
         places[data[i]] -= 1
         rows[places[data[i]]] = i
     return offsets, order
+
+
+def pack_sequences(Segments segments not None, int64_t longest, int64_t items, int64_t count):
+    """Runs of at most `count` sequences and `items` items, leaving out any longer than `longest`.
+
+    Each is a row: its first item, its end, its first sequence and how many it has.
+    """
+    cdef const int64_t* data = segments.data
+    cdef int64_t first = 0, end, limit
+    cdef list runs = []
+    while first < segments.count:
+        end, limit = first, min(segments.count, first + count)
+        while (
+            end < limit
+            and data[end + 1] - data[end] <= longest
+            and data[end + 1] - data[first] <= items
+        ):
+            end += 1
+        if end > first:
+            runs += (data[first], data[end], first, end - first)
+        first = max(end, first + 1)
+    return cnp.PyArray_FROM_OT(runs, cnp.NPY_INT64).reshape(-1, 4)

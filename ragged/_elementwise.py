@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ragged._alignment import check_levels
-from ragged._backend import as_array, backend_of
+from ragged._backend import as_array, backend_of, is_array
 from ragged._backend.protocol import Repeated
 from ragged._errors import AlignmentError, counted
 from ragged._lod import LoD
@@ -39,7 +39,7 @@ def apply(
     if len(flat) > count:
         options["where"] = flat.pop()
     arrays = [x.values if isinstance(x, Parts) else x for x in operands]
-    backend = backend_of(*targets, *(x for x in arrays if getattr(x, "ndim", 0)))
+    backend = backend_of(*targets, *filter(is_array, arrays))
     return backend.elementwise(function, flat, targets, options), lod
 
 
@@ -51,6 +51,8 @@ def read_operands(operands: Sequence[Any], outs: Sequence[Any] = ()) -> list[Any
     def read(x: Any) -> Any:
         if isinstance(x, Parts | np.generic):
             return x
+        if type(x) is np.ndarray and x.ndim == 0 and x.dtype.kind != "O":
+            return x[()]  # a scalar goes with any back end
         if isinstance(x, list | tuple):
             values, lod = read_lists(x, beside)
             return values if lod is None else Parts(values, lod)
@@ -96,9 +98,9 @@ def _flat_operand(x: Any, lod: LoD, item_shape: tuple[int, ...]) -> Any:
                 f"an array of shape {shape} would widen items of shape {item_shape}"
             )
         if shape[0] == 1:
-            return x.reshape(shape[outer:])
+            return x[(0,) * outer + (...,)]
         if shape[0] == len(lod):
-            return Repeated(x.reshape(shape[0], *shape[outer:]), lod._items(0))
+            return Repeated(x[(slice(None), *(0,) * lod.depth)], lod._items(0))
         rows, sequences = counted(shape[0], "row"), counted(len(lod), "sequence")
         raise AlignmentError(f"the array has {rows} for {sequences}", 0, (), len(lod), shape[0])
     raise AlignmentError(

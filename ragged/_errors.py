@@ -100,6 +100,17 @@ class EmptySequenceError(RaggedError):
         self.path = path
 
 
+class BackendError(RaggedError):
+    """Operands are on different back ends, or the one asked for is missing or cannot do this.
+
+    >>> rg.tensor([[1]]).to("abacus")
+    Traceback (most recent call last):
+    ragged.BackendError: there is no back end 'abacus'; ...
+    """
+
+    __module__ = "ragged"
+
+
 class AlignmentWarning(UserWarning):
     """`expand` has moved an item from one sequence into another.
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from ragged import _segments
-from ragged._backend import backend_of
+from ragged._backend import adopt, backend_of
 from ragged._core import Segments
 from ragged._errors import counted
 from ragged._keys import split_key
 from ragged._lod import LoD, trusted_lod
 from ragged._nested import flatten_lists
-from ragged._parts import Parts, adopt
+from ragged._parts import Parts
 from ragged._ragged_index import index_by_tensor
 from ragged._selection import gather, gather_ranges, view
 from ragged._types import Array, HostArray, Integers

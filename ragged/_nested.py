@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ragged import _core, _segments
-from ragged._backend import as_array, backend_of, is_array
+from ragged._backend import adopt, as_array, backend_of, is_array
 from ragged._casting import Place, array_of, cast, common_dtype
 from ragged._core import Segments
 from ragged._errors import LoDError, Problem, counted
@@ -125,7 +125,12 @@ class _Reader:
         if kinds == {np.ndarray}:
             self.levels.append(_segments.from_lengths(np.fromiter(map(len, nodes), np.int64)))
             return self.result(self.join(nodes, self.levels[:-1]))
-        return self.stack([self.read_part(i, node, depth) for i, node in enumerate(nodes)])
+        parts = [self.read_part(i, node, depth) for i, node in enumerate(nodes)]
+        are_lists = [isinstance(node, list | tuple) for node in nodes]
+        like = parts[are_lists.index(False)].values
+        for index in np.flatnonzero(are_lists):
+            parts[index] = parts[index]._replace(values=adopt(parts[index].values, like))
+        return self.stack(parts)
 
     def read_part(self, index: int, node: Any, depth: int | None) -> Flat:
         if isinstance(node, list | tuple):
@@ -172,10 +177,12 @@ class _Reader:
                 [arrays[i] for i in filled], lambda i: self.place(above)(filled[i])
             )
         parts, start, place = [], 0, self.place()
-        for index in telling:
-            array = arrays[index]
-            parts.append(array if array.dtype == dtype else cast(array, dtype, _from(start, place)))
-            start += len(array)
+        with backend.using(arrays[0]):
+            for array in map(arrays.__getitem__, telling):
+                parts.append(
+                    array if array.dtype == dtype else cast(array, dtype, _from(start, place))
+                )
+                start += len(array)
         return backend.concatenate(parts)
 
     def result(self, values: Array) -> Flat:

@@ -1,8 +1,10 @@
 """Reads the arguments of operations: tensors, nested lists, plain arrays and `out`."""
 
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeAlias, TypeVar
 
-from ragged._backend import is_array, to_host
+from ragged._backend import adopt, is_array, using
 from ragged._construct import tensor
 from ragged._dtypes import OBJECT
 from ragged._lod import LoD
@@ -12,6 +14,24 @@ from ragged._tensor import RaggedTensor, as_values, from_parts, to_parts
 from ragged._types import Array, Dtype, Nested
 
 TensorLike: TypeAlias = RaggedTensor | Nested
+
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def on_its_device(function: _Function) -> _Function:
+    """For operations that use the array library's own operators beside the primitives."""
+
+    @wraps(function)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        for argument in (*arguments, *options.values()):
+            array = argument._values if isinstance(argument, RaggedTensor) else argument
+            if is_array(array):
+                with using(array):
+                    return function(*arguments, **options)
+        return function(*arguments, **options)
+
+    return wrapper  # type: ignore[return-value]
 
 
 def as_tensor(x: Any, name: str = "x") -> RaggedTensor:
@@ -49,22 +69,23 @@ def as_operand(x: Any, name: str, beside: RaggedTensor | None = None) -> RaggedT
 
 
 def as_operands(given: dict[str, Any]) -> list[Any]:
-    """`as_operand` for each. Lists follow the first tensor, or else the first list with items."""
+    """`as_operand` for each. Lists follow the first tensor, or array, or list with items."""
     beside = next((x for x in given.values() if isinstance(x, RaggedTensor)), None)
     if beside is not None:
         return [as_operand(x, name, beside) for name, x in given.items()]
     operands = [as_operand(x, name) for name, x in given.items()]
+    like = next(filter(is_array, given.values()), None)
+    if like is not None:
+        return [
+            adopt(x, like) if isinstance(raw, list | tuple) else x
+            for x, raw in zip(operands, given.values(), strict=True)
+        ]
     tensors = [x for x in operands if isinstance(x, RaggedTensor)]
     model = max(tensors, key=lambda x: (len(x.values) > 0, x.depth), default=None)
     return [
         read if len(getattr(read, "values", read)) else as_operand(x, name, model)
         for read, (name, x) in zip(operands, given.items(), strict=True)
     ]
-
-
-def on_host(integers: Any) -> Any:
-    """Offsets or lengths, which may have been given as an array of another back end."""
-    return to_host(integers) if is_array(integers) else integers
 
 
 def output_array(out: Any, lod: LoD | None, shape: tuple[int, ...], dtype: Dtype) -> Array:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ragged._alignment import check_same_structure
-from ragged._backend import as_array, backend_of, is_array
+from ragged._backend import adopt, as_array, backend_of, is_array
 from ragged._lod import LoD
 from ragged._nested import blank_like, flatten_lists
 from ragged._types import Array, Nested
@@ -21,12 +21,6 @@ def read_lists(nested: Nested, beside: Parts | None = None) -> tuple[Array, LoD 
         flat = blank_like(flat, beside.values, beside.lod.depth)
     values = flat.values if beside is None else adopt(flat.values, beside.values)
     return values, flat.lod() if flat.levels else None
-
-
-def adopt(values: Array, like: Array) -> Array:
-    """Values that came from lists, moved to the back end of `like`."""
-    backend = backend_of(like)
-    return values if backend_of(values) is backend else backend.from_host(values, like)
 
 
 def writable_values(out: Any, lod: LoD | None, shape: tuple[int, ...]) -> Array:

@@ -6,8 +6,7 @@ from ragged import _segments
 from ragged._alignment import check_levels
 from ragged._backend import backend_of, to_host
 from ragged._core import Segments
-from ragged._dtypes import INT64, same_dtype
-from ragged._errors import counted
+from ragged._dtypes import INT64
 from ragged._lod import LoD, trusted_lod
 from ragged._parts import Parts
 from ragged._selection import gather
@@ -34,30 +33,31 @@ def index_by_tensor(x: Parts, key: Parts) -> Parts:
     elif kind == "b":
         values, below = gather(x.values, below, np.flatnonzero(to_host(key.values)))
     elif not below:
-        values = backend.take(x.values, _flat_indices(x.lod, key.values, level, depth - 1))
+        values = _take_within(x.values, x.lod, depth - 1, key.values, level)
     else:
-        indices = _flat_indices(x.lod, to_host(key.values), level, depth - 1)
-        values, below = gather(x.values, below, indices)
+        children = np.arange(below[0].count, dtype=np.int64)
+        children = _take_within(children, x.lod, depth - 1, to_host(key.values), level)
+        values, below = gather(x.values, below, children)
     lod = trusted_lod((*x.lod._levels[: depth - 1], level, *below), x.lod.names)
     return Parts(values, lod._named_after(lod, key.lod))
 
 
-def _flat_indices(lod: LoD, positions: Array, wanted: Segments, level: int) -> Array:
-    backend, source = backend_of(positions), lod._levels[level]
-    dtype = same_dtype(positions.dtype)
-    lows, highs = (to_host(backend.reduce(f, positions, wanted, dtype)) for f in ("min", "max"))
-    lengths, is_used = source.lengths, wanted.lengths > 0
-    wrong = np.flatnonzero(is_used & ((highs >= lengths) | (lows < -lengths)))
-    if len(wrong):
-        first = wrong[0]
-        raise IndexError(
-            f"index {highs[first] if highs[first] >= lengths[first] else lows[first]} is out of "
-            f"range for {lod._describe(level, first)}, which has length {lengths[first]} "
-            f"({len(wrong)} of {counted(source.count, 'sequence')})"
-        )
-    offsets = backend.offsets(source, positions)
-    indices = backend.repeat(offsets[:-1], wanted)
-    indices += positions.astype(INT64, copy=False)
-    if (is_used & (lows < 0)).any():
-        indices += (positions < 0) * backend.repeat(offsets[1:] - offsets[:-1], wanted)
-    return indices
+def _take_within(values: Array, lod: LoD, level: int, positions: Array, wanted: Segments) -> Array:
+    # Converting a huge unsigned position must not make it count from the end.
+    safe = (
+        positions.clip(0, 2**62)
+        if positions.dtype.kind == "u" and positions.itemsize == 8
+        else positions
+    )
+    taken = backend_of(values).take_within(
+        values, lod._levels[level], safe.astype(INT64, copy=False), wanted
+    )
+    if taken is not None:
+        return taken
+    positions, lengths = to_host(positions), lod.lengths(level).repeat(wanted.lengths)
+    first = int(np.argmax((positions >= lengths) | (positions < -lengths)))
+    sequence = _segments.path_of(first, [wanted])[0]
+    raise IndexError(
+        f"index {positions[first]} is out of range for {lod._describe(level, sequence)}, "
+        f"which has length {lengths[first]}"
+    )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ragged import _core, _elementwise, _indexing, _numpy_advice
-from ragged._backend import as_array
+from ragged._backend import as_array, convert, to_host, using
 from ragged._lod import LoD
 from ragged._nested import Flat, flatten_lists
 from ragged._parts import Parts
@@ -121,7 +121,8 @@ class RaggedTensor(NDArrayOperatorsMixin):
         >>> rg.tensor([[1, 2], [3]]).astype("float32")
         RaggedTensor([[1.0, 2.0], [3.0]], dtype=float32)
         """
-        return trusted_tensor(self._values.astype(t), self._lod)
+        with using(self._values):
+            return trusted_tensor(self._values.astype(t), self._lod)
 
     def copy(self) -> RaggedTensor:
         """A tensor with values of its own.
@@ -131,7 +132,19 @@ class RaggedTensor(NDArrayOperatorsMixin):
         >>> x.tolist()
         [[1, 2], [3]]
         """
-        return trusted_tensor(self._values.copy(), self._lod)
+        with using(self._values):
+            return trusted_tensor(self._values.copy(), self._lod)
+
+    def to(self, backend: str, device: Any = None) -> RaggedTensor:
+        """The tensor on the back end "numpy" or "cupy", sharing its values if they are there.
+
+        For CuPy, `device` is a number or a `cupy.cuda.Device`. The LoD stays on the host.
+
+        >>> x = rg.tensor([[1, 2], [3]])
+        >>> x.to("numpy").values is x.values
+        True
+        """
+        return trusted_tensor(convert(self._values, backend, device), self._lod)
 
     def tolist(self) -> list[Any]:
         """Nested lists of Python values.
@@ -139,7 +152,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
         >>> rg.from_lengths(["a", "b", "c"], [2, 0, 1]).tolist()
         [['a', 'b'], [], ['c']]
         """
-        nested: list[Any] = self._values.tolist()
+        nested: list[Any] = to_host(self._values).tolist()
         for level in reversed(self._lod._levels):
             nested = _core.split_list(nested, level)
         return nested
@@ -151,7 +164,8 @@ class RaggedTensor(NDArrayOperatorsMixin):
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        return from_parts(*_indexing.index(Parts(self._values, self._lod), to_parts(key)))
+        with using(self._values):
+            return from_parts(*_indexing.index(Parts(self._values, self._lod), to_parts(key)))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or (ufunc.signature and ufunc is not np.matmul):

@@ -80,7 +80,10 @@ def _as_integers(raw: Any, kind: Kind, level: int, names: Names) -> Integers:
     else:
         if hasattr(raw, "mask") and np.ma.is_masked(raw):
             raise fault(LoDTypeError, int(np.argmax(raw.mask)), "the entry is masked")
-        raw = np.asarray(raw)
+        # Offsets live on the host, wherever they were worked out.
+        raw = np.asarray(
+            raw.get() if hasattr(raw, "__cuda_array_interface__") and hasattr(raw, "get") else raw
+        )
         if raw.ndim != 1:
             raise fault(LoDError, 0, f"expected one dimension, not shape {raw.shape}")
         if raw.dtype.kind == "i" or (raw.dtype.kind == "u" and raw.max(initial=0) <= _INT64.max):

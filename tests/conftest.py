@@ -1,10 +1,15 @@
+import ctypes
+import importlib
 import os
+from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 import ragged as rg
 from ragged import _core
+from tests import emulator
 from tests.strategies import NUMBERS, UNCOMPUTABLE
 
 settings.register_profile(
@@ -19,31 +24,92 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--gpu", action="store_true", help="also run on a real GPU; fail if there is none"
+    )
+    parser.addoption(
+        "--emulate",
+        action="store_true",
+        help="also compile the CUDA kernels and run them on the CPU",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("gpu") and config.getoption("emulate"):
+        raise pytest.UsageError("--gpu and --emulate cannot share a process")
+    if config.getoption("emulate"):
+        emulator.install()
+    if config.getoption("gpu"):
+        try:
+            rg.tensor([[0]]).to("cupy")
+        except rg.BackendError as error:
+            raise pytest.UsageError(f"--gpu: {error}") from None
+
+
+def has_cuda(config):
+    return config.getoption("gpu") or config.getoption("emulate")
+
+
+def pytest_generate_tests(metafunc):
+    cuda = ["cuda"] if has_cuda(metafunc.config) else []
+    for fixture, targets in [("put", _core.simd_levels()), ("on_each", _core.simd_levels()[:1])]:
+        if fixture in metafunc.fixturenames:
+            metafunc.parametrize(fixture, targets + cuda, indirect=True)
+
+
 def as_tensor(operand):
     return rg.tensor(operand) if isinstance(operand, list) else operand
 
 
-@pytest.fixture(params=_core.simd_levels())
-def simd(request):
-    before = _core.simd_level()
-    _core.set_simd_level(request.param)
-    yield request.param
-    _core.set_simd_level(before)
+def to_gpu(operand):
+    """A copy with the same strides, where a GPU can have those."""
+    import cupy
+
+    operand = as_tensor(operand)
+    if isinstance(operand, rg.RaggedTensor):
+        return operand.with_values(to_gpu(operand.values))
+    if operand.size == 0 or not operand.flags.aligned:
+        return cupy.asarray(operand.copy())
+    low, high = np.lib.array_utils.byte_bounds(operand)
+    memory = cupy.asarray(np.frombuffer(ctypes.string_at(low, high - low), np.uint8))
+    start = memory.data + (operand.ctypes.data - low)
+    return cupy.ndarray(operand.shape, operand.dtype, start, operand.strides)
 
 
-@pytest.fixture(params=_core.simd_levels())
-def put(request):
-    """Runs a test once on each kind of kernel. It moves an operand to where those run."""
+@contextmanager
+def running_on(target):
     before = _core.simd_level()
-    _core.set_simd_level(request.param)
-    yield as_tensor
+    _core.set_simd_level(before if target == "cuda" else target)
+    yield to_gpu if target == "cuda" else as_tensor
     _core.set_simd_level(before)
 
 
 @pytest.fixture
-def on_each():
+def put(request):
+    """Runs a test on each build of the kernels. It moves an operand to where those run."""
+    with running_on(request.param) as move:
+        yield move
+
+
+@pytest.fixture
+def on_each(request):
     """As `put`, but once per back end: for tests to which the instruction set is nothing."""
-    return as_tensor
+    with running_on(request.param) as move:
+        yield move
+
+
+@pytest.fixture
+def movable(put):
+    """The dtypes that the back end under test can move."""
+    return [*NUMBERS, np.dtype("c16")] if put is to_gpu else NUMBERS + UNCOMPUTABLE
+
+
+@pytest.fixture
+def cupy(request):
+    if not has_cuda(request.config):
+        pytest.skip("needs a GPU and --gpu, or g++ and --emulate")
+    return importlib.import_module("cupy")
 
 
 @pytest.fixture
@@ -51,9 +117,3 @@ def threads():
     before = _core.thread_count()
     yield _core.set_thread_count
     _core.set_thread_count(before)
-
-
-@pytest.fixture
-def movable(put):
-    """The dtypes that the back end under test can move."""
-    return NUMBERS + UNCOMPUTABLE

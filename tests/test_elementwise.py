@@ -271,3 +271,26 @@ def test_array_equal_and_allclose(on_each):
 def test_numpy_functions_name_ours(call, advice):
     with pytest.raises(TypeError, match=advice):
         call(rg.tensor([[1, 2], [3]]))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i1", "c8", "?"])
+def test_large_inputs_are_shared_among_threads(threads, dtype):
+    threads(3)
+    x = random_tensor([7, 0, 33] * 20_000, dtype, (2,))
+    rows, lengths = rg.first(x, empty=0), x.lod.lengths()
+    assert_same(x * x[:, ::-1], x.values * x[:, ::-1].values)
+    assert_same(x * rows[:, None], x.values * rows.repeat(lengths, axis=0))
+    assert_same(x * rows[0], x.values * rows[0])
+    mask = random_tensor(lengths, seed=1) > 0
+    assert_same(
+        rg.where(mask, x, rows[:, None]),
+        np.where(mask.values[:, None], x.values, rows.repeat(lengths, axis=0)),
+    )
+
+
+def test_errors_come_back_from_other_threads(threads):
+    threads(2)
+    x = rg.from_lengths(np.ones(2_000_000), [2_000_000])
+    x.values[-1] = 0
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        1 / x

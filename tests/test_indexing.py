@@ -141,6 +141,7 @@ def test_slices_share_values_but_do_not_pickle_their_parent():
         (np.s_[None, 2, 1, 0], "doc 2, sent 1"),
         (np.s_[[0, 1], [1, 1]], "doc 1, which"),
         ([True, False], "mask of length 2 does not fit a batch of 3"),
+        (rg.tensor([[2**64 - 1], [], []]), "out of range for doc 0"),
         ([[0], [1], []], "index 1 is out of range for doc 1"),
         ([[[0], [-2]], [[]], [[], [], []]], "index -2 is out of range for doc 0, sent 1"),
         (np.s_[0, 0, 0, 0], "4 indices"),

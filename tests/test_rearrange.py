@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import ragged as rg
 from tests import reference, strategies
-from tests.helpers import lists, random_tensor
+from tests.helpers import bits, lists, random_tensor
 
 X = rg.tensor([[[1, 2], [3]], [], [[4]]], names=("doc", "sent"))
 
@@ -141,3 +141,8 @@ def test_row_ids_and_positions(put, name, data, x):
 def test_reverse(put, movable, data):
     x = data.draw(strategies.tensors(dtypes=movable))
     assert lists(rg.reverse(put(x))) == reference.reverse(lists(x), x.depth)
+
+
+def test_concat_of_large_tensors(put):
+    parts = [random_tensor([300_000, 5]), random_tensor([0]), random_tensor([9], seed=1)]
+    assert bits(rg.concat(map(put, parts))) == b"".join(map(bits, parts))

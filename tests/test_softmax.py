@@ -80,8 +80,8 @@ def test_float32_is_accurate_at_every_size(put, threads, name, lengths, item_sha
     np.testing.assert_allclose(host(getattr(rg, name)(put(x))), expected, rtol=2e-6, atol=atol)
 
 
-def test_ten_million_items_sum_to_one(simd):
-    assert abs(rg.softmax(random_tensor([10_000_000])).values.sum(dtype=float) - 1) < 2e-6
+def test_ten_million_items_sum_to_one(put):
+    assert abs(host(rg.softmax(put(random_tensor([10_000_000])))).sum(dtype=float) - 1) < 2e-6
 
 
 @both

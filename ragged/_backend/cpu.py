@@ -7,7 +7,7 @@ them.
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 
 import numpy as np
@@ -15,11 +15,19 @@ import numpy as np
 from ragged import _core
 from ragged._backend import cpu_elementwise
 from ragged._core import Segments
-from ragged._segments import range_indices
+from ragged._segments import range_indices, uniform
 from ragged._types import HostArray, Integers
 
 softmax, reduce, cumsum, sort = _core.softmax, _core.reduce, _core.cumsum, _core.sort
 elementwise = cpu_elementwise.elementwise
+
+
+def softmax_workspace(values: HostArray, segments: Segments) -> int:
+    return 0
+
+
+def using(array: HostArray) -> AbstractContextManager[None]:
+    return nullcontext()
 
 
 def from_host(array: HostArray, like: HostArray) -> HostArray:
@@ -64,7 +72,15 @@ def check_writable(out: HostArray) -> None:
 
 
 def concatenate(arrays: Sequence[HostArray]) -> HostArray:
-    return np.concatenate(arrays, dtype=arrays[0].dtype)
+    first, total = arrays[0], sum(map(len, arrays))
+    if first.dtype.hasobject or first.nbytes < 1 << 20 or len(arrays) > 64:
+        return np.concatenate(arrays, dtype=first.dtype)
+    # A few large arrays are worth sharing among threads.
+    out, start = empty((total, *first.shape[1:]), first), 0
+    for array in arrays:
+        _core.put_ranges(out, np.array([start], np.int64), array, uniform(1, len(array)))
+        start += len(array)
+    return out
 
 
 def repeat(rows: HostArray, segments: Segments, out: HostArray | None = None) -> HostArray:
@@ -79,6 +95,16 @@ def repeat(rows: HostArray, segments: Segments, out: HostArray | None = None) ->
 
 def take(values: HostArray, indices: Integers) -> HostArray:
     return values[indices] if values.dtype.hasobject else _core.take(values, indices)
+
+
+def take_within(
+    values: HostArray, segments: Segments, positions: Integers, wanted: Segments
+) -> HostArray | None:
+    positions = np.require(positions, requirements=["C", "A"])
+    if not values.dtype.hasobject:
+        return _core.take_within(values, segments, positions, wanted)
+    rows = _core.take_within(np.arange(len(values)), segments, positions, wanted)
+    return None if rows is None else values[rows]
 
 
 def compress(values: HostArray, mask: HostArray, count: int) -> HostArray:

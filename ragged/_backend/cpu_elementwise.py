@@ -1,4 +1,4 @@
-"""NumPy's own elementwise functions, fed a chunk at a time where an operand is repeated."""
+"""NumPy's own elementwise functions, shared among threads and fed repeated operands in chunks."""
 
 from collections.abc import Callable, Sequence
 from math import prod
@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 
 from ragged import _core
+from ragged._backend.cpu_threads import share_rows
 from ragged._backend.protocol import Repeated
 from ragged._core import Segments
+from ragged._dtypes import is_number
 from ragged._types import HostArray
 
-# Small enough to stay in cache between being repeated and being used.
-_CHUNK_ELEMENTS = 1 << 15
+# Small enough to stay in cache between being written and being used.
+_CHUNK_ELEMENTS = 1 << 16
+# Waking a Python thread takes as long as adding a few hundred thousand numbers.
+_ELEMENTS_PER_THREAD = 1 << 19
 
 
 def repeat_part(rows: HostArray, segments: Segments, start: int, stop: int) -> HostArray:
@@ -27,11 +31,16 @@ def elementwise(
     outs: Sequence[HostArray | None],
     options: dict[str, Any],
 ) -> Sequence[HostArray]:
-    repeated = [x for x in (*operands, *options.values()) if isinstance(x, Repeated)]
-    if not repeated:
+    inputs = [*operands, *options.values()]
+    repeated = [x for x in inputs if isinstance(x, Repeated)]
+    arrays = [x for x in (*inputs, *outs) if isinstance(x, np.ndarray)]
+    is_small = max((array.size for array in arrays), default=0) <= _CHUNK_ELEMENTS
+    if function is np.matmul or (is_small and not repeated):
         return _call(function, operands, outs, options)
 
-    total, rank = repeated[0].segments.total, repeated[0].rows.ndim
+    # Whatever has a row for each item has the most axes.
+    rank = max(array.ndim for array in arrays)
+    total = next(len(array) for array in arrays if array.ndim == rank)
     given = [out for out in outs if out is not None]
     operands = [_safe_from(x, given) for x in operands]
     options = {name: _safe_from(x, given) for name, x in options.items()}
@@ -50,9 +59,15 @@ def elementwise(
         np.empty((total, *sample.shape[1:]), sample.dtype) if out is None else out
         for sample, out in zip(run(0, 0, outs), outs, strict=True)
     ]
-    rows = max(1, _CHUNK_ELEMENTS // max(1, prod(results[0].shape[1:])))
-    for start in range(0, total, rows):
-        run(start, min(start + rows, total), results)
+    has_temporaries = repeated or not isinstance(function, np.ufunc)
+    chunk = _CHUNK_ELEMENTS // max(1, prod(results[0].shape[1:])) if has_temporaries else total
+
+    def run_in_chunks(begin: int, end: int) -> None:
+        for start in range(begin, end, max(1, chunk)):
+            run(start, min(start + max(1, chunk), end), results)
+
+    needs_gil = any(array.dtype.hasobject for array in (*arrays, *results))
+    share_rows(run_in_chunks, total, 1 if needs_gil else results[0].size // _ELEMENTS_PER_THREAD)
     return results
 
 
@@ -65,14 +80,26 @@ def _call(
     if isinstance(function, np.ufunc):
         results = function(*operands, out=tuple(outs), **options)
         return results if isinstance(results, tuple) else [results]
-    result = function(*operands, **options)
+    result = (_where if function is np.where else function)(*operands, **options)
     if outs[0] is not None:
         outs[0][...] = result
     return [result]
 
 
+def _where(cond: Any, a: Any, b: Any) -> Any:
+    """np.where branches on every element. Arithmetic on the bits is several times faster."""
+    if np.size(cond) < 1024 or not all(hasattr(x, "dtype") for x in (a, b)):
+        return np.where(cond, a, b)
+    if a.dtype != b.dtype or not is_number(a.dtype) or a.itemsize > 8 or not a.dtype.isnative:
+        return np.where(cond, a, b)
+    yes, no = (np.asarray(x).view(f"u{a.itemsize}") for x in (a, b))
+    bits = (yes ^ no) * cond.astype(bool, copy=False)
+    bits ^= no
+    return bits.view(a.dtype)
+
+
 def _safe_from(operand: Any, outs: list[HostArray]) -> Any:
-    """`operand`, or a copy if writing one chunk of `outs` could spoil it for a later chunk."""
+    """`operand`, or a copy if writing one chunk of `outs` could spoil it for another chunk."""
     if isinstance(operand, Repeated):
         is_at_risk = any(_overlap(operand.rows, out) for out in outs)
         return operand._replace(rows=operand.rows.copy()) if is_at_risk else operand

@@ -1,6 +1,7 @@
 """The few primitives that every operation is written over."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from ragged._core import Segments
@@ -20,6 +21,9 @@ class Backend(Protocol):
     Indices and starts are int64 arrays of the back end. `out`, where given, has the result's
     shape and dtype, and may overlap the inputs.
     """
+
+    def using(self, array: Array, /) -> AbstractContextManager[Any]:
+        """Makes the device of `array` the current one."""
 
     def from_host(self, array: HostArray, like: Array, /) -> Array:
         """`array`, moved to where `like` is."""
@@ -46,6 +50,11 @@ class Backend(Protocol):
         """Each sequence's row, once for each of its items."""
 
     def take(self, values: Array, indices: Array, /) -> Array: ...
+
+    def take_within(
+        self, values: Array, segments: Segments, positions: Array, wanted: Segments, /
+    ) -> Array | None:
+        """Each sequence's items at `positions`, which `wanted` cuts; None if one is missing."""
 
     def compress(self, values: Array, mask: Array, count: int, /) -> Array:
         """The `count` rows whose mask is true."""
@@ -75,8 +84,11 @@ class Backend(Protocol):
         logarithm: bool,
         dtype: Dtype,
         out: Array | None = None,
+        workspace: Array | None = None,
         /,
     ) -> Array: ...
+
+    def softmax_workspace(self, values: Array, segments: Segments, /) -> int: ...
 
     def reduce(
         self,

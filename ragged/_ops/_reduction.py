@@ -13,7 +13,7 @@ from ragged._dtypes import (
 )
 from ragged._errors import AlignmentError, EmptySequenceError, counted
 from ragged._lod import LoD
-from ragged._operands import as_operand, as_tensor
+from ragged._operands import as_operand, as_tensor, on_its_device
 from ragged._segments import uniform
 from ragged._tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Dtype, Level
@@ -47,10 +47,12 @@ def reduce_level(
         rows = backend.reduce(name, values, segments, dtype, weights, ddof)
     if empty is not None and segments.has_empty:
         empties = np.flatnonzero(segments.lengths == 0)
-        rows[backend.from_host(empties, rows)] = backend.from_host(empty, rows)
+        with backend.using(rows):
+            rows[backend.from_host(empties, rows)] = backend.from_host(empty, rows)
     return trusted_tensor(rows, lod._outer(level)) if level else rows
 
 
+@on_its_device
 def _end_items(values: Array, segments: Segments, last: bool, empty: Any) -> Array:
     backend = backend_of(values)
     if segments.total == 0 and segments.count:
@@ -60,6 +62,7 @@ def _end_items(values: Array, segments: Segments, last: bool, empty: Any) -> Arr
     return backend.take(values, rows.clip(0, segments.total - 1) if segments.has_empty else rows)
 
 
+@on_its_device
 def _weighted_means(values: Array, segments: Segments, dtype: Dtype, weights: Array) -> Array:
     backend, wide = backend_of(values), accumulator_dtype(dtype)
     sums = backend.reduce("sum", values, segments, wide, weights)

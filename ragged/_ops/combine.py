@@ -38,7 +38,8 @@ def concat(xs: Iterable[TensorLike], level: Level | None = None) -> RaggedTensor
     level = named._resolve(level)
     for index, lod in enumerate(lods):
         check_levels(named, lod, ("xs[0]", f"xs[{index}]"), level)
-    values = _interleave(arrays, [lod._items(level) for lod in lods])
+    with backend.using(arrays[0]):
+        values = _interleave(arrays, [lod._items(level) for lod in lods])
     return trusted_tensor(values, trusted_lod(_joined_levels(lods, level), named.names))
 
 

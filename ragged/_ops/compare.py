@@ -8,7 +8,7 @@ from ragged import _elementwise
 from ragged._backend import backend_of
 from ragged._casting import as_fill
 from ragged._dtypes import is_number
-from ragged._operands import TensorLike, as_operands
+from ragged._operands import TensorLike, as_operands, on_its_device
 from ragged._parts import Parts
 from ragged._tensor import RaggedTensor, to_parts, trusted_tensor
 from ragged._types import Array
@@ -27,6 +27,7 @@ def where(cond: Any, a: Any, b: Any) -> RaggedTensor:
     return trusted_tensor(values, lod)
 
 
+@on_its_device
 def array_equal(a: TensorLike | Array, b: TensorLike | Array, *, equal_nan: bool = False) -> bool:
     """Whether two tensors have the same structure, item shape and values.
 
@@ -45,6 +46,7 @@ def array_equal(a: TensorLike | Array, b: TensorLike | Array, *, equal_nan: bool
     return bool(same.all())
 
 
+@on_its_device
 def allclose(
     a: TensorLike | Array,
     b: TensorLike | Array,

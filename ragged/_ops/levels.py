@@ -11,7 +11,7 @@ from ragged._backend import backend_of, to_host
 from ragged._core import Segments
 from ragged._errors import AlignmentError, LoDError, Problem, counted
 from ragged._lod import LoD, trusted_lod
-from ragged._operands import TensorLike, as_lod, as_operand, as_tensor, on_host
+from ragged._operands import TensorLike, as_lod, as_operand, as_tensor, on_its_device
 from ragged._tensor import RaggedTensor, as_values, trusted_tensor
 from ragged._types import Array, Integers, IntegersLike, Level
 from ragged._validation import check_depth, check_names, parse_levels
@@ -51,7 +51,7 @@ def group(x: TensorLike | Array, lengths: IntegersLike, *, name: str | None = No
     )
     check_depth(len(levels) + 1)
     names = check_names((name, *names), len(levels) + 1)
-    added, _ = parse_levels([on_host(lengths)], "lengths", names[:1], len(x))
+    added, _ = parse_levels([lengths], "lengths", names[:1], len(x))
     return trusted_tensor(values, trusted_lod(added + levels, names))
 
 
@@ -109,6 +109,7 @@ def row_ids(x: TensorLike, level: Level = -1) -> RaggedTensor:
     return trusted_tensor(backend.repeat(numbers, segments), x.lod)
 
 
+@on_its_device
 def positions(x: TensorLike, level: Level = -1) -> RaggedTensor:
     """For each item, how many come before it under its sequence at `level`.
 

@@ -10,7 +10,7 @@ from ragged._backend import backend_of
 from ragged._core import Segments
 from ragged._dtypes import same_dtype, sum_dtype
 from ragged._lod import trusted_lod
-from ragged._operands import TensorLike, as_tensor
+from ragged._operands import TensorLike, as_tensor, on_its_device
 from ragged._tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array
 
@@ -20,6 +20,7 @@ class TopK(NamedTuple):
     indices: RaggedTensor
 
 
+@on_its_device
 def reverse(x: TensorLike) -> RaggedTensor:
     """Reverses each innermost sequence.
 

@@ -8,13 +8,12 @@ import numpy as np
 from ragged import _segments
 from ragged._alignment import check_batch_sizes
 from ragged._arguments import as_integer
-from ragged._backend import backend_of, to_host
+from ragged._backend import adopt, backend_of, to_host
 from ragged._casting import as_fill
 from ragged._dtypes import BOOL, INT64
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import LoD, trusted_lod
-from ragged._operands import TensorLike, as_lod, as_tensor, on_host
-from ragged._parts import adopt
+from ragged._operands import TensorLike, as_lod, as_tensor, on_its_device
 from ragged._tensor import RaggedTensor, as_values, trusted_tensor
 from ragged._types import Array, HostArray, IntegersLike
 
@@ -26,6 +25,7 @@ class Padded(NamedTuple):
     mask: Array
 
 
+@on_its_device
 def pad(
     x: TensorLike,
     fill: Any = None,
@@ -75,6 +75,7 @@ def pad(
         raise _too_large(x.lod, shape + item_shape, size) from None
 
 
+@on_its_device
 def unpad(
     dense: Array,
     *,
@@ -105,7 +106,7 @@ def unpad(
     if mask is not None:
         return _unpad_by_mask(dense, mask, head, tail)
 
-    lod = LoD.from_lengths(on_host(lengths)) if like is None else as_lod(like)
+    lod = as_lod(like) if lengths is None else LoD.from_lengths(lengths)
     _check_fits(dense, lod)
     shape, item_shape = dense.shape[: lod.depth + 1], dense.shape[lod.depth + 1 :]
     kept = _skipping(lod, head, tail)

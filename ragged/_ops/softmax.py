@@ -4,9 +4,10 @@ from math import prod
 from typing import Any
 
 from ragged._arguments import as_integer
-from ragged._backend import backend_of
+from ragged._backend import backend_of, is_array
+from ragged._core import Segments
 from ragged._dtypes import float_dtype
-from ragged._operands import TensorLike, as_operand, as_tensor, output_array
+from ragged._operands import TensorLike, as_operand, as_tensor, on_its_device, output_array
 from ragged._segments import uniform
 from ragged._tensor import RaggedTensor, output_tensor
 from ragged._types import Array, Level
@@ -18,12 +19,14 @@ def softmax(
     *,
     axis: int | None = None,
     out: RaggedTensor | Array | None = None,
+    workspace: Array | None = None,
 ) -> Any:
     """Normalises over the items of each sequence at `level`, for each position of the item shape.
 
     With `axis` it normalises along that axis of `x.values` (never 0) or of a plain array instead.
     It is stable for any finite input. `-inf` beside finite values gives 0; a sequence with NaN,
     `+inf` or nothing but `-inf` gives NaN. Integers give float64. `out=x` works in place.
+    For `workspace`, see `softmax_workspace`.
 
     >>> x = rg.tensor([[[0.0, 0.0], [0.0]], [[-np.inf, 5.0]]], names=("doc", "sent"))
     >>> rg.softmax(x).tolist()
@@ -33,7 +36,7 @@ def softmax(
     >>> rg.softmax(np.zeros((1, 4)), axis=-1)
     array([[0.25, 0.25, 0.25, 0.25]])
     """
-    return _normalise(x, level, axis, out, False)
+    return _normalise(x, level, axis, out, workspace, False)
 
 
 def log_softmax(
@@ -42,29 +45,61 @@ def log_softmax(
     *,
     axis: int | None = None,
     out: RaggedTensor | Array | None = None,
+    workspace: Array | None = None,
 ) -> Any:
     """The logarithm of `softmax`, which stays accurate where the softmax underflows.
 
     >>> rg.log_softmax([[0.0, -1000.0], [7.0]]).tolist()
     [[0.0, -1000.0], [0.0]]
     """
-    return _normalise(x, level, axis, out, True)
+    return _normalise(x, level, axis, out, workspace, True)
 
 
-def _normalise(x: Any, level: Level, axis: int | None, out: Any, logarithm: bool) -> Any:
+def softmax_workspace(x: TensorLike, level: Level = -1) -> int:
+    """The bytes of scratch memory that `softmax` or `log_softmax` needs: 0 on the CPU.
+
+    Given `out` and a `workspace` array of at least this size, the call then allocates nothing on
+    the GPU, as long as it is on the same stream and `out` is `x` or does not overlap it.
+
+    >>> x = rg.tensor([[0.0, 0.0], [1.0]])
+    >>> scratch = np.empty(rg.softmax_workspace(x), np.uint8)
+    >>> rg.softmax(x, out=x, workspace=scratch).tolist()
+    [[0.5, 0.5], [1.0]]
+    """
+    x = as_tensor(x)
+    return backend_of(x.values).softmax_workspace(x.values, x.lod._items(x.lod._resolve(level)))
+
+
+def _normalise(
+    x: Any, level: Level, axis: int | None, out: Any, workspace: Any, logarithm: bool
+) -> Any:
     if axis is not None:
-        if level != -1:
-            raise ValueError("give either level or axis, not both")
+        if level != -1 or workspace is not None:
+            raise ValueError("give either axis, or level and workspace, not both")
         return _normalise_dense(as_operand(x, "x"), as_integer(axis, "axis"), out, logarithm)
     x = as_tensor(x)
     values, lod = x._values, x._lod
     segments = lod._items(lod._resolve(level))
     dtype = float_dtype(values.dtype)
     target = None if out is None else output_array(out, lod, values.shape, dtype)
-    result = backend_of(values, target).softmax(values, segments, logarithm, dtype, target)
+    if workspace is not None:
+        _check_workspace(workspace, values, segments)
+    backend = backend_of(values, target)
+    result = backend.softmax(values, segments, logarithm, dtype, target, workspace)
     return output_tensor(result, lod, out)
 
 
+def _check_workspace(workspace: Any, values: Array, segments: Segments) -> None:
+    if not is_array(workspace):
+        raise TypeError(f"workspace must be an array, not {type(workspace).__name__}")
+    needed = backend_of(values, workspace).softmax_workspace(values, segments)
+    if workspace.nbytes < needed:
+        raise ValueError(
+            f"the workspace has {workspace.nbytes} bytes, but this call needs {needed}"
+        )
+
+
+@on_its_device
 def _normalise_dense(x: Any, axis: int, out: Any, logarithm: bool) -> Any:
     values, lod = (x.values, x.lod) if isinstance(x, RaggedTensor) else (x, None)
     shape = values.shape

@@ -185,8 +185,11 @@ void fold_strip(const T* x, const T* weights, Index cols, Index begin, Index end
     }
   } else {
     for (Vec<T>& each : partial) each = splat(Op::template identity<T>);
+    // Going down strips is not a pattern that the processor foresees.
+    const Index ahead = 8 * cols * sizeof(T);
     for (Index row = begin; row < end; ++row) {
       for (int k = 0; k < Width; ++k) {
+        if (Width > 1) prefetch(x + row * cols + k * lanes, ahead);
         Vec<T> term = load(x + row * cols + k * lanes);
         if constexpr (Weighted) term *= weights[row];
         partial[k] = Op::apply(partial[k], term);

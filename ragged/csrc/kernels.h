@@ -73,6 +73,11 @@ struct Kernels {
 
   void (*take)(const Array& values, const Index* indices, const Array& out);
 
+  // Item i of sequence s of `wanted` is the one at `positions[i]` in sequence s of `sequences`,
+  // counted from the end if negative. Returns false if any is out of range.
+  bool (*take_within)(const Array& values, Segments sequences, const Index* positions,
+                      Segments wanted, const Array& out);
+
   // Copies the rows whose mask is not zero. `out` must have that many.
   void (*compress)(const Array& values, const std::uint8_t* mask, const Array& out);
 

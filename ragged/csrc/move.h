@@ -2,6 +2,8 @@
 // trouble.
 #pragma once
 
+#include <atomic>
+
 #include "run.h"
 
 namespace ragged {
@@ -139,6 +141,24 @@ void take(const Array& values, const Index* indices, const Array& out) {
       }
     });
   });
+}
+
+bool take_within(const Array& values, Segments sequences, const Index* positions, Segments wanted,
+                 const Array& out) {
+  std::atomic<bool> in_range{true};
+  with_row_copier(values, out, [&](auto copy) {
+    run_parts(out.rows, out.rows * (2 * row_bytes(out) + 8), [&](Index begin, Index end) {
+      for_each_stretch(wanted, begin, end, [=, &in_range](Index s, Index from, Index to) {
+        const Index start = sequences.offsets[s], length = sequences.offsets[s + 1] - start;
+        for (Index i = from; i < to; ++i) {
+          const Index given = positions[i], position = given < 0 ? given + length : given;
+          if (std::uint64_t(position) >= std::uint64_t(length)) return void(in_range = false);
+          copy(address_of(out, i), address_of(values, start + position));
+        }
+      });
+    });
+  });
+  return in_range;
 }
 
 // Fills rows [to, end) of `out` from the marked rows in [from, limit).

@@ -131,12 +131,27 @@ Index* extreme_positions(const Run<T>& run) {
   return positions;
 }
 
+// Whether every sequence's first item has this truth, in which case the others need not be read.
+template <class T>
+bool all_start_with(const Tile<T>& tile, bool truth) {
+  const Index* const offsets = tile.sequences.offsets;
+  for (Index s = 0; s < tile.sequences.count; ++s) {
+    const bool is_empty = offsets[s] == offsets[s + 1];
+    if (is_empty || (tile.values[offsets[s] - offsets[0]] != 0) != truth) return false;
+  }
+  return true;
+}
+
 // The largest or smallest of "is not zero", as 1 or 0.
 template <class Op, class T>
 T* truths(const Run<T>& run) {
   const Vec<T> no = splat(T(0)), yes = splat(T(1));
   T* const result = scratch<T>(kResults);
   run.template combine<Op>(result, [=](const Tile<T>& tile, T* rows) {
+    constexpr bool decisive = std::is_same_v<Op, Max>;
+    if (tile.block.cols == 1 && all_start_with(tile, decisive)) {
+      return void(std::fill_n(rows, tile.sequences.count, T(decisive)));
+    }
     T* const items = scratch<T>(kTerms);
     map(items, tile.block.size(), [=](Vec<T> x) { return x != no ? yes : no; }, tile.values);
     tile.template fold<Op>(items, rows);

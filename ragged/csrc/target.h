@@ -11,7 +11,7 @@
 namespace ragged {
 
 extern const Kernels RAGGED_TARGET;
-const Kernels RAGGED_TARGET = {RAGGED_TARGET_NAME, softmax, reduce, repeat, copy_ranges, take,
-                               compress,           cumsum,  sort};
+const Kernels RAGGED_TARGET = {RAGGED_TARGET_NAME, softmax,  reduce, repeat, copy_ranges, take,
+                               take_within,        compress, cumsum, sort};
 
 }  // namespace ragged

@@ -1,0 +1,211 @@
+"""Softmax, the reductions and running sums: the launches of compute.cu."""
+
+from math import prod
+from typing import Any
+
+import cupy
+import numpy as np
+
+from ragged._backend.cuda import plans
+from ragged._backend.cuda.launch import (
+    NO_ARRAY,
+    THREADS,
+    as_source,
+    as_target,
+    delivered,
+    describe,
+    launch,
+)
+from ragged._core import Segments
+from ragged._dtypes import FLOAT32, FLOAT64, INT64, UINT64, accumulator_dtype, is_float
+from ragged._types import Array, Dtype
+
+RECIPES = {
+    "sum": "Fold<{}, Add>",
+    "weighted sum": "WeightedSum<{}>",
+    "prod": "Fold<{}, Multiply>",
+    "mean": "Mean<{}>",
+    "var": "Variance<{}, false>",
+    "std": "Variance<{}, true>",
+    "max": "Fold<{}, Max>",
+    "min": "Fold<{}, Min>",
+    "argmax": "Position<{}, Max>",
+    "argmin": "Position<{}, Min>",
+    "any": "Truth<{}, Max>",
+    "all": "Truth<{}, Min>",
+    "logsumexp": "LogSumExp<{}>",
+    "softmax": "Softmax<{}, false>",
+    "log_softmax": "Softmax<{}, true>",
+    "cumsum": "Cumsum<{}>",
+}
+_NUMBER_TYPES = {FLOAT32: "float", FLOAT64: "double", INT64: "Index", UINT64: "Unsigned"}
+_STORED_TYPES = {"float16": "Half", "bfloat16": "BFloat16", "float32": "float", "float64": "double"}
+_COMPARISONS = {"max", "min", "argmax", "argmin", "any", "all"}
+_STATE_BYTES = 24  # the most that any recipe's state takes
+
+
+def number_dtype(operation: str, source: Dtype, result: Dtype) -> Dtype:
+    """The dtype to compute in. Integer sums wrap around, which only unsigned ones may in C++."""
+    model = source if operation in _COMPARISONS else result
+    if is_float(model):
+        return accumulator_dtype(model)
+    return INT64 if operation in _COMPARISONS and source.kind == "i" else UINT64
+
+
+def template_arguments(operation: str, source: Dtype, result: Dtype) -> tuple[str, str]:
+    """The recipe, and the type that the values are read as."""
+    number = number_dtype(operation, source, result)
+    is_direct = is_float(source) and accumulator_dtype(source) == number
+    stored = _STORED_TYPES[source.type.__name__] if is_direct else "Any"
+    return RECIPES[operation].format(_NUMBER_TYPES[number]), stored
+
+
+class _Job:
+    def __init__(
+        self,
+        operation: str,
+        values: Array,
+        segments: Segments,
+        out: Array,
+        weights: Array | None = None,
+        ddof: float = 0,
+    ) -> None:
+        plans.check_rows(values, segments.total)
+        self.recipe, self.stored = template_arguments(operation, values.dtype, out.dtype)
+        self.segments = segments
+        self.cols = prod(values.shape[1:])
+        self.piece_size = _piece_size(self.cols)
+        self.ddof = float(ddof)
+        weighting: tuple[Any, int] = NO_ARRAY, 1
+        if weights is not None and self.cols:
+            plans.check_rows(weights, segments.total)
+            weighting = describe(weights), self.cols // prod(weights.shape[1:])
+        self.arrays = describe(values), describe(out), *weighting
+
+    def run_uncut(self) -> None:
+        """Does all that is to be done for the sequences that fit in one piece."""
+        offsets = plans.offsets(self.segments)
+        if self.cols == 1:
+            packs = plans.packs(self.segments)
+            self.launch("packs", len(packs), offsets=offsets, pieces=packs)
+            self.run_pieces(plans.block_sized(self.segments))
+        else:
+            self.launch("columns", self.segments.count, offsets=offsets)
+
+    def run_pieces(
+        self, pieces: Array, states: Array | None = None, is_partial: bool = False
+    ) -> None:
+        kernel = "blocks" if self.cols == 1 else "columns"
+        self.launch(kernel, len(pieces), pieces=pieces, states=states, is_partial=is_partial)
+
+    def merge_pieces(self, cut: plans.Cut, workspace: Array | None, finish: bool) -> Array:
+        """Works out the states of the cut sequences, and finishes them or returns them."""
+        if workspace is None:
+            workspace = cupy.empty(_workspace_bytes(cut, self.cols), np.uint8)
+        boundary = len(cut.pieces) * self.cols * _STATE_BYTES
+        states, spare = workspace[:boundary], workspace[boundary:]
+        self.run_pieces(cut.pieces, states, is_partial=True)
+        for groups in cut.merges:
+            merged = None if finish and groups is cut.merges[-1] else spare
+            job = self.struct(len(groups) - 1, groups, cut.wholes, states)
+            launch(
+                "compute.cu", f"merge<{self.recipe}>", (len(groups) - 1) * self.cols, job, merged
+            )
+            states, spare = spare, states
+        return states
+
+    def launch(self, kernel: str, count: int, **fields: Any) -> None:
+        threads = count * (THREADS if self.cols == 1 else self.cols)
+        name = f"{kernel}<{self.recipe}, {self.stored}>"
+        launch("compute.cu", name, threads, self.struct(count, **fields))
+
+    def struct(
+        self,
+        count: int,
+        offsets: Array | None = None,
+        pieces: Array | None = None,
+        states: Array | None = None,
+        is_partial: bool = False,
+    ) -> tuple[Any, ...]:
+        return *self.arrays, offsets, pieces, count, states, is_partial, self.ddof
+
+
+def _piece_size(cols: int) -> int:
+    return plans.PIECE if cols == 1 else plans.COLUMN_PIECE
+
+
+def _workspace_bytes(cut: plans.Cut, cols: int) -> int:
+    return (len(cut.pieces) + len(cut.merges[0]) - 1) * cols * _STATE_BYTES
+
+
+def softmax_workspace(values: Array, segments: Segments) -> int:
+    cols = prod(values.shape[1:])
+    with values.device:
+        # Uploading these now leaves the call itself nothing to allocate.
+        plans.offsets(segments)
+        if cols == 1:
+            plans.packs(segments), plans.block_sized(segments)
+        cut = plans.cut(segments, _piece_size(cols))
+    return 0 if cut is None else _workspace_bytes(cut, cols)
+
+
+def softmax(
+    values: Array,
+    segments: Segments,
+    logarithm: bool,
+    dtype: Dtype,
+    out: Array | None = None,
+    workspace: Array | None = None,
+) -> Array:
+    with values.device:
+        if workspace is not None:
+            workspace = _as_bytes(workspace, values, out)
+        target = as_target(out, values.shape, dtype)
+        values = as_source(values, target, in_place=True)
+        job = _Job("log_softmax" if logarithm else "softmax", values, segments, target)
+        job.run_uncut()
+        if cut := plans.cut(segments, job.piece_size):
+            job.run_pieces(cut.pieces, job.merge_pieces(cut, workspace, finish=False))
+        return delivered(target, out)
+
+
+def _as_bytes(workspace: Array, *others: Array | None) -> Array:
+    if not workspace.flags.c_contiguous or workspace.data.ptr % 8:
+        raise ValueError("the workspace must be contiguous and aligned to 8 bytes")
+    if any(other is not None and cupy.may_share_memory(workspace, other) for other in others):
+        raise ValueError("the workspace must not overlap x or out")
+    return workspace.reshape(workspace.size).view(np.uint8)
+
+
+def reduce(
+    name: str,
+    values: Array,
+    segments: Segments,
+    dtype: Dtype,
+    weights: Array | None = None,
+    ddof: float = 0,
+) -> Array:
+    with values.device:
+        out = cupy.empty((segments.count, *values.shape[1:]), dtype)
+        if weights is not None:
+            name, weights = "weighted sum", as_source(weights)
+        job = _Job(name, as_source(values), segments, out, weights, ddof)
+        job.run_uncut()
+        if cut := plans.cut(segments, job.piece_size):
+            job.merge_pieces(cut, None, finish=True)
+        return out
+
+
+def cumsum(values: Array, segments: Segments, dtype: Dtype) -> Array:
+    with values.device:
+        values, out = as_source(values), cupy.empty(values.shape, dtype)
+        job = _Job("cumsum", values, segments, out)
+        job.run_uncut()
+        if cut := plans.cut(segments, job.piece_size):
+            # Each piece carries on from the running sum of the totals of those before it.
+            pieces = plans.chained_pieces(segments, job.piece_size)
+            wide = number_dtype("cumsum", values.dtype, dtype)
+            totals = cupy.empty((len(pieces), *values.shape[1:]), wide)
+            _Job("sum", values, segments, totals).run_pieces(pieces)
+            job.run_pieces(pieces, cumsum(totals, cut.pieces_per_whole, wide))
+        return out

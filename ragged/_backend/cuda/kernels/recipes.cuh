@@ -1,0 +1,145 @@
+// What to compute over a sequence.
+//
+// `of` sums a team's items up in a State, and `merge` joins the states of consecutive pieces.
+// A reduction then has `finish`, which gives its result, and a map has `emit`, which gives one
+// result for each item.
+#pragma once
+
+#include "team.cuh"
+
+// What a reduction may need to know beside its state.
+struct Extent {
+  Index begin, length;
+  double ddof;
+};
+
+template <class Number, bool Maps = false>
+struct Recipe {
+  using T = Number;
+  static constexpr bool kMaps = Maps, kWeighted = false;
+};
+
+template <class T, class Op>
+struct Fold : Recipe<T> {
+  using State = T;
+  template <class Team>
+  __device__ static T of(const Team& team, Index) {
+    return team.template fold<Op>();
+  }
+  __device__ static T merge(T a, T b) { return Op::apply(a, b); }
+  __device__ static T finish(T state, Extent) { return state; }
+};
+
+template <class T>
+struct WeightedSum : Fold<T, Add> {
+  static constexpr bool kWeighted = true;
+};
+
+template <class T>
+struct Mean : Fold<T, Add> {
+  __device__ static T finish(T sum, Extent extent) { return sum / T(extent.length); }
+};
+
+// The largest or smallest of "is not zero".
+template <class T, class Op>
+struct Truth : Recipe<T> {
+  using State = int;
+  template <class Team>
+  __device__ static int of(const Team& team, Index) {
+    return team.template fold<Op>([](T item, int) { return int(item != 0); });
+  }
+  __device__ static int merge(int a, int b) { return Op::apply(a, b); }
+  __device__ static int finish(int state, Extent) { return state > 0; }
+};
+
+// Where the extreme value first is, which is NaN if there is any.
+template <class T, class Op>
+struct Position : Recipe<T> {
+  struct State {
+    T extreme;
+    Index row;
+  };
+  __device__ static bool is(T item, T extreme) { return item == extreme || item != item; }
+
+  template <class Team>
+  __device__ static State of(const Team& team, Index begin) {
+    const T extreme = team.template fold<Op>();
+    const auto if_extreme = [=](T item, int i) { return is(item, extreme) ? i : highest<int>(); };
+    return {extreme, begin + team.template fold<Min>(if_extreme)};
+  }
+  __device__ static State merge(State a, State b) {
+    return is(a.extreme, Op::apply(a.extreme, b.extreme)) ? a : b;
+  }
+  __device__ static Index finish(State state, Extent extent) { return state.row - extent.begin; }
+};
+
+template <class T, bool Root>
+struct Variance : Recipe<T> {
+  struct State {
+    T count, mean, squares;
+  };
+  template <class Team>
+  __device__ static State of(const Team& team, Index) {
+    const T mean = team.template fold<Add>() / T(team.size);
+    const auto square = [=](T item, int) { return (item - mean) * (item - mean); };
+    return {T(team.size), mean, team.template fold<Add>(square)};
+  }
+  __device__ static State merge(State a, State b) {
+    const T count = a.count + b.count, gap = b.mean - a.mean, share = b.count / count;
+    return {count, a.mean + gap * share, a.squares + b.squares + gap * gap * a.count * share};
+  }
+  __device__ static T finish(State state, Extent extent) {
+    const T variance = state.squares / fmax(T(double(extent.length) - extent.ddof), T(0));
+    return Root ? sqrt(variance) : variance;
+  }
+};
+
+template <class T, class Peak, bool Maps>
+struct Exponentials : Recipe<T, Maps> {
+  struct State {
+    T peak, sum;
+  };
+  // A piece with nothing but -inf must not spoil the rest of its sequence.
+  __device__ static T shift(T peak) { return peak == -highest<T>() ? T(0) : peak; }
+
+  template <class Team>
+  __device__ static State of(const Team& team, Index) {
+    const T peak = team.template fold<Peak>(), by = shift(peak);
+    return {peak, team.template fold<Add>([=](T item, int) { return exp(item - by); })};
+  }
+  __device__ static State merge(State a, State b) {
+    const T peak = Peak::apply(a.peak, b.peak), by = shift(peak);
+    return {peak, a.sum * exp(a.peak - by) + b.sum * exp(b.peak - by)};
+  }
+};
+
+template <class T>
+struct LogSumExp : Exponentials<T, Max, false> {
+  __device__ static T finish(typename LogSumExp::State state, Extent) {
+    return fabs(state.peak) < highest<T>() ? state.peak + log(state.sum) : state.peak;
+  }
+};
+
+template <class T, bool Logarithm>
+struct Softmax : Exponentials<T, QuickMax, true> {
+  template <class Team, class Sink>
+  __device__ static void emit(const Team& team, typename Softmax::State state, Sink sink) {
+    const T by = Softmax::shift(state.peak), norm = Logarithm ? log(state.sum) : 1 / state.sum;
+    team.each(
+        [&](T item, int i) { sink(i, Logarithm ? (item - by) - norm : exp(item - by) * norm); });
+  }
+};
+
+// Its state is the sum of the pieces before, which the caller works out.
+template <class T>
+struct Cumsum : Recipe<T, true> {
+  using State = T;
+  template <class Team>
+  __device__ static T of(const Team&, Index) {
+    return 0;
+  }
+  template <class Team, class Sink>
+  __device__ static void emit(const Team& team, T carry, Sink sink) {
+    team.scan(carry, sink);
+  }
+};

@@ -1,0 +1,188 @@
+// A team: the threads that work on one sequence, or on one piece of it.
+//
+// Its size follows from the sequence's length alone, and so does the order of the arithmetic.
+// There are no atomics. Every thread of a warp, or of the block if the team is a block, must take
+// part in a fold or a scan, if only with no items.
+#pragma once
+
+#include "arrays.cuh"
+
+template <class T>
+__device__ T highest() {
+  if constexpr (kIsFloat<T>) {
+    return __uint_as_float(0x7f800000);
+  } else {
+    return T(~Unsigned(0) >> (64 - 8 * sizeof(T) + !kSame<T, Unsigned>));
+  }
+}
+
+struct Add {
+  template <class T>
+  __device__ static T identity() {
+    return 0;
+  }
+  template <class T>
+  __device__ static T apply(T a, T b) {
+    return a + b;
+  }
+};
+
+struct Multiply {
+  template <class T>
+  __device__ static T identity() {
+    return 1;
+  }
+  template <class T>
+  __device__ static T apply(T a, T b) {
+    return a * b;
+  }
+};
+
+// Min and Max keep a NaN, which CUDA's own drop.
+struct Min {
+  template <class T>
+  __device__ static T identity() {
+    return highest<T>();
+  }
+  template <class T>
+  __device__ static T apply(T a, T b) {
+    return a != a || a <= b ? a : b;
+  }
+};
+
+struct Max {
+  template <class T>
+  __device__ static T identity() {
+    if constexpr (kIsFloat<T>) {
+      return -highest<T>();
+    } else {
+      return ~highest<T>();
+    }
+  }
+  template <class T>
+  __device__ static T apply(T a, T b) {
+    return a != a || a >= b ? a : b;
+  }
+};
+
+// One instruction, for callers that will come across any NaN anyway.
+struct QuickMax : Max {
+  template <class T>
+  __device__ static T apply(T a, T b) {
+    return fmax(a, b);
+  }
+};
+
+template <class T>
+struct PerWarp {
+  T values[kWarps];
+};
+
+// The fold of one value from each of `Lanes` threads, for all of them.
+template <class Op, int Lanes, class T>
+__device__ T fold_lanes(T value) {
+#pragma unroll
+  for (int distance = 1; distance < Lanes && distance < 32; distance *= 2) {
+    value = Op::apply(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  if constexpr (Lanes > 32) {
+    T* const per_warp = shared_memory<PerWarp<T>>().values;
+    if (threadIdx.x % 32 == 0) per_warp[threadIdx.x / 32] = value;
+    __syncthreads();
+    value = fold_lanes<Op, kWarps>(per_warp[threadIdx.x % kWarps]);
+    __syncthreads();
+  }
+  return value;
+}
+
+template <class T>
+struct Scanned {
+  T before, total;
+};
+
+// The fold of the values of the earlier threads among `Lanes`, and that of all of them.
+template <class Op, int Lanes, class T>
+__device__ Scanned<T> scan_lanes(T value) {
+  Scanned<T> result = {Op::template identity<T>(), value};
+#pragma unroll
+  for (int distance = 1; distance < Lanes && distance < 32; distance *= 2) {
+    const T other = __shfl_xor_sync(kAllLanes, result.total, distance);
+    if (threadIdx.x & distance) result.before = Op::apply(other, result.before);
+    result.total = Op::apply(result.total, other);
+  }
+  if constexpr (Lanes > 32) {
+    T* const per_warp = shared_memory<PerWarp<T>>().values;
+    if (threadIdx.x % 32 == 0) per_warp[threadIdx.x / 32] = result.total;
+    __syncthreads();
+    result.total = Op::template identity<T>();
+    for (unsigned warp = 0; warp < kWarps; ++warp) {
+      if (warp == threadIdx.x / 32) result.before = Op::apply(result.total, result.before);
+      result.total = Op::apply(result.total, per_warp[warp]);
+    }
+    __syncthreads();
+  }
+  return result;
+}
+
+// No thread adds more terms than this in a row, for accuracy.
+constexpr int kChain = 16;
+
+// A thread has every `Lanes`-th item, and keeps its first `Held` in registers between passes.
+// source(i) reads item i.
+template <class T, int Lanes, int Held, class Source>
+struct Team {
+  const Source source;
+  const int size, lane;
+  T held[Held];
+
+  __device__ Team(Source source, int size) : source(source), size(size), lane(threadIdx.x % Lanes) {
+#pragma unroll
+    for (int k = 0; k < Held; ++k)
+      held[k] = lane + k * Lanes < size ? source(lane + k * Lanes) : T();
+  }
+
+  // Calls visit(item, i) on this thread's items.
+  template <class F>
+  __device__ void each(F visit) const {
+#pragma unroll
+    for (int k = 0; k < Held; ++k) {
+      if (lane + k * Lanes < size) visit(held[k], lane + k * Lanes);
+    }
+#pragma unroll 4
+    for (int i = lane + Held * Lanes; i < size; i += Lanes) visit(source(i), i);
+  }
+
+  // The fold of term(item, i) over all the items.
+  template <class Op, class F>
+  __device__ auto fold(F term) const {
+    using V = decltype(term(T(), 0));
+    const V identity = Op::template identity<V>();
+    V chain = identity, earlier = identity;
+    each([&](T item, int i) {
+      chain = Op::apply(chain, term(item, i));
+      // Only a thread on its own can have more items than a chain.
+      if (Lanes == 1 && i % kChain == kChain - 1) {
+        earlier = Op::apply(earlier, chain);
+        chain = identity;
+      }
+    });
+    return Lanes == 1 ? Op::apply(earlier, chain) : fold_lanes<Op, Lanes>(chain);
+  }
+
+  template <class Op>
+  __device__ T fold() const {
+    return fold<Op>([](T item, int) { return item; });
+  }
+
+  // Calls sink(i, carry + the sum of the items up to i).
+  template <class Sink>
+  __device__ void scan(T carry, Sink sink) const {
+    const int reach = Lanes == 1 || Lanes >= 32 ? size : fold_lanes<Max, 32>(size);
+    for (int i = lane; i - lane < reach; i += Lanes) {
+      const T item = i < size ? source(i) : T();
+      const Scanned<T> sums = scan_lanes<Add, Lanes>(item);
+      if (i < size) sink(i, carry + sums.before + item);
+      carry += sums.total;
+    }
+  }
+};

@@ -1,0 +1,122 @@
+"""Compiles kernels at first use, and hands them their arguments."""
+
+import re
+import struct
+from functools import cache
+from importlib.resources import files
+from math import prod
+from typing import Any
+
+import cupy
+import numpy as np
+
+from ragged._types import Array, Dtype
+
+THREADS = 256
+OPTIONS = ("--std=c++17",)
+
+# In the order of Dtype in arrays.cuh.
+DTYPES = (
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "bfloat16", "float32", "float64"),
+)
+
+NO_ARRAY = (0, 0, 0, 0, 0)
+
+
+def source_of(file: str) -> str:
+    """A file with its headers written out, since CuPy's cache would not see them change."""
+    seen = set()
+
+    def read(name: str) -> str:
+        if name in seen:
+            return ""
+        seen.add(name)
+        text = (files(__package__) / "kernels" / name).read_text(encoding="utf-8")
+        text = text.replace("#pragma once", "")
+        return re.sub(r'#include "(.+)"', lambda match: read(match[1]), text)
+
+    return read(file)
+
+
+@cache
+def _kernel(file: str, name: str, device: int) -> Any:
+    module = cupy.RawModule(code=source_of(file), options=OPTIONS, name_expressions=[name])
+    return module.get_function(name)
+
+
+def launch(file: str, name: str, threads: int, *arguments: Any) -> None:
+    """Runs at least this many threads, on the current device and stream.
+
+    An argument is a tuple for a struct, or an int, a float, an array or None. All take 8 bytes.
+    """
+    if threads:  # CuPy would run an empty grid as one block
+        kernel = _kernel(file, name, cupy.cuda.runtime.getDevice())
+        kernel((-(-threads // THREADS),), (THREADS,), tuple(map(_by_value, arguments)))
+
+
+def _by_value(argument: Any) -> Any:
+    data = _bytes_of(argument)
+    return np.frombuffer(data, _struct_dtype(len(data)))
+
+
+@cache
+def _struct_dtype(size: int) -> Dtype:
+    return np.dtype([("words", np.int64, (size // 8,))])
+
+
+def _bytes_of(argument: Any) -> bytes:
+    if isinstance(argument, tuple):
+        return b"".join(map(_bytes_of, argument))
+    if isinstance(argument, cupy.ndarray):
+        return struct.pack("Q", argument.data.ptr)
+    return struct.pack("d" if isinstance(argument, float) else "q", argument or 0)
+
+
+@cache
+def _dtype_code(dtype: Dtype) -> int:
+    return DTYPES.index(dtype.name) if dtype.name in DTYPES else -1
+
+
+def column_stride(array: Array) -> int | None:
+    """The stride that steps through all the elements of an item, if there is one."""
+    stride, cols = int(array.itemsize), 1
+    for size, step in zip(array.shape[:0:-1], array.strides[:0:-1], strict=True):
+        if size != 1 and cols == 1:
+            stride = step
+        elif size != 1 and step != cols * stride and array.size:
+            return None
+        cols *= size
+    return stride
+
+
+def describe(array: Array) -> tuple[Any, ...]:
+    """An Array struct. `array` must have a column stride."""
+    if array.data.ptr % array.dtype.alignment:
+        raise ValueError("the GPU cannot read values that are not aligned for their dtype")
+    cols = prod(array.shape[1:])
+    return array, cols, array.strides[0], column_stride(array), _dtype_code(array.dtype)
+
+
+def as_source(array: Array, out: Array | None = None, in_place: bool = False) -> Array:
+    """`array`, or a copy if it is irregular or writing `out` could spoil it."""
+    is_at_risk = out is not None and cupy.may_share_memory(array, out)
+    if is_at_risk and in_place:
+        is_at_risk = _layout(array) != _layout(out)
+    return array.copy() if is_at_risk or column_stride(array) is None else array
+
+
+def _layout(array: Array) -> tuple[Any, ...]:
+    return array.data.ptr, array.strides, array.itemsize
+
+
+def as_target(out: Array | None, shape: tuple[int, ...], dtype: Dtype) -> Array:
+    """`out` if a kernel can write to it directly, or else a new array; see `delivered`."""
+    return cupy.empty(shape, dtype) if out is None or column_stride(out) is None else out
+
+
+def delivered(target: Array, out: Array | None) -> Array:
+    if out is None or out is target:
+        return target
+    out[...] = target
+    return out

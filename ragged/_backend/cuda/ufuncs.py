@@ -1,0 +1,114 @@
+"""Elementwise functions: CuPy's, with NumPy's dtypes, and our own where CuPy's answers differ."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cupy
+import numpy as np
+
+from ragged._backend.cuda import move
+from ragged._backend.cuda.launch import NO_ARRAY, as_source, describe, launch
+from ragged._backend.protocol import Repeated
+from ragged._dtypes import FLOAT64, is_float, is_number
+from ragged._errors import BackendError
+from ragged._types import Array, Dtype
+
+# Which of the quotient and the remainder each gives.
+_DIVISIONS: dict[Any, tuple[int, ...]] = {
+    np.floor_divide: (0,),
+    np.remainder: (1,),
+    np.divmod: (0, 1),
+}
+
+
+def elementwise(
+    function: Callable[..., Any],
+    operands: Sequence[Any],
+    outs: Sequence[Array | None],
+    options: dict[str, Any],
+) -> Sequence[Array]:
+    arrays = (
+        x.rows if isinstance(x, Repeated) else x for x in (*operands, *outs, *options.values())
+    )
+    with next(x for x in arrays if isinstance(x, cupy.ndarray)).device:
+        operands = [_materialised(x) for x in operands]
+        options = {name: _materialised(x) if name == "where" else x for name, x in options.items()}
+        if function is np.matmul or not isinstance(function, np.ufunc):
+            results = [_in_cupy(function)(*operands, **options)]
+            return _written(results, outs, True)
+        mask = options.pop("where", True)
+        dtypes = _result_dtypes(function, operands, outs, options)
+        shape = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in (*operands, *outs, mask)))
+        if function in _DIVISIONS and is_float(dtypes[0]):
+            return _written(_divide(operands, shape, dtypes[0], _DIVISIONS[function]), outs, mask)
+        is_direct = mask is True and function.nout == 1
+        targets = [
+            out if is_direct and out is not None else cupy.empty(shape, dtype)
+            for out, dtype in zip(outs, dtypes, strict=True)
+        ]
+        target = tuple(targets) if function.nout > 1 else targets[0]
+        _in_cupy(function)(*operands, out=target, dtype=options.get("dtype"), casting="unsafe")
+        return _written(targets, outs, mask)
+
+
+def _in_cupy(function: Callable[..., Any]) -> Any:
+    if not hasattr(cupy, function.__name__):
+        raise BackendError(f"CuPy has no {function.__name__}; move the tensor with x.to('numpy')")
+    return getattr(cupy, function.__name__)
+
+
+def _materialised(operand: Any) -> Any:
+    if isinstance(operand, Repeated):
+        return move.repeat(*operand)
+    if isinstance(operand, cupy.ndarray):
+        return operand
+    if not is_number(np.asarray(operand).dtype) and not isinstance(operand, int):
+        raise BackendError(f"the GPU takes only numbers, not {operand!r}")
+    return operand[()] if isinstance(operand, np.ndarray) else operand
+
+
+def _result_dtypes(
+    ufunc: np.ufunc, operands: Sequence[Any], outs: Sequence[Array | None], options: dict[str, Any]
+) -> list[Dtype]:
+    """Has NumPy run on no items, which also raises what it would for a bad cast or scalar."""
+
+    def stand_in(x: Any) -> Any:
+        return np.empty(0, x.dtype) if isinstance(x, cupy.ndarray) else x
+
+    inputs = [stand_in(x) for x in operands]
+    if any(out is not None for out in outs):
+        ufunc(*inputs, out=tuple(map(stand_in, outs)), **options)
+    samples = ufunc(*inputs, **options)
+    return [sample.dtype for sample in (samples if ufunc.nout > 1 else [samples])]
+
+
+def _divide(
+    operands: Sequence[Any], shape: tuple[int, ...], dtype: Dtype, wanted: tuple[int, ...]
+) -> list[Array]:
+    arrays = (
+        x if isinstance(x, cupy.ndarray) else cupy.asarray(np.asarray(x, dtype)) for x in operands
+    )
+    inputs = [
+        describe(as_source(cupy.broadcast_to(x.astype(dtype, copy=False), shape))) for x in arrays
+    ]
+    results = {which: cupy.empty(shape, dtype) for which in wanted}
+    outputs = [describe(results[which]) if which in results else NO_ARRAY for which in (0, 1)]
+    size = results[wanted[0]].size
+    launch(
+        "divide.cu",
+        f"divide<{'double' if dtype == FLOAT64 else 'float'}>",
+        size,
+        *inputs,
+        *outputs,
+        size,
+    )
+    return list(results.values())
+
+
+def _written(results: list[Array], outs: Sequence[Array | None], mask: Any) -> list[Array]:
+    for result, out in zip(results, outs, strict=True):
+        if out is not None and out is not result:
+            cupy.copyto(
+                out, result, casting="unsafe", where=None if mask is True else cupy.asarray(mask)
+            )
+    return [result if out is None else out for result, out in zip(results, outs, strict=True)]
