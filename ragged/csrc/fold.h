@@ -186,7 +186,7 @@ void fold_strip(const T* x, const T* weights, Index cols, Index begin, Index end
   } else {
     for (Vec<T>& each : partial) each = splat(Op::template identity<T>);
     // Going down strips is not a pattern that the processor foresees.
-    const Index ahead = 8 * cols * sizeof(T);
+    const Index ahead = std::max<Index>(2048, cols * sizeof(T));
     for (Index row = begin; row < end; ++row) {
       for (int k = 0; k < Width; ++k) {
         if (Width > 1) prefetch(x + row * cols + k * lanes, ahead);
@@ -208,6 +208,11 @@ RAGGED_NOINLINE void fold_rows(const T* x, Segments sequences, Index cols, T* ou
   for (Index s = 0; s < sequences.count; ++s, out += cols) {
     const Index begin = offsets[s] - offsets[0], end = offsets[s + 1] - offsets[0];
     Index col = 0;
+    if constexpr (RAGGED_VECTOR_BYTES == 64) {  // which has twice the registers
+      for (; col + 16 * lanes <= cols; col += 16 * lanes) {
+        fold_strip<Op, 16, Weighted>(x + col, weights, cols, begin, end, out + col);
+      }
+    }
     for (; col + 8 * lanes <= cols; col += 8 * lanes) {
       fold_strip<Op, 8, Weighted>(x + col, weights, cols, begin, end, out + col);
     }
