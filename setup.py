@@ -69,4 +69,8 @@ core = Extension(
     language="c++",
 )
 
-setup(ext_modules=cythonize([core], build_dir="build"), cmdclass={"build_ext": BuildKernels})
+# C++ that was generated for another NumPy does not compile against this one.
+setup(
+    ext_modules=cythonize([core], build_dir="build", force=True),
+    cmdclass={"build_ext": BuildKernels},
+)

@@ -13,3 +13,13 @@ def as_integer(value: Any, name: str, minimum: int | None = None) -> int:
     if minimum is not None and number < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {number}")
     return number
+
+
+MAX_SIZE = 2**59  # more than any memory holds, and safe to add up or count in bytes
+
+
+def as_size(value: Any, name: str) -> int:
+    number = as_integer(value, name, minimum=0)
+    if number > MAX_SIZE:
+        raise ValueError(f"{name} is {number}, more than any array could hold")
+    return number

@@ -4,6 +4,7 @@ import reprlib
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
+from datetime import date, timedelta
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -40,18 +41,21 @@ def array_of(items: list[Any], dtype: Dtype | None, place: Place) -> HostArray:
     """A one-dimensional array of these scalars, of the dtype given or else inferred."""
     if dtype is not None and dtype.kind == "O":
         return np.fromiter(items, object, len(items))
+    if dtype is not None and dtype.kind in "mM":
+        items = list(map(_as_numpy_time, items))
     kinds = set(map(type, items))
     if type(None) in kinds:
         index = next(i for i, item in enumerate(items) if item is None)
         raise TypeError(f"None at {place(index)} is not a value; pass dtype=object to keep it")
-    if len(kinds) <= 1:
+    has_units = not kinds.isdisjoint((np.datetime64, np.timedelta64))
+    if len(kinds) <= 1 and not has_units:
         array = _array_of_one_type(items, place)
         return _cast_group(array, _inferred(array.dtype, items) if dtype is None else dtype, place)
 
     # NumPy would convert mixed types in one go, and round or stringify without a word.
     indices = defaultdict(list)
     for index, item in enumerate(items):
-        indices[type(item)].append(index)
+        indices[type(item), getattr(item, "dtype", None) if has_units else None].append(index)
     groups = [(group, _within(group, place)) for group in indices.values()]
     arrays = [_array_of_one_type([items[i] for i in group], at) for group, at in groups]
     if dtype is None:
@@ -67,9 +71,14 @@ def common_dtype(arrays: list[HostArray], place: Place) -> Dtype:
     dtypes = list(dict.fromkeys(array.dtype for array in arrays))
     if len(dtypes) == 1:
         return dtypes[0]
-    typed = [i for i, array in enumerate(arrays) if array.dtype.kind != "O"]
+    # Integers that are too large for NumPy are held as objects, but are numbers all the same.
+    families = [
+        "number" if a.dtype.kind == "O" and type(a.flat[0]) is int else _family(a.dtype)
+        for a in arrays
+    ]
+    typed = [i for i, family in enumerate(families) if family != "O"]
     for i in typed:
-        if _family(arrays[i].dtype) != _family(arrays[typed[0]].dtype):
+        if families[i] != families[typed[0]]:
             raise TypeError(
                 f"{_show(arrays[i].flat[0])} at {place(i)} cannot share a dtype with "
                 f"{_show(arrays[typed[0]].flat[0])} at {place(typed[0])}; "
@@ -90,8 +99,14 @@ def as_fill(value: Any, dtype: Dtype, item_shape: tuple[int, ...], name: str) ->
 
     if isinstance(value, np.ndarray):
         row = cast(value[None], dtype, place)[0, ...]
+    elif dtype.names and isinstance(value, tuple):
+        row = _cast_objects([value], dtype, place).reshape(())
+    elif _is_missing_string(value, dtype):
+        row = np.array(value, dtype)
     elif isinstance(value, list | tuple) and (item_shape or dtype.kind != "O"):
         boxed = np.array(value, object)
+        if any(isinstance(entry, list | tuple) for entry in boxed.flat):
+            raise ValueError(f"{name} must be rectangular, with the items' shape {item_shape}")
         row = array_of(boxed.ravel().tolist(), dtype, place).reshape(boxed.shape)
     else:
         row = array_of([value], dtype, place).reshape(())
@@ -100,6 +115,17 @@ def as_fill(value: Any, dtype: Dtype, item_shape: tuple[int, ...], name: str) ->
     except ValueError:
         message = f"{name} has shape {row.shape}, but the items have shape {item_shape}"
         raise ValueError(message) from None
+
+
+def _is_missing_string(value: Any, dtype: Dtype) -> bool:
+    missing = getattr(dtype, "na_object", "")
+    return not isinstance(missing, str) and repr(value) == repr(missing)
+
+
+def _as_numpy_time(item: Any) -> Any:
+    if isinstance(item, date) and getattr(item, "tzinfo", None) is None:
+        return np.datetime64(item)
+    return np.timedelta64(item) if isinstance(item, timedelta) else item
 
 
 def _within(indices: list[int], place: Place) -> Place:

@@ -45,28 +45,23 @@ def apply(
 
 def read_operands(operands: Sequence[Any], outs: Sequence[Any] = ()) -> list[Any]:
     """Each operand as `Parts`, a plain array or a scalar."""
-    tensors = [x for x in (*operands, *outs) if isinstance(x, Parts)]
-    beside = max(tensors, key=lambda x: x.lod.depth, default=None)
 
     def read(x: Any) -> Any:
-        if isinstance(x, Parts | np.generic):
+        if isinstance(x, Parts | list | tuple | np.generic):
             return x
         if type(x) is np.ndarray and x.ndim == 0 and x.dtype.kind != "O":
             return x[()]  # a scalar goes with any back end
-        if isinstance(x, list | tuple):
-            values, lod = read_lists(x, beside)
-            return values if lod is None else Parts(values, lod)
         is_array_like = hasattr(x, "__array__") or hasattr(x, "__getitem__")
         return as_array(x, "an operand") if is_array_like and not isinstance(x, str | bytes) else x
 
-    return [read(x) for x in operands]
+    return read_lists([*map(read, operands), *outs])[: len(operands)]
 
 
 def _common_lod(ragged: list[tuple[str, Parts]]) -> LoD:
     if not ragged:
         raise TypeError("at least one operand must be a RaggedTensor or nested lists")
     deepest_name, deepest = ragged[0][0], ragged[0][1].lod
-    for name, (_, lod) in ragged[1:]:
+    for name, lod in ((name, x.lod) for name, x in ragged[1:]):
         check_levels(deepest, lod, (deepest_name, name))
         if lod.depth > deepest.depth:
             deepest_name, deepest = name, lod

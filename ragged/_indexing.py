@@ -21,7 +21,7 @@ _FAR = 2**62  # beyond any length, and safe to add one to
 
 
 def index(x: Parts, key: Any) -> tuple[Array, LoD | None]:
-    values, lod = x
+    values, lod = x.values, x.lod
     if type(key) is int and -len(lod) <= key < len(lod):  # iteration's case, kept quick
         key %= len(lod)
         start, stop = lod._levels[0].offsets[key : key + 2].tolist()
@@ -42,7 +42,7 @@ def index(x: Parts, key: Any) -> tuple[Array, LoD | None]:
         _check_item_key(values.shape[1:], inner)
         inner = [backend.from_host(e, values) if isinstance(e, np.ndarray) else e for e in inner]
     if not levels:
-        return values[0][tuple(inner)] if inner else values[0], None
+        return values[0, ...][tuple(inner)] if inner else values[0], None
     if inner:
         values = values[(slice(None), *inner)]
     check_depth(len(levels) - 1)

@@ -67,6 +67,8 @@ def _as_host_array(entry: Any) -> HostArray | None:
         flat = flatten_lists(entry)
         if flat.levels:
             raise IndexError("nested lists are a ragged index, which must be the only index")
+        if flat.values.dtype.kind == "O" and all(type(i) is int for i in flat.values):
+            raise IndexError(f"index {max(flat.values, key=abs)} is out of range")
         return np.empty(0, np.int64) if flat.is_blank else to_host(flat.values)
     if hasattr(entry, "__array__") or isinstance(entry, range):
         return to_host(as_array(entry, "an index"))

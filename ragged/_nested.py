@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ragged import _core, _segments
-from ragged._backend import adopt, as_array, backend_of, is_array
+from ragged._backend import adopt, as_array, backend_of
 from ragged._casting import Place, array_of, cast, common_dtype
 from ragged._core import Segments
 from ragged._errors import LoDError, Problem, counted
@@ -53,7 +53,7 @@ def with_depth(flat: Flat, depth: int) -> Flat:
             here, first = (_brackets(_segments.path_of(i, outer)) for i in (index, 0))
             reason = (
                 f"the list at {here} has length {last.lengths[index]} and that at {first} has "
-                f"{last.lengths[0]}, but below depth {depth} all must have the same shape"
+                f"{last.lengths[0]}, but here they must form a rectangular array"
             )
             raise LoDError(reason, [Problem(len(outer), index, reason)])
         values, levels = values.reshape(last.count, last.longest, *values.shape[1:]), tuple(outer)
@@ -102,8 +102,6 @@ class _Reader:
                 values, offsets = numbers
                 self.levels.append(Segments(offsets))
                 return self.result(values if dtype is None else cast(values, dtype, self.place()))
-            if depth is not None and len(self.levels) + 1 < depth:
-                nodes = [list(n) if is_array(n) and n.ndim > 1 and len(n) else n for n in nodes]
             children = _core.children_of(nodes)
             if children is None:
                 return self.read_leaves(nodes, None if depth is None else depth - len(self.levels))
@@ -115,14 +113,17 @@ class _Reader:
         kinds = set(map(type, nodes))
         if not any(issubclass(k, list | tuple) or _has_axes(k) for k in kinds):
             return self.result(array_of(nodes, self.dtype, self.place()))
-        is_sequence = [isinstance(n, list | tuple) or bool(getattr(n, "shape", ())) for n in nodes]
+        is_sequence = [
+            isinstance(n, list | tuple | range) or bool(getattr(n, "shape", ())) for n in nodes
+        ]
         if not any(is_sequence):
-            return self.result(
-                array_of([n[()] for n in map(np.asarray, nodes)], self.dtype, self.place())
-            )
+            scalars = [
+                self.array(i, n)[()] if _has_axes(type(n)) else n for i, n in enumerate(nodes)
+            ]
+            return self.result(array_of(scalars, self.dtype, self.place()))
         if not all(is_sequence):
             raise self.uneven(is_sequence.index(not is_sequence[0]), 0)
-        if kinds == {np.ndarray}:
+        if kinds == {np.ndarray} and (depth is None or depth <= 1):
             self.levels.append(_segments.from_lengths(np.fromiter(map(len, nodes), np.int64)))
             return self.result(self.join(nodes, self.levels[:-1]))
         parts = [self.read_part(i, node, depth) for i, node in enumerate(nodes)]
@@ -133,12 +134,23 @@ class _Reader:
         return self.stack(parts)
 
     def read_part(self, index: int, node: Any, depth: int | None) -> Flat:
+        """What is within one sequence. `depth` counts that sequence's level too."""
+        within = None if depth is None else max(depth - 1, 0)
         if isinstance(node, list | tuple):
-            reader = _Reader(self.path(index), self.dtype)
-            return reader.read(list(node), None if depth is None else depth - 1)
-        if hasattr(node, "lod"):
-            return Flat(node.values, node.lod._levels, node.lod.names)
-        return Flat(as_array(node, f"the entry at {_brackets(self.path(index))}"), ())
+            part = _Reader(self.path(index), self.dtype).read(list(node), within)
+        elif hasattr(node, "lod"):
+            part = Flat(node.values, node.lod._levels, node.lod.names)
+        else:
+            part = Flat(self.array(index, node), ())
+        deepest = len(part.levels) + part.values.ndim - 1
+        return (
+            part
+            if within is None or (within > deepest and len(part.values))
+            else with_depth(part, within)
+        )
+
+    def array(self, index: int, node: Any) -> Array:
+        return as_array(node, f"the entry at {self.place()(index)}")
 
     def stack(self, parts: list[Flat]) -> Flat:
         """Makes each part one sequence of a new level."""
@@ -204,7 +216,7 @@ class _Reader:
 
 
 def _has_axes(kind: type) -> bool:
-    return hasattr(kind, "__array__") and not issubclass(kind, np.generic)
+    return kind is range or (hasattr(kind, "__array__") and not issubclass(kind, np.generic))
 
 
 def _from(start: int, place: Place) -> Place:

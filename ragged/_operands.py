@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeAlias, TypeVar
 
-from ragged._backend import adopt, is_array, using
+from ragged._backend import is_array, using
 from ragged._construct import tensor
 from ragged._dtypes import OBJECT
 from ragged._lod import LoD
 from ragged._nested import blank_like, flatten_lists
-from ragged._parts import read_lists, writable_values
-from ragged._tensor import RaggedTensor, as_values, from_parts, to_parts
+from ragged._parts import Parts, read_lists, writable_values
+from ragged._tensor import RaggedTensor, as_values, to_parts, trusted_tensor
 from ragged._types import Array, Dtype, Nested
 
 TensorLike: TypeAlias = RaggedTensor | Nested
@@ -59,33 +59,30 @@ def lod_of_lists(nested: Nested, depth: int = 1) -> LoD | None:
     return flat.lod() if flat.levels else None
 
 
-def as_operand(x: Any, name: str, beside: RaggedTensor | None = None) -> RaggedTensor | Array:
-    """A tensor, or a plain array with rows. Lists follow `beside` where they leave a choice."""
+def as_operand(x: Any, name: str) -> RaggedTensor | Array:
+    """A tensor, or a plain array with rows."""
     if isinstance(x, RaggedTensor):
         return x
-    if not isinstance(x, list | tuple):
-        return as_values(x, name)
-    return from_parts(*read_lists(x, None if beside is None else to_parts(beside)))
+    return as_operands({name: x})[0] if isinstance(x, list | tuple) else as_values(x, name)
 
 
-def as_operands(given: dict[str, Any]) -> list[Any]:
-    """`as_operand` for each. Lists follow the first tensor, or array, or list with items."""
-    beside = next((x for x in given.values() if isinstance(x, RaggedTensor)), None)
-    if beside is not None:
-        return [as_operand(x, name, beside) for name, x in given.items()]
-    operands = [as_operand(x, name) for name, x in given.items()]
-    like = next(filter(is_array, given.values()), None)
-    if like is not None:
-        return [
-            adopt(x, like) if isinstance(raw, list | tuple) else x
-            for x, raw in zip(operands, given.values(), strict=True)
-        ]
-    tensors = [x for x in operands if isinstance(x, RaggedTensor)]
-    model = max(tensors, key=lambda x: (len(x.values) > 0, x.depth), default=None)
-    return [
-        read if len(getattr(read, "values", read)) else as_operand(x, name, model)
-        for read, (name, x) in zip(operands, given.items(), strict=True)
+def as_operands(given: dict[str, Any], keep_depth: bool = False) -> list[Any]:
+    """`as_operand` for each, with lists following the others as in `read_lists`."""
+    operands = [
+        x if isinstance(x, list | tuple) else to_parts(as_operand(x, name))
+        for name, x in given.items()
     ]
+    return [
+        trusted_tensor(x.values, x.lod) if isinstance(x, Parts) else x
+        for x in read_lists(operands, keep_depth)
+    ]
+
+
+def as_operand_beside(x: Any, like: Any) -> RaggedTensor | Array:
+    """`as_operand` for an `x` that follows `like` if it is lists, at a depth of its own."""
+    if isinstance(x, list | tuple) and isinstance(like, RaggedTensor):
+        return as_operands({"x": x, "like": like}, keep_depth=True)[0]
+    return as_operand(x, "x")
 
 
 def output_array(out: Any, lod: LoD | None, shape: tuple[int, ...], dtype: Dtype) -> Array:

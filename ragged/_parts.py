@@ -1,26 +1,44 @@
 """Operands as values plus a LoD, for the code that the tensor class itself calls."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from ragged._alignment import check_same_structure
 from ragged._backend import adopt, as_array, backend_of, is_array
 from ragged._lod import LoD
-from ragged._nested import blank_like, flatten_lists
-from ragged._types import Array, Nested
+from ragged._nested import Flat, blank_like, flatten_lists
+from ragged._types import Array
 
 
-class Parts(NamedTuple):
-    values: Array
-    lod: LoD
+class Parts:
+    """Not a tuple, which would be taken for nested lists."""
+
+    __slots__ = ("lod", "values")
+
+    def __init__(self, values: Array, lod: LoD) -> None:
+        self.values = values
+        self.lod = lod
 
 
-def read_lists(nested: Nested, beside: Parts | None = None) -> tuple[Array, LoD | None]:
-    """Lists take the back end of `beside`, and if they have no items, its depth and items too."""
-    flat = flatten_lists(nested)
-    if beside is not None and flat.is_blank:
-        flat = blank_like(flat, beside.values, beside.lod.depth)
-    values = flat.values if beside is None else adopt(flat.values, beside.values)
-    return values, flat.lod() if flat.levels else None
+def read_lists(operands: Sequence[Any], keep_depth: bool = False) -> list[Any]:
+    """The operands, with lists read into `Parts` or plain arrays.
+
+    Lists move to where the other operands are. Those with no items also take their dtype, item
+    shape and, unless `keep_depth`, their depth.
+    """
+    flats = {i: flatten_lists(x) for i, x in enumerate(operands) if isinstance(x, list | tuple)}
+    results = list(operands)
+    if not flats:
+        return results
+    given = [Flat(x.values, x.lod._levels) for x in operands if isinstance(x, Parts)]
+    given += [Flat(x, ()) for x in operands if is_array(x) and x.ndim]
+    model = max([*given, *flats.values()], key=lambda flat: (not flat.is_blank, len(flat.levels)))
+    for index, flat in flats.items():
+        if flat.is_blank:
+            flat = blank_like(flat, model.values, 0 if keep_depth else len(model.levels))
+        values = adopt(flat.values, given[0].values) if given else flat.values
+        results[index] = Parts(values, flat.lod()) if flat.levels else values
+    return results
 
 
 def writable_values(out: Any, lod: LoD | None, shape: tuple[int, ...]) -> Array:

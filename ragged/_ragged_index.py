@@ -13,7 +13,7 @@ from ragged._selection import gather
 from ragged._types import Array
 
 
-def index_by_tensor(x: Parts, key: Parts) -> Parts:
+def index_by_tensor(x: Parts, key: Parts) -> tuple[Array, LoD]:
     """A key of depth d selects among the children of level d - 1."""
     depth, kind = key.lod.depth, key.values.dtype.kind
     if kind not in "biu":
@@ -39,7 +39,7 @@ def index_by_tensor(x: Parts, key: Parts) -> Parts:
         children = _take_within(children, x.lod, depth - 1, to_host(key.values), level)
         values, below = gather(x.values, below, children)
     lod = trusted_lod((*x.lod._levels[: depth - 1], level, *below), x.lod.names)
-    return Parts(values, lod._named_after(lod, key.lod))
+    return values, lod._named_after(lod, key.lod)
 
 
 def _take_within(values: Array, lod: LoD, level: int, positions: Array, wanted: Segments) -> Array:

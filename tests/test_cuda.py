@@ -27,6 +27,7 @@ UNSYNCHRONISED = {
             "row_ids",
         ]
     },
+    "prod": lambda x: rg.prod(x / 100 + 1),  # on the CPU, one of x overflows on the way
     "outer softmax": lambda x: rg.softmax(x, 0),
     "dense softmax": lambda x: rg.softmax(x[..., None], axis=-1),
     "weighted mean": lambda x: rg.mean(x, weights=x * x, empty=0),

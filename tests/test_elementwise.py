@@ -294,3 +294,17 @@ def test_errors_come_back_from_other_threads(threads):
     x.values[-1] = 0
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         1 / x
+
+
+def test_where_loses_nothing():
+    x = rg.tensor([[1, 2], [3]])
+    assert rg.where(x > 1, 2**63, 2**63 + 1).tolist() == [[2**63 + 1, 2**63], [2**63]]
+    with pytest.raises(ValueError, match="at a="):
+        rg.where(x > 1, 2**64 - 1, -1)
+    with pytest.raises(TypeError, match="astype"):
+        rg.where(x > 1, x, "a")
+
+
+def test_options_are_not_cut_into_chunks():
+    x = random_tensor([35_000] * 2)
+    assert rg.allclose(x, x + 0.5, atol=np.ones(1))

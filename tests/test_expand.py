@@ -103,6 +103,7 @@ def test_names_survive():
 
 def test_lists_with_no_items_adopt_a_depth():
     assert rg.expand(rg.tensor([[], []], depth=2), [[], []]).depth == 2
+    assert rg.expand([[], []], rg.tensor([[], []], "i4", depth=2)).dtype == "i4"
 
 
 def test_rest_must_fit_exactly():

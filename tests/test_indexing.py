@@ -134,6 +134,7 @@ def test_slices_share_values_but_do_not_pickle_their_parent():
     [
         (3, "index 3 is out of range for a batch of 3 sequences"),
         (-(10**30), "out of range"),
+        ([2**70], "out of range"),
         ([0, -4], "index -4 is out of range"),
         (np.array([2**64 - 1], "u8"), "out of range"),
         (np.s_[:, 1], "index 1 is out of range for doc 1, which has length 1"),
@@ -174,3 +175,7 @@ def test_keys_of_the_wrong_type(key):
 def test_a_ragged_index_must_align(key):
     with pytest.raises(rg.AlignmentError, match="x and the index differ"):
         X[key]
+
+
+def test_an_axis_added_to_a_single_string():
+    assert rg.tensor([["a"]])[0, 0, None].tolist() == ["a"]

@@ -103,3 +103,12 @@ def test_refusals():
     for function in (rg.sort, rg.cumsum):
         with pytest.raises(TypeError, match="dtype"):
             function([[1j]])
+
+
+def test_sorting_text_only_moves_it():
+    assert rg.sort([["a\0b", "a\0a"], ["a\0c"]]).tolist() == [["a\0a", "a\0b"], ["a\0c"]]
+    values = np.array([[nan, "a"], ["b", "c"]], np.dtypes.StringDType(na_object=nan))
+    assert (
+        repr(rg.sort(rg.from_lengths(values, [2]), descending=True).tolist())
+        == "[[['b', 'c'], [nan, 'a']]]"
+    )

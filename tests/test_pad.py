@@ -109,7 +109,7 @@ def test_too_large_is_refused_at_once(on_each):
     with pytest.raises(MemoryError, match=r"33,527.6 GiB.*sent 7 has length 2,000,000"):
         rg.pad(x)
     with pytest.raises(MemoryError, match="GiB"):
-        rg.pad(x, length=10**30)
+        rg.pad(x, length=10**15)
 
 
 @pytest.mark.parametrize(
@@ -131,3 +131,15 @@ def test_too_large_is_refused_at_once(on_each):
 def test_unpad_refusals(options, error, message):
     with pytest.raises(error, match=message):
         rg.unpad(np.zeros((2, 3)), **options)
+
+
+def test_fills_of_unusual_dtypes():
+    def padding(dtype, fill):
+        return rg.pad(rg.from_lengths(np.zeros(1, dtype), [0, 1]), fill).values[0, 0]
+
+    assert padding("i4,f4", (-1, 0.5)).item() == (-1, 0.5)
+    assert np.isnan(padding(np.dtypes.StringDType(na_object=np.nan), np.nan))
+    with pytest.raises(ValueError, match="rectangular"):
+        rg.pad(random_tensor([1], item_shape=(2,)), [[1], [2, 3]])
+    with pytest.raises(ValueError, match="more than any array"):
+        rg.pad([], length=2**70)

@@ -41,6 +41,8 @@ def test_concat_adopts_for_lists_with_no_items(on_each):
     x = on_each(random_tensor([[1], [2]], "f2", (3,)))
     result = rg.concat([[], [[]], x])
     assert (result.shape, result.dtype) == ((2, None, None, 3), "f2")
+    assert rg.concat([[[]], [np.array([], "i4")]]).dtype == "i4"
+    assert rg.concat([[], []]).shape == (0, None)
     assert rg.concat([[[]], [[[1]]], []]).dtype == "i8"
 
 

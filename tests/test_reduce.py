@@ -263,3 +263,22 @@ def test_expand_of_a_reduction_aligns(name, data, x):
 def test_an_outer_sum_is_the_sum_of_the_inner_sums(put, data, x):
     level, x = data.draw(st.integers(0, x.depth - 2)), put(x)
     assert rg.array_equal(rg.sum(x, level), rg.sum(rg.sum(x), level))
+
+
+@pytest.mark.parametrize(
+    ("numbers", "product"),
+    [
+        (range(100), 0),
+        ([0] + [1e10] * 9000, 0),
+        ([2.0**-70, 2.0**70] * 5000, 1),
+        ([1e30, -1e30], -inf),
+    ],
+)
+def test_no_part_of_a_product_overflows_by_itself(put, numbers, product):
+    assert host(rg.prod(put(rg.tensor([list(numbers)], "f4")))).tolist() == [product]
+
+
+def test_weights_lend_their_names_and_form():
+    assert rg.sum([[[1]]], weights=rg.tensor([[[1]]], names=("doc", "sent"))).lod.names == ("doc",)
+    result = rg.sum([[], []], weights=rg.tensor([[], []], "f4", depth=2))
+    assert (result.shape, result.dtype) == ((2, None), "f4")

@@ -1,4 +1,5 @@
 import pickle
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -90,6 +91,10 @@ def test_dtype_inference(nested, dtype):
         ([["ab", "abc"]], "U2", ValueError, "[0][1]"),
         ([["a", "\ud800"]], None, ValueError, "[0][1]"),
         ([[b"a", b"b\0"]], None, ValueError, "[0][1]"),
+        ([[2**70, "a"]], None, TypeError, "[0][1]"),
+        ([[1.0, np.ma.masked]], None, TypeError, "[0][1]"),
+        ([[np.datetime64("2500-01-01"), np.datetime64(1, "ns")]], None, ValueError, "[0][0]"),
+        ([[datetime(2020, 1, 1, 12)]], "M8[D]", ValueError, "[0][0]"),
         ([[1], 2], None, rg.LoDError, "[1]"),
         ([[1], [[2]]], None, rg.LoDError, "[1][0]"),
         ([[[1]], [2]], None, rg.LoDError, "[1][0]"),
@@ -108,6 +113,8 @@ def test_what_would_be_lost_is_refused_with_its_path(nested, dtype, error, path)
 
 def test_an_explicit_dtype_that_fits():
     assert rg.tensor([[0.1, 1]], "f4").values.tolist() == [np.float32(0.1), 1]
+    assert rg.tensor([[datetime(2020, 1, 1)]], "M8[ns]").values[0] == np.datetime64("2020")
+    assert rg.tensor([range(2), range(0)], "u1").tolist() == [[0, 1], []]
     assert rg.tensor([[1.0, 2]], "u1").values.tolist() == [1, 2]
     assert rg.tensor([["a", "bc"]], str).dtype == "U2"
     assert rg.tensor([[None, 1], ["a"]], object).tolist() == [[None, 1], ["a"]]
@@ -140,6 +147,9 @@ def test_depth():
         3,
     ]
     assert rg.tensor([[], []], depth=3).shape == (2, None, None, None)
+    assert rg.tensor([np.ones((0, 3)), np.ones((1, 2))], depth=2).tolist() == [[], [[1, 1]]]
+    assert rg.tensor([np.ones((0, 3, 4), "f2")], depth=2).values.shape == (0, 4)
+    assert rg.tensor([np.ones((1, 2)), [[3, 4]]], depth=1).shape == (2, None, 2)
     assert rg.tensor([]).shape == (0, None)
     with pytest.raises(rg.LoDError, match=r"\[1\]\[0\] has length 1"):
         rg.tensor([[[1, 2]], [[3]]], depth=1)

@@ -31,7 +31,7 @@ def elementwise(
     outs: Sequence[HostArray | None],
     options: dict[str, Any],
 ) -> Sequence[HostArray]:
-    inputs = [*operands, *options.values()]
+    inputs = [*operands, options.get("where")]
     repeated = [x for x in inputs if isinstance(x, Repeated)]
     arrays = [x for x in (*inputs, *outs) if isinstance(x, np.ndarray)]
     is_small = max((array.size for array in arrays), default=0) <= _CHUNK_ELEMENTS
@@ -43,7 +43,7 @@ def elementwise(
     total = next(len(array) for array in arrays if array.ndim == rank)
     given = [out for out in outs if out is not None]
     operands = [_safe_from(x, given) for x in operands]
-    options = {name: _safe_from(x, given) for name, x in options.items()}
+    mask = _safe_from(options.get("where"), given)
 
     def run(start: int, stop: int, targets: Sequence[HostArray | None]) -> Sequence[HostArray]:
         def part(x: Any) -> Any:
@@ -51,7 +51,7 @@ def elementwise(
                 return repeat_part(x.rows, x.segments, start, stop)
             return x[start:stop] if isinstance(x, np.ndarray) and x.ndim == rank else x
 
-        parts = {name: part(x) for name, x in options.items()}
+        parts = options if mask is None else options | {"where": part(mask)}
         return _call(function, [*map(part, operands)], [*map(part, targets)], parts)
 
     # A run on no items finds the results' dtypes, and any type error before `out` is touched.

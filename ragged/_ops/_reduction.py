@@ -13,7 +13,7 @@ from ragged._dtypes import (
 )
 from ragged._errors import AlignmentError, EmptySequenceError, counted
 from ragged._lod import LoD
-from ragged._operands import as_operand, as_tensor, on_its_device
+from ragged._operands import as_operands, as_tensor, on_its_device
 from ragged._segments import uniform
 from ragged._tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Dtype, Level
@@ -72,9 +72,12 @@ def _weighted_means(values: Array, segments: Segments, dtype: Dtype, weights: Ar
         return sums.astype(dtype, copy=False)
 
 
-def weights_for(x: RaggedTensor, weights: Any) -> Array:
-    is_list = isinstance(weights, list | tuple)
-    weights = as_operand(weights, "weights", beside=x) if is_list else as_tensor(weights, "weights")
+def with_weights(x: Any, weights: Any) -> tuple[RaggedTensor, Array]:
+    """`x`, with the names of the weights where it has none, and the values of the weights."""
+    if not isinstance(weights, list | tuple):
+        weights = as_tensor(weights, "weights")
+    read, weights = as_operands({"x": x, "weights": weights})
+    x = read if isinstance(read, RaggedTensor) else as_tensor(x)
     depth = weights.depth if isinstance(weights, RaggedTensor) else 0
     if depth != x.depth:
         raise AlignmentError(
@@ -89,7 +92,7 @@ def weights_for(x: RaggedTensor, weights: Any) -> Array:
         raise ValueError(
             f"the weights have item shape {theirs}, which is not a leading part of {ours}"
         )
-    return weights.values
+    return trusted_tensor(x.values, x.lod._named_after(x.lod, weights.lod)), weights.values
 
 
 def _empty_sequence(name: str, lod: LoD, level: int) -> EmptySequenceError:

@@ -49,7 +49,10 @@ def _compatible_tensors(xs: Iterable[TensorLike]) -> list[RaggedTensor]:
     given = {f"xs[{index}]": x for index, x in enumerate(xs)}
     if not given:
         raise ValueError("concat needs at least one tensor")
-    tensors = list(map(as_tensor, as_operands(given), given))
+    tensors = [
+        read if isinstance(read, RaggedTensor) else as_tensor(x, name)
+        for read, (name, x) in zip(as_operands(given), given.items(), strict=True)
+    ]
     first = tensors[0]
     for name, x in zip(given, tensors, strict=True):
         check_same_depth(first.depth, x.depth, ("xs[0]", name))

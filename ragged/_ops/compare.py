@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from ragged import _elementwise
-from ragged._backend import backend_of
-from ragged._casting import as_fill
-from ragged._dtypes import is_number
+from ragged._backend import backend_of, is_array
+from ragged._casting import array_of, as_fill
+from ragged._dtypes import OBJECT, is_number
 from ragged._operands import TensorLike, as_operands, on_its_device
 from ragged._parts import Parts
 from ragged._tensor import RaggedTensor, to_parts, trusted_tensor
-from ragged._types import Array
+from ragged._types import Array, Dtype
 
 
 def where(cond: Any, a: Any, b: Any) -> RaggedTensor:
@@ -22,8 +22,7 @@ def where(cond: Any, a: Any, b: Any) -> RaggedTensor:
     [[1, 0], [], [0]]
     """
     cond, a, b = _elementwise.read_operands([to_parts(x) for x in (cond, a, b)])
-    choices = [_fitted(a, b, "a"), _fitted(b, a, "b")]
-    (values,), lod = _elementwise.apply(np.where, [cond, *choices])
+    (values,), lod = _elementwise.apply(np.where, [cond, *_without_loss(a, b)])
     return trusted_tensor(values, lod)
 
 
@@ -67,13 +66,26 @@ def allclose(
     return bool(close.all())
 
 
-def _fitted(choice: Any, other: Any, name: str) -> Any:
+def _without_loss(a: Any, b: Any) -> tuple[Any, Any]:
     """np.where would wrap an integer around, or turn a number into text, without a word."""
-    other = other.values if isinstance(other, Parts) else other
-    if type(choice) not in (int, float) or not hasattr(other, "dtype"):
+    if type(a) in (int, float) and type(b) in (int, float):
+        a, b = array_of([a, b], None, lambda index: ("a=", "b=")[index])
+    a_dtype, b_dtype = (_dtype_of(x) for x in (a, b))
+    if is_number(a_dtype) != is_number(b_dtype) and OBJECT not in (a_dtype, b_dtype):
+        raise TypeError(f"a is {a_dtype} and b is {b_dtype}; convert one of them with astype")
+    return _fitted(a, b_dtype, "a"), _fitted(b, a_dtype, "b")
+
+
+def _dtype_of(choice: Any) -> Dtype:
+    choice = choice.values if isinstance(choice, Parts) else choice
+    dtype: Dtype = (choice if is_array(choice) else np.asarray(choice)).dtype
+    return dtype
+
+
+def _fitted(choice: Any, dtype: Dtype, name: str) -> Any:
+    if type(choice) not in (int, float) or dtype == OBJECT:
         return choice
-    dtype = other.dtype
-    if is_number(dtype) and ((type(choice) is float and dtype.kind in "biu") or dtype.kind == "b"):
+    if dtype.kind == "b" or (type(choice) is float and dtype.kind in "iu"):
         dtype = np.result_type(dtype, choice)
     return as_fill(choice, dtype, (), name)[0]
 

@@ -6,14 +6,20 @@ from typing import Any
 import numpy as np
 
 from ragged._alignment import find_misalignment
-from ragged._backend import adopt, backend_of
+from ragged._backend import backend_of
 from ragged._casting import as_fill
 from ragged._core import Segments
 from ragged._errors import AlignmentError, AlignmentWarning, counted, describe_level
 from ragged._lod import LoD
-from ragged._operands import TensorLike, as_lod, as_operand, on_its_device, output_array
+from ragged._operands import (
+    TensorLike,
+    as_lod,
+    as_operand_beside,
+    on_its_device,
+    output_array,
+)
 from ragged._segments import uniform
-from ragged._tensor import RaggedTensor, as_values, output_tensor
+from ragged._tensor import RaggedTensor, output_tensor
 from ragged._types import Array, Level
 
 
@@ -66,11 +72,8 @@ def expand(
     >>> rg.expand([1, 2, 3], [[4, 5], [6], [7, 8, 9]], rest=-100).tolist()
     [[1, -100], [2], [3, -100, -100]]
     """
-    if isinstance(x, list | tuple):
-        x = as_operand(x, "x")
-        x = _moved_beside(x, like) if isinstance(like, RaggedTensor) else x
-    elif not isinstance(x, RaggedTensor):
-        x = as_values(x, "x")
+    if type(x) is not np.ndarray or x.ndim == 0:  # the usual case is kept quick
+        x = as_operand_beside(x, like)
     if isinstance(x, RaggedTensor):
         rows, lod = x._values, as_lod(like, depth=x.depth)
         segments = _segments_for_items(x.lod, lod, level, strict)
@@ -85,12 +88,6 @@ def expand(
     if rest is None:
         return output_tensor(backend_of(rows, target).repeat(rows, segments, target), lod, out)
     return output_tensor(_first_and_rest(rows, segments, rest, target), lod, out)
-
-
-def _moved_beside(x: RaggedTensor | Array, like: RaggedTensor) -> RaggedTensor | Array:
-    if isinstance(x, RaggedTensor):
-        return x.with_values(adopt(x.values, like.values))
-    return adopt(x, like.values)
 
 
 def _segments_for_rows(count: int, like: LoD, level: Level | None) -> Segments:

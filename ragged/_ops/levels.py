@@ -6,12 +6,19 @@ import numpy as np
 
 from ragged import _core, _segments
 from ragged._alignment import check_batch_sizes, length_difference
-from ragged._arguments import as_integer
+from ragged._arguments import MAX_SIZE, as_size
 from ragged._backend import backend_of, to_host
 from ragged._core import Segments
 from ragged._errors import AlignmentError, LoDError, Problem, counted
 from ragged._lod import LoD, trusted_lod
-from ragged._operands import TensorLike, as_lod, as_operand, as_tensor, on_its_device
+from ragged._operands import (
+    TensorLike,
+    as_lod,
+    as_operand,
+    as_operand_beside,
+    as_tensor,
+    on_its_device,
+)
 from ragged._tensor import RaggedTensor, as_values, trusted_tensor
 from ragged._types import Array, Integers, IntegersLike, Level
 from ragged._validation import check_depth, check_names, parse_levels
@@ -64,7 +71,7 @@ def regroup(x: TensorLike | Array, like: TensorLike | LoD) -> RaggedTensor:
     >>> rg.regroup([[0.1, 0.2, 0.3], [0.4]], pieces).tolist()
     [[[0.1, 0.2], [0.3]], [[0.4]]]
     """
-    x, lod = as_operand(x, "x"), as_lod(like)
+    x, lod = as_operand_beside(x, like), as_lod(like)
     if not isinstance(x, RaggedTensor):
         if len(x) != lod.num_items:
             message = f"x has {counted(len(x), 'row')} for {counted(lod.num_items, 'item')}"
@@ -128,9 +135,7 @@ def _checked_ids(ids: Any, count: int | None) -> tuple[Integers, int]:
     if array.ndim != 1 or (array.dtype.kind not in "iu" and len(array)):
         raise TypeError(f"ids must be flat integers, not {array.dtype} of shape {array.shape}")
     low, high = (int(array.min()), int(array.max())) if len(array) else (0, -1)
-    count = min(high + 1, 2**59) if count is None else as_integer(count, "count", minimum=0)
-    if count > 2**59:
-        raise ValueError(f"count={count} is more sequences than memory could hold")
+    count = min(high + 1, MAX_SIZE) if count is None else as_size(count, "count")
     if low < 0 or high >= count:
         index = int(np.argmax((array < 0) | (array >= count)))
         reason = (

@@ -12,7 +12,7 @@ from ragged._dtypes import same_dtype, sum_dtype
 from ragged._lod import trusted_lod
 from ragged._operands import TensorLike, as_tensor, on_its_device
 from ragged._tensor import RaggedTensor, trusted_tensor
-from ragged._types import Array
+from ragged._types import Array, HostArray
 
 
 class TopK(NamedTuple):
@@ -93,7 +93,15 @@ def _sorted(
     if x.dtype.kind not in "SUT":
         same_dtype(x.dtype)
         return backend.sort(values, segments, descending, kept, with_values, with_positions)
-    # Text sorts as its ranks do.
-    distinct, ranks = np.unique(values.ravel(), return_inverse=True)
-    ranks, order = backend.sort(ranks.reshape(values.shape), segments, descending, kept, True, True)
-    return distinct[ranks], order
+    _, order = backend.sort(_ranks_of_text(values), segments, descending, kept, False, True)
+    starts = segments.offsets[:-1].repeat(kept.lengths).reshape(-1, *(1,) * (order.ndim - 1))
+    return np.take_along_axis(values, starts + order, axis=0), order
+
+
+def _ranks_of_text(values: HostArray) -> HostArray:
+    """Numbers that sort as the text does, with NaN for what is missing."""
+    # NumPy's own comparison stops at a NUL, and merges what is missing with what is not.
+    items = values.ravel().tolist()
+    distinct = sorted({item for item in items if isinstance(item, str | bytes)})
+    ranks = {item: rank for rank, item in enumerate(distinct)}
+    return np.array([ranks.get(item, np.nan) for item in items], float).reshape(values.shape)

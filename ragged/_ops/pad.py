@@ -7,7 +7,7 @@ import numpy as np
 
 from ragged import _segments
 from ragged._alignment import check_batch_sizes
-from ragged._arguments import as_integer
+from ragged._arguments import as_integer, as_size
 from ragged._backend import adopt, backend_of, to_host
 from ragged._casting import as_fill
 from ragged._dtypes import BOOL, INT64
@@ -61,7 +61,7 @@ def pad(
             f"{_first_longer(x.lod, x.depth - 1, length, f'length={length}')}; "
             "pass truncate=True to keep only the heads"
         )
-    width = -(-length // multiple_of) * multiple_of
+    width = as_size(-(-length // multiple_of) * multiple_of, "the padded length")
     shape = (len(x), *(level.longest for level in x.lod._levels[:-1]), width)
 
     size = prod(shape) * (prod(item_shape) * x.dtype.itemsize + 1)
@@ -101,7 +101,7 @@ def unpad(
     _check_side(side)
     if not isinstance(skip, tuple | list) or len(skip) != 2:
         raise TypeError(f"skip must be a pair, for the start and the end, not {skip!r}")
-    head, tail = (as_integer(count, "skip", minimum=0) for count in skip)
+    head, tail = (as_size(count, "skip") for count in skip)
     dense = as_values(dense, "dense")
     if mask is not None:
         return _unpad_by_mask(dense, mask, head, tail)
@@ -151,11 +151,13 @@ def _unpad_by_mask(dense: Array, mask: Any, head: int, tail: int) -> RaggedTenso
     is_list = isinstance(mask, list | tuple)
     mask = adopt(as_values(mask, "mask"), dense) if is_list else as_values(mask, "mask")
     backend = backend_of(dense, mask)
-    if mask.ndim != 2 or mask.shape != dense.shape[:2]:
+    if mask.ndim != 2:
         raise AlignmentError(
-            f"the mask has shape {mask.shape}, but must match the first two axes of {dense.shape}; "
+            f"the mask has shape {mask.shape}, but needs two axes; "
             "for more levels, pass like= or lengths="
         )
+    if mask.shape != dense.shape[:2]:
+        raise AlignmentError(f"the mask has shape {mask.shape}, but dense has {dense.shape}")
     count, width = mask.shape
     marks = _as_bools(mask).reshape(count * width)
     lengths = backend.reduce("sum", marks, _segments.uniform(count, width), INT64)

@@ -12,7 +12,7 @@ from ragged._dtypes import (
     sum_dtype,
 )
 from ragged._operands import TensorLike, as_tensor
-from ragged._ops._reduction import reduce_level, weights_for
+from ragged._ops._reduction import reduce_level, with_weights
 from ragged._tensor import RaggedTensor
 from ragged._types import Dtype, Level
 
@@ -32,10 +32,10 @@ def sum(
     >>> rg.sum([[1, 2], [3]], weights=[[0.5, 0.25], [2.0]])
     array([1., 6.])
     """
-    x = as_tensor(x)
     if weights is None:
+        x = as_tensor(x)
         return reduce_level("sum", x, level, empty, sum_dtype(x._values.dtype))
-    factors = weights_for(x, weights)
+    x, factors = with_weights(x, weights)
     dtype = sum_dtype(product_dtype(x.dtype, factors.dtype))
     return reduce_level("sum", x, level, empty, dtype, factors)
 
@@ -52,10 +52,10 @@ def mean(
     >>> rg.mean([[0, 4]], weights=[[1, 3]])
     array([3.])
     """
-    x = as_tensor(x)
     if weights is None:
+        x = as_tensor(x)
         return reduce_level("mean", x, level, empty, float_dtype(x._values.dtype))
-    factors = weights_for(x, weights)
+    x, factors = with_weights(x, weights)
     dtype = float_dtype(product_dtype(x.dtype, factors.dtype))
     return reduce_level("mean", x, level, empty, dtype, factors)
 

@@ -18,15 +18,6 @@ struct Add {
   }
 };
 
-struct Multiply {
-  template <class T>
-  static constexpr T identity = 1;
-  template <class V>
-  static RAGGED_INLINE V apply(V a, V b) {
-    return a * b;
-  }
-};
-
 struct Min {
   template <class T, class Limits = std::numeric_limits<T>>
   static constexpr T identity = Limits::has_infinity ? Limits::infinity() : Limits::max();

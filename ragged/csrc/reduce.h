@@ -15,6 +15,29 @@ T* folded(const Run<T>& run, Buffer into = kResults) {
   return rows;
 }
 
+// In order, as NumPy's are. Otherwise some lanes could overflow while others reach zero.
+template <class T>
+T* products(const Run<T>& run) {
+  T* const rows = scratch<T>(kResults);
+  std::fill_n(rows, run.place.size(), T(1));
+  run.each([=](const Tile<T>& tile) {
+    const Index *const offsets = tile.sequences.offsets, cols = tile.block.cols;
+    const T* x = tile.values;
+    for (Index s = 0; s < tile.sequences.count; ++s) {
+      const T* const end = x + (offsets[s + 1] - offsets[s]) * cols;
+      if (cols == 1) {
+        T product = rows[s];
+        while (x < end) product *= *x++;
+        rows[s] = product;
+      }
+      for (; x < end; x += cols) {
+        for (Index c = 0; c < cols; ++c) rows[s * cols + c] *= x[c];
+      }
+    }
+  });
+  return rows;
+}
+
 // Divides each row by the length of its sequence less `ddof`, or by zero if that is negative.
 template <class T>
 T* divided_by_length(const Run<T>& run, T* rows, double ddof = 0) {
@@ -162,10 +185,11 @@ T* truths(const Run<T>& run) {
 
 void reduce(Reduction reduction, const Array& values, const Array* weights, Segments sequences,
             double ddof, const Array& out) {
+  const Order order = reduction == Reduction::prod ? Order::sequential : Order::any;
   const auto following = [&](auto recipe) {
     return [&, recipe](auto zero) {
       using T = decltype(zero);
-      for_each_run<T>(values, sequences, Order::any,
+      for_each_run<T>(values, sequences, order,
                       [&](const Run<T>& run) { store_block(recipe(run), out, run.place); });
     };
   };
@@ -179,7 +203,7 @@ void reduce(Reduction reduction, const Array& values, const Array* weights, Segm
       return accumulate(
           [&](auto& run) { return weighted_sums(run, *weights, values.cols / weights->cols); });
     case Reduction::prod:
-      return accumulate([](auto& run) { return folded<Multiply>(run); });
+      return accumulate([](auto& run) { return products(run); });
     case Reduction::mean:
       return measure([](auto& run) { return divided_by_length(run, folded<Add>(run)); });
     case Reduction::var:

@@ -25,7 +25,8 @@
 #define __device__
 #define __launch_bounds__(threads)
 
-using std::copysign, std::exp, std::fabs, std::floor, std::fmax, std::fmod, std::log, std::sqrt;
+using std::copysign, std::exp, std::fabs, std::floor, std::fmax, std::fmod, std::frexp, std::ldexp,
+    std::log, std::sqrt;
 
 static struct {
   unsigned x;

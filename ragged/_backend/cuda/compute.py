@@ -23,7 +23,7 @@ from ragged._types import Array, Dtype
 RECIPES = {
     "sum": "Fold<{}, Add>",
     "weighted sum": "WeightedSum<{}>",
-    "prod": "Fold<{}, Multiply>",
+    "prod": "Product<{}>",
     "mean": "Mean<{}>",
     "var": "Variance<{}, false>",
     "std": "Variance<{}, true>",

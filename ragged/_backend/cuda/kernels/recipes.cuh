@@ -35,6 +35,41 @@ struct WeightedSum : Fold<T, Add> {
   static constexpr bool kWeighted = true;
 };
 
+// A float with its exponent apart, so that no part of a product can overflow or reach zero.
+struct Scaled {
+  double fraction;
+  Index exponent;
+
+  Scaled() = default;
+  __device__ Scaled(double value, Index scale = 0) {
+    int shift = 0;
+    fraction = frexp(value, &shift), exponent = scale + shift;
+  }
+  __device__ Scaled operator*(Scaled other) const {
+    return {fraction * other.fraction, exponent + other.exponent};
+  }
+};
+
+__device__ inline Scaled exchanged(Scaled value, int distance) {
+  return {exchanged(value.fraction, distance), exchanged(value.exponent, distance)};
+}
+
+template <class T>
+struct Product : Recipe<T> {
+  using State = Scaled;
+  template <class Team>
+  __device__ static Scaled of(const Team& team, Index) {
+    return team.template fold<Multiply>([](T item, int) { return Scaled(item); });
+  }
+  __device__ static Scaled merge(Scaled a, Scaled b) { return a * b; }
+  __device__ static T finish(Scaled state, Extent) {
+    return ldexp(state.fraction, int(Max::apply(-4096LL, Min::apply(state.exponent, 4096LL))));
+  }
+};
+
+template <>
+struct Product<Unsigned> : Fold<Unsigned, Multiply> {};
+
 template <class T>
 struct Mean : Fold<T, Add> {
   __device__ static T finish(T sum, Extent extent) { return sum / T(extent.length); }

@@ -73,6 +73,12 @@ struct QuickMax : Max {
   }
 };
 
+// The value that the lane `distance` away has.
+template <class T>
+__device__ T exchanged(T value, int distance) {
+  return __shfl_xor_sync(kAllLanes, value, distance);
+}
+
 template <class T>
 struct PerWarp {
   T values[kWarps];
@@ -83,7 +89,7 @@ template <class Op, int Lanes, class T>
 __device__ T fold_lanes(T value) {
 #pragma unroll
   for (int distance = 1; distance < Lanes && distance < 32; distance *= 2) {
-    value = Op::apply(value, __shfl_xor_sync(kAllLanes, value, distance));
+    value = Op::apply(value, exchanged(value, distance));
   }
   if constexpr (Lanes > 32) {
     T* const per_warp = shared_memory<PerWarp<T>>().values;
@@ -106,7 +112,7 @@ __device__ Scanned<T> scan_lanes(T value) {
   Scanned<T> result = {Op::template identity<T>(), value};
 #pragma unroll
   for (int distance = 1; distance < Lanes && distance < 32; distance *= 2) {
-    const T other = __shfl_xor_sync(kAllLanes, result.total, distance);
+    const T other = exchanged(result.total, distance);
     if (threadIdx.x & distance) result.before = Op::apply(other, result.before);
     result.total = Op::apply(result.total, other);
   }
