@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ragged._errors import RaggedError
+
 
 def as_integer(value: Any, name: str, minimum: int | None = None) -> int:
     if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
     number = operator.index(value)
     if minimum is not None and number < minimum:
-        raise ValueError(f"{name} must be at least {minimum}, not {number}")
+        raise RaggedError(f"{name} must be at least {minimum}, not {number}")
     return number
 
 
@@ -21,5 +23,5 @@ MAX_SIZE = 2**59  # more than any memory holds, and safe to add up or count in b
 def as_size(value: Any, name: str) -> int:
     number = as_integer(value, name, minimum=0)
     if number > MAX_SIZE:
-        raise ValueError(f"{name} is {number}, more than any array could hold")
+        raise RaggedError(f"{name} is {number}, more than any array could hold")
     return number

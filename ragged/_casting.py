@@ -106,7 +106,7 @@ def as_fill(value: Any, dtype: Dtype, item_shape: tuple[int, ...], name: str) ->
     elif isinstance(value, list | tuple) and (item_shape or dtype.kind != "O"):
         boxed = np.array(value, object)
         if any(isinstance(entry, list | tuple) for entry in boxed.flat):
-            raise ValueError(f"{name} must be rectangular, with the items' shape {item_shape}")
+            raise RaggedError(f"{name} must be rectangular, with the items' shape {item_shape}")
         row = array_of(boxed.ravel().tolist(), dtype, place).reshape(boxed.shape)
     else:
         row = array_of([value], dtype, place).reshape(())
@@ -114,7 +114,7 @@ def as_fill(value: Any, dtype: Dtype, item_shape: tuple[int, ...], name: str) ->
         return np.broadcast_to(row, item_shape)[None]
     except ValueError:
         message = f"{name} has shape {row.shape}, but the items have shape {item_shape}"
-        raise ValueError(message) from None
+        raise RaggedError(message) from None
 
 
 def _is_missing_string(value: Any, dtype: Dtype) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ragged import _core
 from ragged._arguments import as_integer
+from ragged._errors import RaggedError
 from ragged._version import __version__
 
 _MAX_THREADS = 1024
@@ -31,7 +32,7 @@ def set_num_threads(n: int) -> None:
     global _threads_were_chosen
     n = as_integer(n, "the number of threads", minimum=1)
     if n > _MAX_THREADS:
-        raise ValueError(f"the number of threads must be at most {_MAX_THREADS}, not {n}")
+        raise RaggedError(f"the number of threads must be at most {_MAX_THREADS}, not {n}")
     _core.set_thread_count(n)
     _threads_were_chosen = True
 
@@ -113,11 +114,11 @@ def _apply_environment() -> None:
     elif threads.isdecimal() and 1 <= int(threads) <= _MAX_THREADS:
         set_num_threads(int(threads))
     else:
-        raise ValueError(f"RAGGED_NUM_THREADS must be from 1 to {_MAX_THREADS}, not {threads!r}")
+        raise RaggedError(f"RAGGED_NUM_THREADS must be from 1 to {_MAX_THREADS}, not {threads!r}")
 
     ceiling = os.environ.get("RAGGED_SIMD", "").strip().lower() or _SIMD_LEVELS[0]
     if ceiling not in _SIMD_LEVELS:
-        raise ValueError(f"RAGGED_SIMD must be one of {', '.join(_SIMD_LEVELS)}, not {ceiling!r}")
+        raise RaggedError(f"RAGGED_SIMD must be one of {', '.join(_SIMD_LEVELS)}, not {ceiling!r}")
     permitted = _SIMD_LEVELS[_SIMD_LEVELS.index(ceiling) :]
     _core.set_simd_level(next(name for name in _core.simd_levels() if name in permitted))
 

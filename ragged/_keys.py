@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ragged._backend import as_array, is_array, to_host
+from ragged._errors import RaggedError
 from ragged._nested import flatten_lists
 from ragged._types import HostArray
 
@@ -51,7 +52,7 @@ def _read_entry(entry: Any) -> Any:
         parts = (entry.start, entry.stop, entry.step)
         entry = slice(*(None if part is None else operator.index(part) for part in parts))
         if entry.step == 0:
-            raise ValueError("slice step cannot be zero")
+            raise RaggedError("slice step cannot be zero")
         return entry
     if hasattr(entry, "lod"):
         raise IndexError("a ragged index must be the only index; use two steps")

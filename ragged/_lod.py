@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from ragged import _segments
 from ragged._arguments import as_integer
 from ragged._core import Segments
-from ragged._errors import counted, describe_level, describe_path
+from ragged._errors import RaggedError, counted, describe_level, describe_path
 from ragged._types import Integers, IntegersLike, Level, Names, NamesLike, Path
 from ragged._validation import parse_levels
 
@@ -161,7 +161,7 @@ class LoD:
 
     def _unknown(self, level: Level) -> NoReturn:
         levels = ", ".join(describe_level(i, self._names) for i in range(self.depth))
-        raise ValueError(f"there is no level {level!r}; this has {levels}")
+        raise RaggedError(f"there is no level {level!r}; this has {levels}")
 
     def _items(self, level: int) -> Segments:
         """The sequences of a resolved level, counted in items."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from ragged._alignment import check_same_structure
 from ragged._backend import adopt, as_array, backend_of, is_array
+from ragged._errors import RaggedError
 from ragged._lod import LoD
 from ragged._nested import Flat, blank_like, flatten_lists
 from ragged._types import Array
@@ -51,7 +52,7 @@ def writable_values(out: Any, lod: LoD | None, shape: tuple[int, ...]) -> Array:
         raise TypeError(f"out must be of the same kind as the result, not {kind}")
     out = as_array(out, "out")
     if out.shape != shape:
-        raise ValueError(
+        raise RaggedError(
             f"the result's values have shape {shape}, but those of out have {out.shape}"
         )
     backend_of(out).check_writable(out)

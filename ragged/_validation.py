@@ -9,7 +9,7 @@ import numpy as np
 
 from ragged import _core
 from ragged._core import Segments
-from ragged._errors import LoDError, LoDTypeError, Problem, counted, describe_level
+from ragged._errors import LoDError, LoDTypeError, Problem, RaggedError, counted, describe_level
 from ragged._types import Integers, Names, NamesLike
 
 MAX_DEPTH = 32
@@ -33,13 +33,13 @@ def check_names(names: NamesLike, depth: int) -> Names:
     if not isinstance(names, Sequence) or not all(isinstance(n, str | None) for n in names):
         raise TypeError(f"names must be a list of strings or None, not {names!r}")
     if len(names) != depth:
-        raise ValueError(
+        raise RaggedError(
             f"{counted(len(names), 'name')} for {counted(depth, 'level')}: give one per level, "
             "outermost first, and none for the items"
         )
     given = [name for name in names if name is not None]
     if len(set(given)) < len(given):
-        raise ValueError(f"two levels cannot share a name: {tuple(names)}")
+        raise RaggedError(f"two levels cannot share a name: {tuple(names)}")
     return tuple(names)
 
 

@@ -1,6 +1,7 @@
 import ctypes
 import importlib
 import os
+import warnings
 from contextlib import contextmanager
 
 import numpy as np
@@ -33,6 +34,8 @@ def pytest_addoption(parser):
         action="store_true",
         help="also compile the CUDA kernels and run them on the CPU",
     )
+
+    parser.addoption("--paddle", action="store_true", help="also test against the real Paddle")
 
 
 def pytest_configure(config):
@@ -110,6 +113,15 @@ def cupy(request):
     if not has_cuda(request.config):
         pytest.skip("needs a GPU and --gpu, or g++ and --emulate")
     return importlib.import_module("cupy")
+
+
+@pytest.fixture
+def real_paddle(request):
+    if not request.config.getoption("paddle"):
+        pytest.skip("needs --paddle, and paddlepaddle")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of which Paddle has many
+        yield importlib.import_module("paddle")
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import ragged as rg
+import ragged.paddle
 
 ROOT = Path(__file__).parent.parent
 
@@ -31,11 +32,14 @@ def run_examples(text, name, names):
     return result.attempted
 
 
-DOCUMENTED = dict(public_objects(), ragged=rg)
+DOCUMENTED = dict(public_objects(), ragged=rg, paddle=ragged.paddle)
+DOCUMENTED |= {f"paddle.{name}": getattr(rg.paddle, name) for name in rg.paddle.__all__}
 
 
 @pytest.mark.parametrize("name", DOCUMENTED)
-def test_docstring(name):
+def test_docstring(request, name):
+    if name in ("paddle.from_paddle", "paddle.to_paddle"):
+        request.getfixturevalue("real_paddle")
     assert run_examples(DOCUMENTED[name].__doc__, name, {"rg": rg, "np": np}) > 0
 
 

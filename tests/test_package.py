@@ -13,6 +13,8 @@ PACKAGE = Path(rg.__file__).parent
 
 # From the top down. A module may import only from its own entry and those after it.
 LAYERS = [
+    "paddle",
+    "_files",
     "_ops",
     "_operands",
     "_construct",

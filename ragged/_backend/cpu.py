@@ -15,6 +15,7 @@ import numpy as np
 from ragged import _core
 from ragged._backend import cpu_elementwise
 from ragged._core import Segments
+from ragged._errors import RaggedError
 from ragged._segments import range_indices, uniform
 from ragged._types import HostArray, Integers
 
@@ -68,7 +69,7 @@ def _memory_limit() -> int:
 def check_writable(out: HostArray) -> None:
     repeats = any(size > 1 and step == 0 for size, step in zip(out.shape, out.strides, strict=True))
     if (repeats and out.size) or not out.flags.writeable:
-        raise ValueError("out is read-only or broadcast; pass an array that can be written to")
+        raise RaggedError("out is read-only or broadcast; pass an array that can be written to")
 
 
 def concatenate(arrays: Sequence[HostArray]) -> HostArray:

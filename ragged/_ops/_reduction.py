@@ -11,7 +11,7 @@ from ragged._core import Segments
 from ragged._dtypes import (
     accumulator_dtype,
 )
-from ragged._errors import AlignmentError, EmptySequenceError, counted
+from ragged._errors import AlignmentError, EmptySequenceError, RaggedError, counted
 from ragged._lod import LoD
 from ragged._operands import as_operands, as_tensor, on_its_device
 from ragged._segments import uniform
@@ -89,7 +89,7 @@ def with_weights(x: Any, weights: Any) -> tuple[RaggedTensor, Array]:
     check_levels(x.lod, weights.lod, ("x", "weights"))
     ours, theirs = x.values.shape[1:], weights.values.shape[1:]
     if ours[: len(theirs)] != theirs:
-        raise ValueError(
+        raise RaggedError(
             f"the weights have item shape {theirs}, which is not a leading part of {ours}"
         )
     return trusted_tensor(x.values, x.lod._named_after(x.lod, weights.lod)), weights.values

@@ -8,7 +8,7 @@ from ragged import _segments
 from ragged._alignment import check_levels, check_same_depth
 from ragged._backend import backend_of
 from ragged._core import Segments
-from ragged._errors import AlignmentError
+from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, trusted_lod
 from ragged._nested import append_levels
 from ragged._operands import TensorLike, as_operands, as_tensor
@@ -48,7 +48,7 @@ def _compatible_tensors(xs: Iterable[TensorLike]) -> list[RaggedTensor]:
         raise TypeError("concat takes a list of tensors; to join the parts of one, use flatten")
     given = {f"xs[{index}]": x for index, x in enumerate(xs)}
     if not given:
-        raise ValueError("concat needs at least one tensor")
+        raise RaggedError("concat needs at least one tensor")
     tensors = [
         read if isinstance(read, RaggedTensor) else as_tensor(x, name)
         for read, (name, x) in zip(as_operands(given), given.items(), strict=True)

@@ -9,7 +9,7 @@ from ragged._alignment import find_misalignment
 from ragged._backend import backend_of
 from ragged._casting import as_fill
 from ragged._core import Segments
-from ragged._errors import AlignmentError, AlignmentWarning, counted, describe_level
+from ragged._errors import AlignmentError, AlignmentWarning, RaggedError, counted, describe_level
 from ragged._lod import LoD
 from ragged._operands import (
     TensorLike,
@@ -110,7 +110,7 @@ def _segments_for_items(x: LoD, like: LoD, level: Level | None, strict: bool | N
         message = f"x has depth {x.depth} and cannot expand to like, of depth {like.depth}"
         raise AlignmentError(message, like.depth, (), like.depth, x.depth)
     if level is not None and like._resolve(level) != x.depth:
-        raise ValueError(
+        raise RaggedError(
             f"level={level!r} contradicts x, whose depth is {x.depth}: "
             "leave level out, or pass x.values"
         )

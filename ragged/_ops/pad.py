@@ -117,7 +117,7 @@ def unpad(
 
 def _check_side(side: str) -> None:
     if side not in ("left", "right"):
-        raise ValueError(f"side must be 'left' or 'right', not {side!r}")
+        raise RaggedError(f"side must be 'left' or 'right', not {side!r}")
 
 
 def _padded(x: RaggedTensor, filler: HostArray, shape: tuple[int, ...], side: Side) -> Padded:
@@ -181,7 +181,7 @@ def _as_bools(mask: Array) -> Array:
     wrong = ~marks & (mask != 0)
     if wrong.any():
         row, column = np.argwhere(to_host(wrong))[0]
-        raise ValueError(f"a mask holds 0 and 1, but has {mask[row, column]} at [{row}, {column}]")
+        raise RaggedError(f"a mask holds 0 and 1, but has {mask[row, column]} at [{row}, {column}]")
     return marks
 
 

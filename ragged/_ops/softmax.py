@@ -7,6 +7,7 @@ from ragged._arguments import as_integer
 from ragged._backend import backend_of, is_array
 from ragged._core import Segments
 from ragged._dtypes import float_dtype
+from ragged._errors import RaggedError
 from ragged._operands import TensorLike, as_operand, as_tensor, on_its_device, output_array
 from ragged._segments import uniform
 from ragged._tensor import RaggedTensor, output_tensor
@@ -75,7 +76,7 @@ def _normalise(
 ) -> Any:
     if axis is not None:
         if level != -1 or workspace is not None:
-            raise ValueError("give either axis, or level and workspace, not both")
+            raise RaggedError("give either axis, or level and workspace, not both")
         return _normalise_dense(as_operand(x, "x"), as_integer(axis, "axis"), out, logarithm)
     x = as_tensor(x)
     values, lod = x._values, x._lod
@@ -94,7 +95,7 @@ def _check_workspace(workspace: Any, values: Array, segments: Segments) -> None:
         raise TypeError(f"workspace must be an array, not {type(workspace).__name__}")
     needed = backend_of(values, workspace).softmax_workspace(values, segments)
     if workspace.nbytes < needed:
-        raise ValueError(
+        raise RaggedError(
             f"the workspace has {workspace.nbytes} bytes, but this call needs {needed}"
         )
 
@@ -104,10 +105,10 @@ def _normalise_dense(x: Any, axis: int, out: Any, logarithm: bool) -> Any:
     values, lod = (x.values, x.lod) if isinstance(x, RaggedTensor) else (x, None)
     shape = values.shape
     if not -len(shape) <= axis < len(shape):
-        raise ValueError(f"there is no axis {axis} in values of shape {shape}")
+        raise RaggedError(f"there is no axis {axis} in values of shape {shape}")
     axis %= len(shape)
     if axis == 0 and lod is not None:
-        raise ValueError("axis 0 of the values runs over all the items; choose a level instead")
+        raise RaggedError("axis 0 of the values runs over all the items; choose a level instead")
     dtype = float_dtype(values.dtype)
     target = None if out is None else output_array(out, lod, shape, dtype)
 

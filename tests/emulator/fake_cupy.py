@@ -138,7 +138,7 @@ def empty(shape, dtype):
 
 flatnonzero = _on_device(np.flatnonzero, waits=True)
 _FUNCTIONS = (
-    "arange ascontiguousarray broadcast_to concatenate copyto isclose may_share_memory where"
+    "arange ascontiguousarray broadcast_to concatenate copyto isclose isin may_share_memory where"
 )
 
 

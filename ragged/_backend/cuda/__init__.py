@@ -14,7 +14,7 @@ import numpy as np
 from ragged._backend.cuda import compute, move, plans, sorting, ufuncs
 from ragged._core import Segments
 from ragged._dtypes import is_number
-from ragged._errors import BackendError
+from ragged._errors import BackendError, RaggedError
 from ragged._types import Array, HostArray
 
 repeat, take, compress = move.repeat, move.take, move.compress
@@ -82,7 +82,7 @@ def check_writable(out: Array) -> None:
     if out.size and any(
         n > 1 and step == 0 for n, step in zip(out.shape, out.strides, strict=True)
     ):
-        raise ValueError("out is broadcast; pass an array that can be written to")
+        raise RaggedError("out is broadcast; pass an array that can be written to")
 
 
 def concatenate(arrays: Sequence[Array]) -> Array:

@@ -18,6 +18,7 @@ from ragged._backend.cuda.launch import (
 )
 from ragged._core import Segments
 from ragged._dtypes import FLOAT32, FLOAT64, INT64, UINT64, accumulator_dtype, is_float
+from ragged._errors import RaggedError
 from ragged._types import Array, Dtype
 
 RECIPES = {
@@ -171,9 +172,9 @@ def softmax(
 
 def _as_bytes(workspace: Array, *others: Array | None) -> Array:
     if not workspace.flags.c_contiguous or workspace.data.ptr % 8:
-        raise ValueError("the workspace must be contiguous and aligned to 8 bytes")
+        raise RaggedError("the workspace must be contiguous and aligned to 8 bytes")
     if any(other is not None and cupy.may_share_memory(workspace, other) for other in others):
-        raise ValueError("the workspace must not overlap x or out")
+        raise RaggedError("the workspace must not overlap x or out")
     return workspace.reshape(workspace.size).view(np.uint8)
 
 

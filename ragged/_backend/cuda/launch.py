@@ -10,6 +10,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from ragged._errors import RaggedError
 from ragged._types import Array, Dtype
 
 THREADS = 256
@@ -93,7 +94,7 @@ def column_stride(array: Array) -> int | None:
 def describe(array: Array) -> tuple[Any, ...]:
     """An Array struct. `array` must have a column stride."""
     if array.data.ptr % array.dtype.alignment:
-        raise ValueError("the GPU cannot read values that are not aligned for their dtype")
+        raise RaggedError("the GPU cannot read values that are not aligned for their dtype")
     cols = prod(array.shape[1:])
     return array, cols, array.strides[0], column_stride(array), _dtype_code(array.dtype)
 

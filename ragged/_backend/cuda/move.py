@@ -15,6 +15,7 @@ from ragged._backend.cuda.launch import (
     launch,
 )
 from ragged._core import Segments
+from ragged._errors import RaggedError
 from ragged._types import Array
 
 WORDS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "Unsigned", 16: "Word16"}
@@ -110,7 +111,7 @@ def _in_words(source: Array, out: Array) -> tuple[str, tuple[Any, ...], tuple[An
     places = source.data.ptr, source.strides[0], out.data.ptr, out.strides[0]
     size = gcd(16, row_bytes if is_solid else out.itemsize, *places)
     if not is_solid and size != out.itemsize:
-        raise ValueError("the GPU cannot read values that are not aligned for their dtype")
+        raise RaggedError("the GPU cannot read values that are not aligned for their dtype")
     cols = row_bytes // size
     source_view, out_view = (
         (array, cols, array.strides[0], size if is_solid else column_stride(array), 0)

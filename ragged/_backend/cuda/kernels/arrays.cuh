@@ -5,8 +5,7 @@
 typedef long long Index;
 typedef unsigned long long Unsigned;
 
-constexpr int kThreads = 256, kWarps = kThreads / 32;
-constexpr unsigned kAllLanes = 0xffffffff;
+constexpr int kThreads = 256;
 
 // Anything that runs these kernels elsewhere has to supply these three itself.
 #ifdef __CUDACC__

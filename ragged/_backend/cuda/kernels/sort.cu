@@ -1,6 +1,6 @@
 // A stable merge sort within each sequence, column by column. Each element works out where it goes
 // by itself, so every length fills the device.
-#include "team.cuh"
+#include "operators.cuh"
 
 constexpr int kFirstRun = 32;  // also in sorting.py
 

@@ -5,73 +5,13 @@
 // part in a fold or a scan, if only with no items.
 #pragma once
 
-#include "arrays.cuh"
+#include "operators.cuh"
 
-template <class T>
-__device__ T highest() {
-  if constexpr (kIsFloat<T>) {
-    return __uint_as_float(0x7f800000);
-  } else {
-    return T(~Unsigned(0) >> (64 - 8 * sizeof(T) + !kSame<T, Unsigned>));
-  }
-}
+constexpr int kWarps = kThreads / 32;
+constexpr unsigned kAllLanes = 0xffffffff;
 
-struct Add {
-  template <class T>
-  __device__ static T identity() {
-    return 0;
-  }
-  template <class T>
-  __device__ static T apply(T a, T b) {
-    return a + b;
-  }
-};
-
-struct Multiply {
-  template <class T>
-  __device__ static T identity() {
-    return 1;
-  }
-  template <class T>
-  __device__ static T apply(T a, T b) {
-    return a * b;
-  }
-};
-
-// Min and Max keep a NaN, which CUDA's own drop.
-struct Min {
-  template <class T>
-  __device__ static T identity() {
-    return highest<T>();
-  }
-  template <class T>
-  __device__ static T apply(T a, T b) {
-    return a != a || a <= b ? a : b;
-  }
-};
-
-struct Max {
-  template <class T>
-  __device__ static T identity() {
-    if constexpr (kIsFloat<T>) {
-      return -highest<T>();
-    } else {
-      return ~highest<T>();
-    }
-  }
-  template <class T>
-  __device__ static T apply(T a, T b) {
-    return a != a || a >= b ? a : b;
-  }
-};
-
-// One instruction, for callers that will come across any NaN anyway.
-struct QuickMax : Max {
-  template <class T>
-  __device__ static T apply(T a, T b) {
-    return fmax(a, b);
-  }
-};
+// No thread adds more terms than this in a row, for accuracy.
+constexpr int kChain = 16;
 
 // The value that the lane `distance` away has.
 template <class T>
@@ -129,9 +69,6 @@ __device__ Scanned<T> scan_lanes(T value) {
   }
   return result;
 }
-
-// No thread adds more terms than this in a row, for accuracy.
-constexpr int kChain = 16;
 
 // A thread has every `Lanes`-th item, and keeps its first `Held` in registers between passes.
 // source(i) reads item i.

@@ -1,0 +1,46 @@
+"""The shapes of input that Paddle's operations ask for."""
+
+from typing import Any
+
+from ragged._backend import adopt, to_host
+from ragged._errors import AlignmentError, counted
+from ragged._operands import TensorLike, as_operand, as_tensor
+from ragged._tensor import RaggedTensor, as_values
+from ragged._types import Array, HostArray
+
+
+def one_level(x: TensorLike, name: str) -> RaggedTensor:
+    x = as_tensor(x, name)
+    if x.depth != 1:
+        message = f"{name} must have one level, not {x.depth}; ragged.flatten removes one"
+        raise AlignmentError(message, expected=1, actual=x.depth)
+    return x
+
+
+def rows_of(x: Any, name: str) -> Array:
+    """The values, whatever LoD they have."""
+    x = as_operand(x, name)
+    return x.values if isinstance(x, RaggedTensor) else x
+
+
+def plain_beside(x: Any, name: str, like: Array) -> Array:
+    array = as_values(x, name)
+    return adopt(array, like) if isinstance(x, list | tuple) else array
+
+
+def column(values: Array, name: str, integers: bool = False) -> Array:
+    """`[R]` or `[R, 1]`, as `[R]`."""
+    if values.shape[1:] not in ((), (1,)):
+        raise AlignmentError(f"{name} must have shape [R] or [R, 1], not {list(values.shape)}")
+    if integers and len(values) and values.dtype.kind not in "iu":
+        raise TypeError(f"{name} must hold integers, not {values.dtype}")
+    return values[:, 0] if values.ndim == 2 else values
+
+
+def one_per_sequence(numbers: Any, name: str, count: int) -> HostArray:
+    array = column(to_host(as_values(numbers, name)), name, integers=True)
+    if len(array) != count:
+        message = f"{name} has {counted(len(array), 'row')} for {counted(count, 'sequence')}"
+        raise AlignmentError(message, expected=count, actual=len(array))
+    host: HostArray = array
+    return host
