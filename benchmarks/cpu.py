@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow
 import torch
 
-from benchmarks import arrays, core, reductions
+from benchmarks import arrays, core, nlp, reductions
 from benchmarks.harness import Contest, check_agreement, memory_beyond_result
 from benchmarks.timing import time_in_turn
 from benchmarks.workloads import Workload
@@ -48,6 +48,10 @@ ROWS: list[tuple[str, Callable[[Workload], Contest], str]] = [
     *((name, getattr(arrays, name), "sentences") for name in _REARRANGEMENTS.split()),
     ("pad", arrays.pad, "ids"),
     ("unpad", arrays.unpad, "ids"),
+    ("truncate", nlp.truncate, "ids"),
+    ("wrap", nlp.wrap, "ids"),
+    ("pack 1M sentences", nlp.pack, "ids"),
+    ("attention, with gradients", nlp.attention, "sentences wide"),
     ("tensor", core.from_lists, "ids"),
     ("tolist", core.to_lists, "ids"),
 ]

@@ -99,8 +99,8 @@ def report(documents: Documents) -> None:
         print(f"... and {lod.num_items - shown:,} more words")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def documents_from_command_line(description: str | None) -> Documents:
+    parser = argparse.ArgumentParser(description=description)
     sample = Path(__file__).with_name("sample.conllu")
     parser.add_argument("file", metavar="FILE", nargs="?", type=Path, default=sample)
     path = parser.parse_args().file
@@ -112,8 +112,8 @@ def main() -> None:
         sys.exit(f"{path} has no words")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    report(documents)
+    return documents
 
 
 if __name__ == "__main__":
-    main()
+    report(documents_from_command_line(__doc__))

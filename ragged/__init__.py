@@ -42,6 +42,12 @@ from ragged._ops.reduce import (
 from ragged._ops.softmax import log_softmax, softmax, softmax_workspace
 from ragged._ops.validate import check_aligned, is_valid, validate
 from ragged._tensor import RaggedTensor
+from ragged._text.batching import TokenBudgetSampler, collate
+from ragged._text.edges import truncate, wrap
+from ragged._text.jagged import from_nested, to_nested
+from ragged._text.packing import pack
+from ragged._text.windows import windows
+from ragged._text.words import from_word_ids
 from ragged._version import __version__
 
 __all__ = [
@@ -53,6 +59,7 @@ __all__ = [
     "LoDError",
     "RaggedError",
     "RaggedTensor",
+    "TokenBudgetSampler",
     "__version__",
     "all",
     "allclose",
@@ -62,14 +69,17 @@ __all__ = [
     "argsort",
     "array_equal",
     "check_aligned",
+    "collate",
     "concat",
     "cumsum",
     "expand",
     "first",
     "flatten",
     "from_lengths",
+    "from_nested",
     "from_offsets",
     "from_row_ids",
+    "from_word_ids",
     "get_num_threads",
     "group",
     "is_valid",
@@ -79,6 +89,7 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "pack",
     "pad",
     "positions",
     "prod",
@@ -93,9 +104,13 @@ __all__ = [
     "std",
     "sum",
     "tensor",
+    "to_nested",
     "topk",
+    "truncate",
     "unpad",
     "validate",
     "var",
     "where",
+    "windows",
+    "wrap",
 ]

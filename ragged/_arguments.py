@@ -25,3 +25,8 @@ def as_size(value: Any, name: str) -> int:
     if number > MAX_SIZE:
         raise RaggedError(f"{name} is {number}, more than any array could hold")
     return number
+
+
+def check_side(side: str) -> None:
+    if side not in ("left", "right"):
+        raise RaggedError(f"side must be 'left' or 'right', not {side!r}")

@@ -9,16 +9,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ragged._backend import astype, to_host
 from ragged._dtypes import is_float, is_number
 from ragged._errors import RaggedError
-from ragged._types import Dtype, HostArray
+from ragged._types import Array, Dtype, HostArray
 
 # Says where the item with a flat index is, for an error message.
 Place: TypeAlias = Callable[[int], str]
 
 
-def cast(array: HostArray, dtype: Dtype, place: Place) -> HostArray:
+def cast(array: Array, dtype: Dtype, place: Place) -> Array:
     """`array` as `dtype`. Floats may round to a float dtype; anything else must be exact."""
+    if not isinstance(array, np.ndarray):  # checked on the host, but converted where it is
+        cast(to_host(array), dtype, place)
+        return to_host(array).astype(dtype) if dtype.kind == "O" else astype(array, dtype)
     if array.dtype == dtype or dtype.kind == "O" or array.size == 0:
         return array.astype(dtype, copy=False)
     if array.dtype.kind == "O":
@@ -37,7 +41,7 @@ def cast(array: HostArray, dtype: Dtype, place: Place) -> HostArray:
     return converted
 
 
-def array_of(items: list[Any], dtype: Dtype | None, place: Place) -> HostArray:
+def array_of(items: list[Any], dtype: Dtype | None, place: Place) -> Array:
     """A one-dimensional array of these scalars, of the dtype given or else inferred."""
     if dtype is not None and dtype.kind == "O":
         return np.fromiter(items, object, len(items))
@@ -160,7 +164,7 @@ def _has_surrogates(text: str) -> bool:
     return text.encode(errors="ignore").decode() != text
 
 
-def _cast_group(array: HostArray, dtype: Dtype, place: Place) -> HostArray:
+def _cast_group(array: HostArray, dtype: Dtype, place: Place) -> Array:
     if array.dtype.kind == "O" and dtype.kind != "O":
         return _cast_objects(array.tolist(), dtype, place)
     return cast(array, dtype, place)

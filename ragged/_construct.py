@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ragged._arguments import as_integer
-from ragged._backend import as_array, is_array, using
+from ragged._backend import as_array, astype, dtype_of, is_array, using
 from ragged._casting import cast
+from ragged._dtypes import dtype_named
 from ragged._errors import LoDError, Problem
 from ragged._lod import trusted_lod
 from ragged._nested import Flat, flatten_lists, with_depth
@@ -44,7 +45,7 @@ def tensor(
     Traceback (most recent call last):
     TypeError: None at [1][0] is not a value; pass dtype=object to keep it
     """
-    wanted = None if dtype is None else np.dtype(dtype)
+    wanted = None if dtype is None else _numpy_dtype(dtype)
     if depth is not None:
         depth = as_integer(depth, "depth", minimum=1)
         check_depth(depth)
@@ -81,6 +82,11 @@ def from_lengths(values: Array, lengths: IntegersLike, *, names: NamesLike = Non
     )
 
 
+def _numpy_dtype(dtype: Any) -> Dtype:
+    name = str(dtype).removeprefix("torch.")
+    return dtype_named(name) if name != str(dtype) or name == "bfloat16" else np.dtype(dtype)
+
+
 def _flatten(nested: Any, dtype: Dtype | None, depth: int | None) -> Flat:
     if isinstance(nested, list | tuple):
         return flatten_lists(nested, dtype, depth)
@@ -88,12 +94,12 @@ def _flatten(nested: Any, dtype: Dtype | None, depth: int | None) -> Flat:
         flat = Flat(nested.values, nested.lod._levels, nested.lod.names)
     elif not is_array(nested) or nested.ndim == 0:
         raise TypeError(f"expected nested lists, not {type(nested).__name__}")
-    elif nested.dtype.kind == "O" and nested.ndim == 1:
+    elif dtype_of(nested).kind == "O" and nested.ndim == 1:
         return flatten_lists(list(nested), dtype, depth)
     else:
         flat = with_depth(Flat(as_array(nested, "nested"), ()), min(nested.ndim - 1, 1))
     with using(flat.values):
-        values = flat.values.copy()
+        values = astype(flat.values, flat.values.dtype, copy=True)
         if dtype is not None:
             values = cast(values, dtype, lambda index: f"flat item {index}")
     return with_depth(flat._replace(values=values), depth or len(flat.levels))

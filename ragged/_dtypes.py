@@ -1,9 +1,11 @@
 """Which dtypes can be computed on, and what comes out. The rules are NumPy's."""
 
 from functools import cache
+from importlib import import_module
 
 import numpy as np
 
+from ragged._errors import BackendError
 from ragged._types import Dtype
 
 BOOL, INT64, UINT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.uint64)
@@ -51,3 +53,13 @@ def product_dtype(a: Dtype, b: Dtype) -> Dtype:
 def accumulator_dtype(dtype: Dtype) -> Dtype:
     """The dtype in which a float result is computed."""
     return FLOAT64 if dtype == FLOAT64 else FLOAT32
+
+
+def dtype_named(name: str) -> Dtype:
+    if name != "bfloat16":
+        return np.dtype(name)
+    try:
+        import_module("ml_dtypes")  # which teaches NumPy the name
+        return np.dtype(name)
+    except ImportError:
+        raise BackendError("bfloat16 values need the package ml_dtypes; install it") from None

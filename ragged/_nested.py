@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ragged import _core, _segments
-from ragged._backend import adopt, as_array, backend_of
+from ragged._backend import adopt, as_array, backend_of, dtype_of, is_array, to_host
 from ragged._casting import Place, array_of, cast, common_dtype
 from ragged._core import Segments
 from ragged._errors import LoDError, Problem, counted
 from ragged._lod import LoD, trusted_lod
-from ragged._types import Array, Dtype, Names, NamesLike, Nested, Path
+from ragged._types import Array, Dtype, HostArray, Names, NamesLike, Nested, Path
 from ragged._validation import check_depth, check_names
 
 # Levels and item axes together. NumPy has no more axes than this.
@@ -116,9 +116,14 @@ class _Reader:
         is_sequence = [
             isinstance(n, list | tuple | range) or bool(getattr(n, "shape", ())) for n in nodes
         ]
+        if not any(is_sequence) and all(
+            is_array(n) and not isinstance(n, np.ndarray) for n in nodes
+        ):
+            return self.result(self.join([node[None] for node in nodes], self.levels))
         if not any(is_sequence):
             scalars = [
-                self.array(i, n)[()] if _has_axes(type(n)) else n for i, n in enumerate(nodes)
+                to_host(self.array(i, n))[()] if _has_axes(type(n)) else n
+                for i, n in enumerate(nodes)
             ]
             return self.result(array_of(scalars, self.dtype, self.place()))
         if not all(is_sequence):
@@ -182,17 +187,17 @@ class _Reader:
                     f"but those at {first} have shape {item_shape}"
                 )
                 raise LoDError(reason, [Problem(len(above), index, reason)])
-        filled = [i for i in telling if arrays[i].size] or telling[:1]
+        filled = [i for i in telling if 0 not in arrays[i].shape] or telling[:1]
         dtype = self.dtype
         if dtype is None:
             dtype = common_dtype(
-                [arrays[i] for i in filled], lambda i: self.place(above)(filled[i])
+                [_sample(arrays[i]) for i in filled], lambda i: self.place(above)(filled[i])
             )
         parts, start, place = [], 0, self.place()
         with backend.using(arrays[0]):
             for array in map(arrays.__getitem__, telling):
                 parts.append(
-                    array if array.dtype == dtype else cast(array, dtype, _from(start, place))
+                    array if dtype_of(array) == dtype else cast(array, dtype, _from(start, place))
                 )
                 start += len(array)
         return backend.concatenate(parts)
@@ -213,6 +218,11 @@ class _Reader:
             "different depths; every item must be equally deep"
         )
         return LoDError(reason, [Problem(len(self.prefix) + len(self.levels), index, reason)])
+
+
+def _sample(array: Array) -> HostArray:
+    """A host array that can speak for this one's dtype."""
+    return array if isinstance(array, np.ndarray) else np.zeros(1, dtype_of(array))
 
 
 def _has_axes(kind: type) -> bool:

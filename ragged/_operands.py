@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeAlias, TypeVar
 
-from ragged._backend import is_array, using
+from ragged._backend import dtype_of, is_array, using
 from ragged._construct import tensor
 from ragged._dtypes import OBJECT
 from ragged._lod import LoD
@@ -88,6 +88,6 @@ def as_operand_beside(x: Any, like: Any) -> RaggedTensor | Array:
 def output_array(out: Any, lod: LoD | None, shape: tuple[int, ...], dtype: Dtype) -> Array:
     """The array behind `out`, once it is certain that the result can be written to it."""
     array = writable_values(to_parts(out), lod, shape)
-    if array.dtype != dtype:
+    if dtype_of(array) != dtype:
         raise TypeError(f"the result has dtype {dtype}, but out has {array.dtype}")
     return array

@@ -4,7 +4,7 @@ import numpy as np
 
 from ragged import _segments
 from ragged._alignment import check_levels
-from ragged._backend import backend_of, to_host
+from ragged._backend import astype, backend_of, dtype_of, to_host
 from ragged._core import Segments
 from ragged._dtypes import INT64
 from ragged._lod import LoD, trusted_lod
@@ -15,7 +15,7 @@ from ragged._types import Array
 
 def index_by_tensor(x: Parts, key: Parts) -> tuple[Array, LoD]:
     """A key of depth d selects among the children of level d - 1."""
-    depth, kind = key.lod.depth, key.values.dtype.kind
+    depth, kind = key.lod.depth, dtype_of(key.values).kind
     if kind not in "biu":
         raise TypeError(f"a ragged index must hold integers or bools, not {key.values.dtype}")
     if depth > x.lod.depth:
@@ -44,13 +44,12 @@ def index_by_tensor(x: Parts, key: Parts) -> tuple[Array, LoD]:
 
 def _take_within(values: Array, lod: LoD, level: int, positions: Array, wanted: Segments) -> Array:
     # Converting a huge unsigned position must not make it count from the end.
-    safe = (
-        positions.clip(0, 2**62)
-        if positions.dtype.kind == "u" and positions.itemsize == 8
-        else positions
-    )
-    taken = backend_of(values).take_within(
-        values, lod._levels[level], safe.astype(INT64, copy=False), wanted
+    safe = astype(positions, INT64)
+    is_huge = dtype_of(positions).kind == "u" and bool((safe < 0).any())
+    taken = (
+        None
+        if is_huge
+        else backend_of(values).take_within(values, lod._levels[level], safe, wanted)
     )
     if taken is not None:
         return taken

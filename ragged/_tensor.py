@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ragged import _core, _elementwise, _indexing, _numpy_advice
-from ragged._backend import as_array, convert, to_host, using
+from ragged._backend import as_array, astype, convert, to_host, unshared, using
 from ragged._lod import LoD
 from ragged._nested import Flat, flatten_lists
 from ragged._parts import Parts
@@ -97,7 +97,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
 
     @property
     def dtype(self) -> Dtype:
-        """The dtype of the values.
+        """The dtype of the values, which for torch is a `torch.dtype`.
 
         >>> rg.tensor([[0.5], []]).dtype
         dtype('float64')
@@ -121,8 +121,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
         >>> rg.tensor([[1, 2], [3]]).astype("float32")
         RaggedTensor([[1.0, 2.0], [3.0]], dtype=float32)
         """
-        with using(self._values):
-            return trusted_tensor(self._values.astype(t), self._lod)
+        return trusted_tensor(astype(self._values, t, copy=True), self._lod)
 
     def copy(self) -> RaggedTensor:
         """A tensor with values of its own.
@@ -132,13 +131,13 @@ class RaggedTensor(NDArrayOperatorsMixin):
         >>> x.tolist()
         [[1, 2], [3]]
         """
-        with using(self._values):
-            return trusted_tensor(self._values.copy(), self._lod)
+        return self.astype(self._values.dtype)
 
     def to(self, backend: str, device: Any = None) -> RaggedTensor:
-        """The tensor on the back end "numpy" or "cupy", sharing its values if they are there.
+        """The tensor on the back end "numpy", "cupy" or "torch", without a copy where possible.
 
-        For CuPy, `device` is a number or a `cupy.cuda.Device`. The LoD stays on the host.
+        `device` is as that library names it. The LoD stays on the host. Leaving torch leaves its
+        autograd too.
 
         >>> x = rg.tensor([[1, 2], [3]])
         >>> x.to("numpy").values is x.values
@@ -185,7 +184,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
         return format_tensor(self._values, self._lod)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RaggedTensor, (self._values, self._lod)
+        return RaggedTensor, (unshared(self._values), self._lod)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError(

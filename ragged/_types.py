@@ -1,7 +1,7 @@
 """Type aliases."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -18,3 +18,4 @@ NamesLike: TypeAlias = str | Sequence[str | None] | None
 Path: TypeAlias = tuple[int, ...]
 Nested: TypeAlias = list[Any] | tuple[Any, ...]
 IntegersLike: TypeAlias = Sequence[Any] | HostArray
+Side: TypeAlias = Literal["left", "right"]

@@ -64,6 +64,13 @@ def _is_array_like(value: Any) -> bool:
     return is_sized and not isinstance(value, str | bytes | dict | set | frozenset)
 
 
+def _on_host(array: Any) -> Any:
+    """Offsets live on the host, wherever torch or CuPy worked them out."""
+    if hasattr(array, "detach"):
+        return array.detach().cpu()
+    return array.get() if hasattr(array, "__cuda_array_interface__") else array
+
+
 def _as_integers(raw: Any, kind: Kind, level: int, names: Names) -> Integers:
     """One level as an int64 array of our own, so that nobody can change it once it is checked."""
 
@@ -80,10 +87,7 @@ def _as_integers(raw: Any, kind: Kind, level: int, names: Names) -> Integers:
     else:
         if hasattr(raw, "mask") and np.ma.is_masked(raw):
             raise fault(LoDTypeError, int(np.argmax(raw.mask)), "the entry is masked")
-        # Offsets live on the host, wherever they were worked out.
-        raw = np.asarray(
-            raw.get() if hasattr(raw, "__cuda_array_interface__") and hasattr(raw, "get") else raw
-        )
+        raw = np.asarray(_on_host(raw))
         if raw.ndim != 1:
             raise fault(LoDError, 0, f"expected one dimension, not shape {raw.shape}")
         if raw.dtype.kind == "i" or (raw.dtype.kind == "u" and raw.max(initial=0) <= _INT64.max):

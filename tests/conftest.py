@@ -35,6 +35,11 @@ def pytest_addoption(parser):
         help="also compile the CUDA kernels and run them on the CPU",
     )
 
+    parser.addoption(
+        "--torch",
+        action="store_true",
+        help="also test torch values, and the examples that need torch",
+    )
     parser.addoption("--paddle", action="store_true", help="also test against the real Paddle")
 
 
@@ -113,6 +118,13 @@ def cupy(request):
     if not has_cuda(request.config):
         pytest.skip("needs a GPU and --gpu, or g++ and --emulate")
     return importlib.import_module("cupy")
+
+
+@pytest.fixture
+def torch(request):
+    if not request.config.getoption("torch"):
+        pytest.skip("needs --torch, and the ner extra")
+    return importlib.import_module("torch")
 
 
 @pytest.fixture

@@ -238,3 +238,60 @@ def pad(nested, shape, fill, side="right"):
         return [pad(child, inner, fill, side) for child in nested + [[]] * (size - len(nested))]
     padding = [fill] * (size - len(nested))
     return nested[:size] + padding if side == "right" else padding + nested[:size]
+
+
+def truncate(nested, depth, limit, level, side, whole):
+    def mirrored(node, below):
+        return [mirrored(child, below - 1) for child in reversed(node)] if below else node
+
+    def head_of(node, below, room):
+        """`below` is 1 for a list of items."""
+        if below == 1:
+            return node[:room]
+        kept = []
+        for child in node:
+            size = len(descend(child, below - 2))
+            if size > room:
+                return [*kept, head_of(child, below - 1, room)] if room else kept
+            kept, room = [*kept, child], room - size
+        return kept
+
+    def cut(node):
+        below, room = depth - level, limit
+        node = mirrored(node, below) if side == "left" else node
+        if whole:
+            breaks = itertools.accumulate(map(len, descend(node, below - 2)), initial=0)
+            room = builtins.max(end for end in breaks if end <= limit)
+        node = head_of(node, below, room)
+        return mirrored(node, below) if side == "left" else node
+
+    return at_level(cut, nested, level)
+
+
+def windows(nested, depth, size, overlap, whole):
+    """The source, start and items of each window."""
+    found = []
+    for source, node in enumerate(nested):
+        items, start = descend(node, depth - 1), 0
+        sizes = map(len, descend(node, depth - 2)) if whole else [1] * len(items)
+        breaks = list(itertools.accumulate(sizes, initial=0))
+        while True:
+            end = builtins.max(b for b in breaks if b <= start + size)
+            found.append((source, start, items[start:end]))
+            if end == len(items):
+                break
+            following = next(b for b in breaks if b > end)
+            start = next(b for b in breaks if b >= end - overlap and b + size >= following)
+    return found
+
+
+def best_fit_decreasing(sizes, length):
+    """How full each row ends up, in order of that."""
+    rows = []
+    for size in sorted(sizes, reverse=True):
+        fitting = [used for used in rows if used + size <= length]
+        if fitting:
+            rows[rows.index(builtins.max(fitting))] += size
+        else:
+            rows.append(size)
+    return sorted(rows)

@@ -10,6 +10,8 @@ import pytest
 
 import ragged as rg
 import ragged.paddle
+from ragged._text.packing import Packed
+from ragged._text.windows import Windows
 
 ROOT = Path(__file__).parent.parent
 
@@ -33,6 +35,7 @@ def run_examples(text, name, names):
 
 
 DOCUMENTED = dict(public_objects(), ragged=rg, paddle=ragged.paddle)
+DOCUMENTED |= {"cut": Windows.cut, "merge": Windows.merge, "unpack": Packed.unpack}
 DOCUMENTED |= {f"paddle.{name}": getattr(rg.paddle, name) for name in rg.paddle.__all__}
 
 
@@ -40,13 +43,17 @@ DOCUMENTED |= {f"paddle.{name}": getattr(rg.paddle, name) for name in rg.paddle.
 def test_docstring(request, name):
     if name in ("paddle.from_paddle", "paddle.to_paddle"):
         request.getfixturevalue("real_paddle")
+    if name.endswith("_nested"):
+        request.getfixturevalue("torch")
     assert run_examples(DOCUMENTED[name].__doc__, name, {"rg": rg, "np": np}) > 0
 
 
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
-def test_page(page):
+def test_page(request, page):
+    if page.name == "torch.md":
+        request.getfixturevalue("torch")
     text = page.read_text(encoding="utf-8")
     assert "```python" not in text, "write examples as ```pycon, so that they run"
     run_examples(re.sub(r"(?m)^```.*$", "", text), page.name, {})

@@ -17,17 +17,17 @@ def pool(*arguments):
 
 def test_the_sample():
     lines = pool().stdout.splitlines()
-    assert lines[0] == "2 documents, 3 sentences, 21 words"
-    # A weight goes as one over the word's count: 1/4 for "the", in 1/4 + 4 + 1/3 for its sentence.
-    assert lines[3].split()[:4] == ["0", "0", "The", f"{(1 / 4) / (1 / 4 + 4 + 1 / 3):.3f}"]
+    assert lines[0] == "3 documents, 4 sentences, 29 words"
+    # A weight goes as one over the word's count: 1/4 for "the", in 1/4 + 4 + 1/4 for its sentence.
+    assert lines[3].split()[:4] == ["0", "0", "The", f"{(1 / 4) / (1 / 4 + 4 + 1 / 4):.3f}"]
 
 
 @pytest.mark.parametrize(
     ("data", "counts"),
     [
-        (SAMPLE.replace("\n", "\r\n").encode("utf-8-sig"), "2 documents, 3 sentences, 21 words"),
-        (SAMPLE.encode("utf-16"), "2 documents, 3 sentences, 21 words"),
-        (SAMPLE.replace(" id = market", "").encode(), "2 documents, 3 sentences, 21 words"),
+        (SAMPLE.replace("\n", "\r\n").encode("utf-8-sig"), "3 documents, 4 sentences, 29 words"),
+        (SAMPLE.encode("utf-16"), "3 documents, 4 sentences, 29 words"),
+        (SAMPLE.replace(" id = market", "").encode(), "3 documents, 4 sentences, 29 words"),
         ("Cafe\u0301 time. Yes!\n \nIt's\nlate".encode(), "2 documents, 3 sentences, 7 words"),
     ],
 )

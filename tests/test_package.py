@@ -15,6 +15,7 @@ PACKAGE = Path(rg.__file__).parent
 LAYERS = [
     "paddle",
     "_files",
+    "_text",
     "_ops",
     "_operands",
     "_construct",
@@ -28,8 +29,8 @@ LAYERS = [
     "_parts",
     "_repr",
     "_nested",
-    "_backend",
     "_casting",
+    "_backend",
     "_dtypes",
     "_alignment",
     "_lod",

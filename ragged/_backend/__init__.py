@@ -2,6 +2,8 @@
 
 import sys
 from contextlib import AbstractContextManager
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,21 +12,38 @@ from ragged._backend import cpu
 from ragged._backend.cuda_loader import load_cuda
 from ragged._backend.protocol import Backend
 from ragged._errors import BackendError
-from ragged._types import Array, HostArray
+from ragged._types import Array, Dtype, HostArray
 
 
 def _is_cupy(value: object) -> bool:
-    # Nobody can have a CuPy array without having imported CuPy.
+    # Nobody can have a library's array without having imported the library.
     return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
 
+def _is_torch(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+@cache
+def _load_torch() -> Any:
+    try:
+        import_module("torch")
+    except ImportError as error:
+        raise BackendError("the torch back end needs torch: install the torch extra") from error
+    return import_module("ragged._backend.torch")
+
+
 def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or _is_cupy(value)
+    return isinstance(value, np.ndarray) or _is_cupy(value) or _is_torch(value)
 
 
 def as_array(value: Any, name: str) -> Array:
     """`value` as a plain array of its back end, without a copy."""
     if type(value) is np.ndarray or _is_cupy(value):
+        return value
+    if _is_torch(value):
+        if value.is_nested or str(value.layout) != "torch.strided":
+            raise TypeError(f"{name} must be a dense tensor; for a nested one, use from_nested")
         return value
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         raise TypeError(f"{name} is a masked array, whose mask would be lost; use .filled()")
@@ -44,19 +63,42 @@ def backend_of(*arrays: Array | None) -> Backend:
     if len(places) > 1:
         raise BackendError(
             f"the operands are in different places, {' and '.join(places)}: "
-            "move them to one with x.to(...), cupy.asarray or .get()"
+            "move them to one with x.to(...), or convert the plain array"
         )
-    backend: Backend = cpu if places == ["NumPy"] else load_cuda()
+    loaders: dict[str, Any] = {"NumPy": lambda: cpu, "CuPy": load_cuda, "torch": _load_torch}
+    backend: Backend = loaders[places[0].split()[0]]()
     return backend
 
 
 def _place(array: Array) -> str:
+    if _is_torch(array):
+        return f"torch on {array.device}"
     return f"CuPy on device {array.device.id}" if _is_cupy(array) else "NumPy"
 
 
 def using(array: Array) -> AbstractContextManager[Any]:
     """Within this, the array library's own operators run where `array` is."""
     return backend_of(array).using(array)
+
+
+def dtype_of(array: Array) -> Dtype:
+    """The NumPy dtype, whatever the back end calls it."""
+    dtype: Dtype = array.dtype
+    return dtype if isinstance(dtype, np.dtype) else _load_torch().dtype_of(array)
+
+
+def astype(array: Array, dtype: Any, copy: bool = False) -> Array:
+    if _is_torch(array):
+        return _load_torch().astype(array, dtype, copy)
+    with using(array):
+        return array.astype(dtype, order="C" if copy else "K", copy=copy)
+
+
+def unshared(array: Array) -> Array:
+    """What to pickle: torch would otherwise pickle all of the memory that a slice is part of."""
+    if _is_torch(array) and array.untyped_storage().nbytes() > array.nbytes:
+        return array.detach().clone().requires_grad_(array.requires_grad)
+    return array
 
 
 def to_host(array: Array) -> HostArray:
@@ -69,10 +111,14 @@ def adopt(values: Array, like: Array) -> Array:
 
 
 def convert(array: Array, backend: str, device: Any) -> Array:
+    if backend == "torch":
+        return _load_torch().to_device(array, device)
     if backend == "cupy":
-        return load_cuda().to_device(array, device)
+        return load_cuda().to_device(
+            _load_torch().to_cupy(array) if _is_torch(array) else array, device
+        )
     if backend != "numpy":
-        raise BackendError(f"there is no back end {backend!r}; choose 'numpy' or 'cupy'")
+        raise BackendError(f"there is no back end {backend!r}; choose 'numpy', 'cupy' or 'torch'")
     if device not in (None, "cpu"):
         raise BackendError(f"NumPy has no device {device!r}")
     return to_host(array)

@@ -52,11 +52,11 @@ def arange(size: int, like: HostArray) -> Integers:
 
 
 def memory_size(like: HostArray) -> int:
-    return _memory_limit()
+    return memory_limit()
 
 
 @cache
-def _memory_limit() -> int:
+def memory_limit() -> int:
     limit = sys.maxsize
     with suppress(AttributeError, OSError, ValueError):
         limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ragged._alignment import check_levels
-from ragged._backend import backend_of
+from ragged._backend import astype, backend_of
 from ragged._casting import as_fill
 from ragged._core import Segments
 from ragged._dtypes import (
@@ -47,8 +47,8 @@ def reduce_level(
         rows = backend.reduce(name, values, segments, dtype, weights, ddof)
     if empty is not None and segments.has_empty:
         empties = np.flatnonzero(segments.lengths == 0)
-        with backend.using(rows):
-            rows[backend.from_host(empties, rows)] = backend.from_host(empty, rows)
+        fills = backend.repeat(backend.from_host(empty, rows), uniform(1, len(empties)))
+        backend.put_ranges(rows, backend.from_host(empties, rows), fills, uniform(len(empties), 1))
     return trusted_tensor(rows, lod._outer(level)) if level else rows
 
 
@@ -67,9 +67,12 @@ def _weighted_means(values: Array, segments: Segments, dtype: Dtype, weights: Ar
     backend, wide = backend_of(values), accumulator_dtype(dtype)
     sums = backend.reduce("sum", values, segments, wide, weights)
     norms = backend.reduce("sum", weights, segments, wide)
+    if segments.has_empty:  # their rows are replaced, but 0 / 0 would reach the gradients
+        is_empty = (segments.lengths == 0).reshape(-1, *(1,) * (norms.ndim - 1))
+        norms = norms + backend.from_host(is_empty, norms)
     with np.errstate(all="ignore"):
         sums /= norms.reshape(norms.shape + (1,) * (sums.ndim - norms.ndim))
-        return sums.astype(dtype, copy=False)
+        return astype(sums, dtype)
 
 
 def with_weights(x: Any, weights: Any) -> tuple[RaggedTensor, Array]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ragged import _elementwise
-from ragged._backend import backend_of, is_array
+from ragged._backend import backend_of, dtype_of, is_array
 from ragged._casting import array_of, as_fill
 from ragged._dtypes import OBJECT, is_number
 from ragged._operands import TensorLike, as_operands, on_its_device
@@ -78,8 +78,7 @@ def _without_loss(a: Any, b: Any) -> tuple[Any, Any]:
 
 def _dtype_of(choice: Any) -> Dtype:
     choice = choice.values if isinstance(choice, Parts) else choice
-    dtype: Dtype = (choice if is_array(choice) else np.asarray(choice)).dtype
-    return dtype
+    return dtype_of(choice if is_array(choice) else np.asarray(choice))
 
 
 def _fitted(choice: Any, dtype: Dtype, name: str) -> Any:

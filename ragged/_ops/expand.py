@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ragged._alignment import find_misalignment
-from ragged._backend import backend_of
+from ragged._backend import backend_of, dtype_of
 from ragged._casting import as_fill
 from ragged._core import Segments
 from ragged._errors import AlignmentError, AlignmentWarning, RaggedError, counted, describe_level
@@ -84,7 +84,7 @@ def expand(
 
     target = None
     if out is not None:
-        target = output_array(out, lod, (segments.total, *rows.shape[1:]), rows.dtype)
+        target = output_array(out, lod, (segments.total, *rows.shape[1:]), dtype_of(rows))
     if rest is None:
         return output_tensor(backend_of(rows, target).repeat(rows, segments, target), lod, out)
     return output_tensor(_first_and_rest(rows, segments, rest, target), lod, out)
@@ -130,7 +130,7 @@ def _segments_for_items(x: LoD, like: LoD, level: Level | None, strict: bool | N
 @on_its_device
 def _first_and_rest(rows: Array, segments: Segments, rest: Any, out: Array | None) -> Array:
     backend = backend_of(rows, out)
-    fill = as_fill(rest, rows.dtype, rows.shape[1:], "rest")
+    fill = as_fill(rest, dtype_of(rows), rows.shape[1:], "rest")
     filled = np.flatnonzero(segments.lengths)
     firsts = backend.take(rows, backend.from_host(filled, rows))
     out = backend.repeat(backend.from_host(fill, rows), uniform(1, segments.total), out)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ragged import _segments
 from ragged._arguments import as_integer
-from ragged._backend import backend_of
+from ragged._backend import backend_of, dtype_of
 from ragged._core import Segments
 from ragged._dtypes import same_dtype, sum_dtype
 from ragged._lod import trusted_lod
@@ -40,7 +40,7 @@ def cumsum(x: TensorLike) -> RaggedTensor:
     [[1, 3, 6], [], [4, 9]]
     """
     x = as_tensor(x)
-    sums = backend_of(x.values).cumsum(x.values, x.lod._levels[-1], sum_dtype(x.dtype))
+    sums = backend_of(x.values).cumsum(x.values, x.lod._levels[-1], sum_dtype(dtype_of(x._values)))
     return trusted_tensor(sums, x.lod)
 
 
@@ -90,8 +90,8 @@ def _sorted(
 ) -> tuple[Array, Array]:
     values, segments = x.values, x.lod._levels[-1]
     backend = backend_of(values)
-    if x.dtype.kind not in "SUT":
-        same_dtype(x.dtype)
+    if dtype_of(x._values).kind not in "SUT":
+        same_dtype(dtype_of(x._values))
         return backend.sort(values, segments, descending, kept, with_values, with_positions)
     _, order = backend.sort(_ranks_of_text(values), segments, descending, kept, False, True)
     starts = segments.offsets[:-1].repeat(kept.lengths).reshape(-1, *(1,) * (order.ndim - 1))

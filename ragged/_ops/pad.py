@@ -1,23 +1,21 @@
 """To padded arrays and back."""
 
 from math import prod
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ragged import _segments
 from ragged._alignment import check_batch_sizes
-from ragged._arguments import as_integer, as_size
-from ragged._backend import adopt, backend_of, to_host
+from ragged._arguments import as_integer, as_size, check_side
+from ragged._backend import adopt, backend_of, dtype_of, to_host
 from ragged._casting import as_fill
 from ragged._dtypes import BOOL, INT64
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import LoD, trusted_lod
 from ragged._operands import TensorLike, as_lod, as_tensor, on_its_device
 from ragged._tensor import RaggedTensor, as_values, trusted_tensor
-from ragged._types import Array, HostArray, IntegersLike
-
-Side: TypeAlias = Literal["left", "right"]
+from ragged._types import Array, HostArray, IntegersLike, Side
 
 
 class Padded(NamedTuple):
@@ -50,10 +48,15 @@ def pad(
     ragged.RaggedError: sequence 1 has length 3, more than length=2 (1 of 2 sequences); ...
     """
     x = as_tensor(x)
-    _check_side(side)
+    check_side(side)
     multiple_of = as_integer(multiple_of, "multiple_of", minimum=1)
     item_shape = x.values.shape[1:]
-    filler = as_fill(np.zeros((), x.dtype) if fill is None else fill, x.dtype, item_shape, "fill")
+    filler = as_fill(
+        np.zeros((), dtype_of(x._values)) if fill is None else fill,
+        dtype_of(x._values),
+        item_shape,
+        "fill",
+    )
     innermost = x.lod._levels[-1]
     length = innermost.longest if length is None else as_integer(length, "length", minimum=0)
     if innermost.longest > length and not truncate:
@@ -64,7 +67,7 @@ def pad(
     width = as_size(-(-length // multiple_of) * multiple_of, "the padded length")
     shape = (len(x), *(level.longest for level in x.lod._levels[:-1]), width)
 
-    size = prod(shape) * (prod(item_shape) * x.dtype.itemsize + 1)
+    size = prod(shape) * (prod(item_shape) * dtype_of(x._values).itemsize + 1)
     if size > backend_of(x.values).memory_size(x.values):
         raise _too_large(x.lod, shape + item_shape, size)
     try:
@@ -98,7 +101,7 @@ def unpad(
     """
     if sum(given is not None for given in (like, lengths, mask)) != 1:
         raise TypeError("give exactly one of like=, lengths= and mask=")
-    _check_side(side)
+    check_side(side)
     if not isinstance(skip, tuple | list) or len(skip) != 2:
         raise TypeError(f"skip must be a pair, for the start and the end, not {skip!r}")
     head, tail = (as_size(count, "skip") for count in skip)
@@ -113,11 +116,6 @@ def unpad(
     starts = _row_starts(lod, shape, side, dense) + head
     rows = dense.reshape(prod(shape), *item_shape)
     return trusted_tensor(backend_of(dense).take_ranges(rows, starts, kept._levels[-1]), kept)
-
-
-def _check_side(side: str) -> None:
-    if side not in ("left", "right"):
-        raise RaggedError(f"side must be 'left' or 'right', not {side!r}")
 
 
 def _padded(x: RaggedTensor, filler: HostArray, shape: tuple[int, ...], side: Side) -> Padded:
@@ -175,7 +173,7 @@ def _unpad_by_mask(dense: Array, mask: Any, head: int, tail: int) -> RaggedTenso
 
 
 def _as_bools(mask: Array) -> Array:
-    if mask.dtype == BOOL:
+    if dtype_of(mask) == BOOL:
         return mask
     marks = mask == 1
     wrong = ~marks & (mask != 0)

@@ -3,6 +3,7 @@
 from numbers import Real
 from typing import Any
 
+from ragged._backend import dtype_of
 from ragged._dtypes import (
     BOOL,
     INT64,
@@ -34,9 +35,9 @@ def sum(
     """
     if weights is None:
         x = as_tensor(x)
-        return reduce_level("sum", x, level, empty, sum_dtype(x._values.dtype))
+        return reduce_level("sum", x, level, empty, sum_dtype(dtype_of(x._values)))
     x, factors = with_weights(x, weights)
-    dtype = sum_dtype(product_dtype(x.dtype, factors.dtype))
+    dtype = sum_dtype(product_dtype(dtype_of(x._values), dtype_of(factors)))
     return reduce_level("sum", x, level, empty, dtype, factors)
 
 
@@ -54,9 +55,9 @@ def mean(
     """
     if weights is None:
         x = as_tensor(x)
-        return reduce_level("mean", x, level, empty, float_dtype(x._values.dtype))
+        return reduce_level("mean", x, level, empty, float_dtype(dtype_of(x._values)))
     x, factors = with_weights(x, weights)
-    dtype = float_dtype(product_dtype(x.dtype, factors.dtype))
+    dtype = float_dtype(product_dtype(dtype_of(x._values), dtype_of(factors)))
     return reduce_level("mean", x, level, empty, dtype, factors)
 
 
@@ -70,7 +71,7 @@ def max(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     ragged.EmptySequenceError: sequence 1 is empty and has no max (1 of 2 sequences); ...
     """
     x = as_tensor(x)
-    return reduce_level("max", x, level, empty, same_dtype(x._values.dtype))
+    return reduce_level("max", x, level, empty, same_dtype(dtype_of(x._values)))
 
 
 def min(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -80,7 +81,7 @@ def min(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     array([1, 9, 2])
     """
     x = as_tensor(x)
-    return reduce_level("min", x, level, empty, same_dtype(x._values.dtype))
+    return reduce_level("min", x, level, empty, same_dtype(dtype_of(x._values)))
 
 
 def prod(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -90,7 +91,7 @@ def prod(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     array([6, 1, 4])
     """
     x = as_tensor(x)
-    return reduce_level("prod", x, level, empty, sum_dtype(x._values.dtype))
+    return reduce_level("prod", x, level, empty, sum_dtype(dtype_of(x._values)))
 
 
 def var(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0) -> Any:
@@ -101,7 +102,7 @@ def var(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0)
     """
     x = as_tensor(x)
     return reduce_level(
-        "var", x, level, empty, float_dtype(x._values.dtype), ddof=_checked_ddof(ddof)
+        "var", x, level, empty, float_dtype(dtype_of(x._values)), ddof=_checked_ddof(ddof)
     )
 
 
@@ -113,7 +114,7 @@ def std(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0)
     """
     x = as_tensor(x)
     return reduce_level(
-        "std", x, level, empty, float_dtype(x._values.dtype), ddof=_checked_ddof(ddof)
+        "std", x, level, empty, float_dtype(dtype_of(x._values)), ddof=_checked_ddof(ddof)
     )
 
 
@@ -124,7 +125,7 @@ def logsumexp(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     array([1000.,  -inf])
     """
     x = as_tensor(x)
-    return reduce_level("logsumexp", x, level, empty, float_dtype(x._values.dtype))
+    return reduce_level("logsumexp", x, level, empty, float_dtype(dtype_of(x._values)))
 
 
 def argmax(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -154,7 +155,7 @@ def first(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     ['a', '']
     """
     x = as_tensor(x)
-    return reduce_level("first", x, level, empty, x.dtype)
+    return reduce_level("first", x, level, empty, dtype_of(x._values))
 
 
 def last(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -164,7 +165,7 @@ def last(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     array([2, 3])
     """
     x = as_tensor(x)
-    return reduce_level("last", x, level, empty, x.dtype)
+    return reduce_level("last", x, level, empty, dtype_of(x._values))
 
 
 def any(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -188,7 +189,7 @@ def all(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
 
 
 def _if_computable(x: RaggedTensor, result: Dtype) -> Dtype:
-    same_dtype(x._values.dtype)
+    same_dtype(dtype_of(x._values))
     return result
 
 

@@ -4,7 +4,7 @@ from math import prod
 from typing import Any
 
 from ragged._arguments import as_integer
-from ragged._backend import backend_of, is_array
+from ragged._backend import backend_of, dtype_of, is_array
 from ragged._core import Segments
 from ragged._dtypes import float_dtype
 from ragged._errors import RaggedError
@@ -81,7 +81,7 @@ def _normalise(
     x = as_tensor(x)
     values, lod = x._values, x._lod
     segments = lod._items(lod._resolve(level))
-    dtype = float_dtype(values.dtype)
+    dtype = float_dtype(dtype_of(values))
     target = None if out is None else output_array(out, lod, values.shape, dtype)
     if workspace is not None:
         _check_workspace(workspace, values, segments)
@@ -109,13 +109,13 @@ def _normalise_dense(x: Any, axis: int, out: Any, logarithm: bool) -> Any:
     axis %= len(shape)
     if axis == 0 and lod is not None:
         raise RaggedError("axis 0 of the values runs over all the items; choose a level instead")
-    dtype = float_dtype(values.dtype)
+    dtype = float_dtype(dtype_of(values))
     target = None if out is None else output_array(out, lod, shape, dtype)
 
     # A dense axis is a level whose sequences are equally long.
     segments = uniform(prod(shape[:axis]), shape[axis])
     flat_shape = (segments.total, prod(shape[axis + 1 :]))
-    in_place = target is not None and target.flags.c_contiguous
+    in_place = getattr(getattr(target, "flags", None), "c_contiguous", False)
     result = backend_of(values, target).softmax(
         values.reshape(flat_shape),
         segments,

@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ragged._dtypes import dtype_named
 from ragged._errors import RaggedError
 from ragged._files import replacing
 from ragged._lod import trusted_lod
@@ -24,7 +25,7 @@ from ragged._operands import TensorLike
 from ragged._tensor import RaggedTensor
 from ragged._types import Array, Dtype, HostArray
 from ragged._validation import check_depth, parse_levels
-from ragged.paddle._convert import DTYPE_CODES, dtype_named, for_paddle
+from ragged.paddle._convert import DTYPE_CODES, for_paddle
 
 _DTYPE_TAG, _DIMENSION_TAG = 0x08, 0x10
 _MAX_AXES = 64

@@ -9,11 +9,12 @@ import numpy as np
 from ragged._alignment import check_same_structure
 from ragged._backend import is_array, to_host
 from ragged._construct import from_lengths, from_offsets, tensor
+from ragged._dtypes import dtype_named
 from ragged._errors import BackendError, RaggedError
 from ragged._lod import LoD
 from ragged._operands import TensorLike, as_operand
 from ragged._tensor import RaggedTensor
-from ragged._types import Array, Dtype, HostArray, Integers, IntegersLike
+from ragged._types import Array, HostArray, Integers, IntegersLike
 from ragged.paddle._inputs import rows_of
 
 # The dtypes that Paddle has, with their codes in its binary format.
@@ -21,16 +22,6 @@ DTYPE_CODES = {
     "bool": 0, "int16": 1, "int32": 2, "int64": 3, "float16": 4, "float32": 5, "float64": 6,
     "uint8": 20, "int8": 21, "bfloat16": 22, "complex64": 23, "complex128": 24,
 }  # fmt: skip
-
-
-def dtype_named(name: str) -> Dtype:
-    if name != "bfloat16":
-        return np.dtype(name)
-    try:
-        import_module("ml_dtypes")  # which teaches NumPy the name
-        return np.dtype(name)
-    except ImportError:
-        raise BackendError("bfloat16 values need the package ml_dtypes; install it") from None
 
 
 def for_paddle(x: Any) -> tuple[HostArray, list[Integers]]:

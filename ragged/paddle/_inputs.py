@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ragged._backend import adopt, to_host
+from ragged._backend import adopt, dtype_of, to_host
 from ragged._errors import AlignmentError, counted
 from ragged._operands import TensorLike, as_operand, as_tensor
 from ragged._tensor import RaggedTensor, as_values
@@ -32,7 +32,7 @@ def column(values: Array, name: str, integers: bool = False) -> Array:
     """`[R]` or `[R, 1]`, as `[R]`."""
     if values.shape[1:] not in ((), (1,)):
         raise AlignmentError(f"{name} must have shape [R] or [R, 1], not {list(values.shape)}")
-    if integers and len(values) and values.dtype.kind not in "iu":
+    if integers and len(values) and dtype_of(values).kind not in "iu":
         raise TypeError(f"{name} must hold integers, not {values.dtype}")
     return values[:, 0] if values.ndim == 2 else values
 

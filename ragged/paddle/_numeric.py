@@ -1,13 +1,14 @@
 """The operations that compute, and those that slide a window."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from ragged._alignment import check_batch_sizes, check_levels
 from ragged._arguments import as_integer
-from ragged._backend import backend_of, to_host
+from ragged._backend import astype, backend_of, dtype_of, to_host
 from ragged._casting import as_fill, cast
 from ragged._dtypes import is_float
 from ragged._errors import AlignmentError, RaggedError
@@ -63,14 +64,14 @@ def sequence_pool(
     x, kind = as_tensor(input, "input"), str(pool_type).lower()
     if kind not in _POOLS:
         raise RaggedError(f"pool_type must be one of {', '.join(_POOLS)}, not {pool_type!r}")
-    if kind == "sqrt" and not is_float(x.dtype):
+    if kind == "sqrt" and not is_float(dtype_of(x._values)):
         x = x.astype(np.float64)
-    if is_float(x.dtype):
+    if is_float(dtype_of(x._values)):
         pad_value = as_fill(pad_value, np.dtype(np.float32), (), "pad_value").item()
     pooled = _POOLS[kind](x, empty=pad_value)
     if kind == "sqrt":
         rows = rows_of(pooled, "input")
-        roots = np.sqrt(np.maximum(x.lod.lengths(), 1)).astype(x.dtype)
+        roots = np.sqrt(np.maximum(x.lod.lengths(), 1)).astype(dtype_of(x._values))
         rows /= backend_of(rows).from_host(roots.reshape(-1, *(1,) * (rows.ndim - 1)), rows)
     return pooled
 
@@ -111,9 +112,9 @@ def sequence_scatter(
     check_levels(index.lod, updates.lod, ("index", "updates"))
     if is_list:
         amounts = backend_of(dense).from_host(
-            cast(amounts, dense.dtype, lambda i: f"updates item {i}"), dense
+            cast(amounts, dtype_of(dense), lambda i: f"updates item {i}"), dense
         )
-    if amounts.dtype != dense.dtype:
+    if dtype_of(amounts) != dtype_of(dense):
         raise TypeError(f"input has dtype {dense.dtype}, but updates has {amounts.dtype}")
 
     columns, width = to_host(column(index.values, "index", integers=True)), dense.shape[1]
@@ -125,8 +126,8 @@ def sequence_scatter(
         )
     cells = expand(np.arange(len(dense)) * width, index.lod).values + columns.astype(np.int64)
     backend_of(dense, amounts)
-    totals = reduce.sum(from_row_ids(amounts, cells, dense.size))
-    return dense + totals.astype(dense.dtype, copy=False).reshape(dense.shape)
+    totals = reduce.sum(from_row_ids(amounts, cells, prod(dense.shape)))
+    return dense + astype(totals, dtype_of(dense)).reshape(dense.shape)
 
 
 @on_its_device
@@ -197,7 +198,7 @@ def _windows(x: RaggedTensor, start: int, size: int, fill: Any) -> Array:
     """For each item, the `size` items from `start` places on; `fill` outside its sequence."""
     values, backend = x.values, backend_of(x.values)
     count, item_shape = len(values), values.shape[1:]
-    filler = backend.from_host(as_fill(fill, x.dtype, item_shape, "pad_value"), values)
+    filler = backend.from_host(as_fill(fill, dtype_of(x._values), item_shape, "pad_value"), values)
     shifts = backend.arange(size, values) + max(-count - size, min(start, count))
     places = positions(x).values[:, None] + shifts
     lengths = expand(backend.from_host(x.lod.lengths(), values), x, -1).values[:, None]

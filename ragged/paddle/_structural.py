@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ragged._arguments import as_integer, as_size
-from ragged._backend import backend_of, is_array, to_host
+from ragged._backend import astype, backend_of, dtype_of, is_array, to_host
 from ragged._construct import from_lengths, from_offsets
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import LoD, trusted_lod
@@ -157,12 +157,12 @@ def sequence_mask(
     [[1, 1], [0, 0], [1, 0]]
     """
     lengths = x if is_array(x) else as_values(x, "x")
-    if lengths.size and lengths.dtype.kind not in "iu":
+    if prod(lengths.shape) and dtype_of(lengths).kind not in "iu":
         raise TypeError(f"x must hold integer lengths, not {lengths.dtype}")
     if maxlen is None or as_integer(maxlen, "maxlen") < 0:
         maxlen = int(to_host(lengths).max(initial=0))
     steps = backend_of(lengths).arange(as_size(maxlen, "maxlen"), lengths)
-    return (steps < lengths[..., None]).astype(dtype)
+    return astype(steps < lengths[..., None], dtype)
 
 
 def sequence_reverse(x: TensorLike, name: str | None = None) -> RaggedTensor:

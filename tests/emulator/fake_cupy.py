@@ -114,6 +114,12 @@ class ndarray(NDArrayOperatorsMixin):
 
     __setitem__ = _on_device(np.ndarray.__setitem__)
 
+    def __dlpack__(self, **options):
+        return self._host.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._host.__dlpack_device__()
+
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed")
 
@@ -128,6 +134,10 @@ def asarray(array):
         return array if array.device.id == Device().id else _wrap(array._host.copy())
     events["uploads"] += 1
     return _wrap(np.array(array))
+
+
+def from_dlpack(tensor):
+    return _wrap(tensor.numpy())
 
 
 def empty(shape, dtype):

@@ -1,0 +1,89 @@
+"""NumPy's elementwise functions, as torch's of the same meaning."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ragged._backend.protocol import Repeated
+from ragged._backend.torch.bridge import torch_dtype
+from ragged._backend.torch.differentiable import is_tracked, repeat
+from ragged._errors import BackendError
+from ragged._types import Array
+
+_OTHER_NAMES = {
+    "conjugate": "conj_physical", "degrees": "rad2deg", "equal": "eq", "fabs": "abs",
+    "invert": "bitwise_not", "left_shift": "bitwise_left_shift", "power": "pow",
+    "radians": "deg2rad", "right_shift": "bitwise_right_shift", "rint": "round",
+}  # fmt: skip
+# These take a Python number on either side, and do not round it to a short float first.
+_TAKE_NUMBERS = {
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "floor_divide",
+    "remainder",
+    "pow",
+    "where",
+}
+_COMPARISONS = {"eq", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+_WANT_ONE_DTYPE = {"isclose", "heaviside", "matmul"}
+
+
+def elementwise(
+    function: Callable[..., Any],
+    operands: Sequence[Any],
+    outs: Sequence[Array | None],
+    options: dict[str, Any],
+) -> Sequence[Array]:
+    operands = [_materialised(x) for x in operands]
+    options = {name: _materialised(x) for name, x in options.items()}
+    mask, dtype = options.pop("where", True), options.pop("dtype", None)
+    if any(out is not None for out in outs) and is_tracked(*filter(torch.is_tensor, operands)):
+        # The gradient may need an operand that is about to be overwritten.
+        operands = [x.clone() if torch.is_tensor(x) else x for x in operands]
+    if dtype is not None:
+        operands = [x.to(torch_dtype(dtype)) if torch.is_tensor(x) else x for x in operands]
+    like = next(filter(torch.is_tensor, (*operands, *outs)))
+    names = ("floor_divide", "remainder") if function is np.divmod else (function.__name__,)
+    results = [_call(_OTHER_NAMES.get(name, name), operands, like, options) for name in names]
+    results = list(results[0]) if isinstance(results[0], tuple) else results
+    return [_written(result, out, mask) for result, out in zip(results, outs, strict=True)]
+
+
+def _materialised(operand: Any) -> Any:
+    if isinstance(operand, Repeated):
+        return repeat(*operand)
+    return operand.item() if isinstance(operand, np.generic) else operand
+
+
+def _call(name: str, operands: list[Any], like: Array, options: dict[str, Any]) -> Any:
+    if not hasattr(torch, name):
+        raise BackendError(f"torch has no {name}; move the tensor with x.to('numpy')")
+    for x in operands:
+        if not torch.is_tensor(x) and not isinstance(x, int | float | complex):
+            raise BackendError(f"torch takes only numbers, not {x!r}")
+    if name == "where":
+        return torch.where(torch.as_tensor(operands[0], device=like.device).bool(), *operands[1:])
+    takes_number = name in _TAKE_NUMBERS or (name in _COMPARISONS and torch.is_tensor(operands[0]))
+    if len(operands) == 2 and not takes_number:
+        dtype = torch.result_type(*operands)
+        operands = [
+            x
+            if torch.is_tensor(x) and name not in _WANT_ONE_DTYPE
+            else torch.as_tensor(x, dtype=dtype, device=like.device)
+            for x in operands
+        ]
+    return getattr(torch, name)(*operands, **options)
+
+
+def _written(result: Array, out: Array | None, mask: Any) -> Array:
+    if out is None:
+        return result
+    if not torch.can_cast(result.dtype, out.dtype):
+        raise TypeError(f"cannot cast the result from {result.dtype} to out's {out.dtype}")
+    if mask is not True:
+        result = torch.where(torch.as_tensor(mask, device=out.device), result, out)
+    return out.copy_(result)

@@ -1,0 +1,52 @@
+"""To and from torch's jagged nested tensors."""
+
+from importlib import import_module
+from typing import Any
+
+from ragged._backend import backend_of, to_host
+from ragged._construct import from_offsets
+from ragged._errors import AlignmentError, RaggedError
+from ragged._lod import LoD
+from ragged._operands import TensorLike, as_tensor
+from ragged._selection import gather_ranges
+from ragged._tensor import RaggedTensor
+
+
+def from_nested(t: Any) -> RaggedTensor:
+    """From a torch nested tensor of jagged layout. It shares the values unless they have holes.
+
+    >>> rg.from_nested(rg.to_nested([[1, 2], [3]])).tolist()
+    [[1, 2], [3]]
+    """
+    if not getattr(t, "is_nested", False) or str(t.layout) != "torch.jagged":
+        raise TypeError("expected a torch nested tensor with layout=torch.jagged")
+    if isinstance(t.shape[1], int):
+        raise RaggedError("the ragged axis must be axis 1; transpose it back first")
+    values, offsets = t.values(), to_host(t.offsets()).astype("int64")
+    if t.lengths() is None:
+        first, last = offsets[0], offsets[-1]
+        return from_offsets(values[first:last], offsets - first)
+    lod, starts = LoD.from_lengths(to_host(t.lengths())), offsets[:-1]
+    outside = (starts < 0) | (lod.lengths() > len(values) - starts)
+    if outside.any():
+        raise RaggedError(f"sequence {outside.argmax()} reaches outside the {len(values)} values")
+    return RaggedTensor(gather_ranges(values, (), starts, lod._levels[0])[0], lod)
+
+
+def to_nested(x: TensorLike) -> Any:
+    """A torch nested tensor of jagged layout, sharing the values of a tensor of depth 1.
+
+    >>> [part.tolist() for part in rg.to_nested([[1, 2], [3]]).unbind()]
+    [[1, 2], [3]]
+    """
+    x = as_tensor(x)
+    if x.depth != 1:
+        message = f"a jagged tensor has one level, and x has {x.depth}; flatten it first"
+        raise AlignmentError(message, expected=1, actual=x.depth)
+    values, level = x.to("torch").values, x.lod._levels[0]
+    # torch tells structures apart by the identity of their offsets, so each LoD keeps one copy.
+    if (key := ("jagged", values.device)) not in level.cache:
+        level.cache[key] = backend_of(values).offsets(level, values).clone()
+    return import_module("torch").nested.nested_tensor_from_jagged(
+        values, level.cache[key], min_seqlen=level.shortest, max_seqlen=level.longest
+    )

@@ -1,0 +1,133 @@
+"""Cuts long sequences into overlapping windows, and puts a model's outputs back together."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from ragged import _segments
+from ragged._alignment import check_same_structure
+from ragged._arguments import as_integer
+from ragged._backend import backend_of, dtype_of
+from ragged._construct import tensor
+from ragged._dtypes import is_float
+from ragged._errors import RaggedError
+from ragged._lod import LoD, trusted_lod
+from ragged._operands import TensorLike, as_tensor
+from ragged._ops import reduce
+from ragged._ops.levels import from_row_ids, regroup
+from ragged._selection import gather_ranges
+from ragged._tensor import RaggedTensor, trusted_tensor
+from ragged._text.edges import word_breaks
+from ragged._types import Integers
+
+
+class Windows:
+    """What `windows` returns.
+
+    `tensor` has a sequence for each window. `source` says which outermost sequence each came from,
+    and `start` at which of its items.
+    """
+
+    def __init__(self, x: RaggedTensor, source: Integers, begins: Integers, ends: Integers) -> None:
+        self._whole, self._begins = x.lod, begins
+        self._parts = trusted_lod((_segments.from_lengths(ends - begins),), (None,))
+        self.source = source
+        self.start = begins - x.lod.item_offsets(0)[source]
+        self.tensor = self.cut(x)
+
+    def cut(self, y: TensorLike) -> RaggedTensor:
+        """Cuts another tensor, with as many items in each outermost sequence, at the same places.
+
+        >>> rg.windows([[1, 2, 3]], 2).cut([["a", "b", "c"]]).tolist()
+        [['a', 'b'], ['c']]
+        """
+        values = regroup(as_tensor(y, "y"), self._whole).values
+        values, _ = gather_ranges(values, (), self._begins, self._parts._levels[0])
+        return trusted_tensor(values, self._parts)
+
+    def merge(self, outputs: TensorLike, how: Literal["mean", "center"] = "mean") -> RaggedTensor:
+        """From outputs aligned with `tensor` to the structure that was cut.
+
+        An item that is in several windows gets their "mean", or with "center" its value in the
+        first of those where it is furthest from an end. Only floats can be averaged.
+
+        >>> cut = rg.windows([[1, 2, 3]], 2, overlap=1)
+        >>> cut.merge([[0.0, 1.0], [2.0, 3.0]]).tolist()
+        [[0.0, 1.5, 3.0]]
+        """
+        if how not in ("mean", "center"):
+            raise RaggedError(f"how must be 'mean' or 'center', not {how!r}")
+        y = (
+            tensor(outputs, depth=1)
+            if isinstance(outputs, list | tuple)
+            else as_tensor(outputs, "outputs")
+        )
+        check_same_structure(self._parts, y.lod, ("the windows", "outputs"))
+        parts, count = self._parts._levels[0], self._whole.num_items
+        items = _segments.range_indices(self._begins, parts)
+        if how == "mean":
+            if not is_float(dtype_of(y.values)):
+                raise TypeError(f"outputs of dtype {y.dtype} cannot be averaged; pass how='center'")
+            return trusted_tensor(reduce.mean(from_row_ids(y.values, items, count)), self._whole)
+        positions = items - self._begins.repeat(parts.lengths)
+        margins = np.minimum(positions, parts.lengths.repeat(parts.lengths) - 1 - positions)
+        copies = from_row_ids(np.arange(parts.total), items, count)
+        best = copies.lod.offsets()[:-1] + reduce.argmax(copies.with_values(margins[copies.values]))
+        backend = backend_of(y.values)
+        return trusted_tensor(
+            backend.take(y.values, backend.from_host(copies.values[best], y.values)), self._whole
+        )
+
+
+def windows(x: TensorLike, size: int, *, overlap: int = 0, whole: bool = False) -> Windows:
+    """Cuts each outermost sequence into windows of `size` items, `size - overlap` apart.
+
+    The last may be short, and an empty sequence gives one empty window. With `whole`, no innermost
+    sequence (a word) is cut in two, and `overlap` is a maximum. The result has `.tensor`,
+    `.source`, `.start`, `.cut(y)` and `.merge(outputs, how)`.
+
+    >>> cut = rg.windows([[1, 2, 3, 4], []], 3, overlap=1)
+    >>> cut.tensor.tolist(), cut.source.tolist(), cut.start.tolist()
+    ([[1, 2, 3], [3, 4], []], [0, 0, 1], [0, 2, 0])
+    """
+    x = as_tensor(x)
+    size, overlap = as_integer(size, "size", minimum=1), as_integer(overlap, "overlap", minimum=0)
+    if overlap >= size:
+        raise RaggedError(f"overlap must be less than size={size}, not {overlap}")
+    outer = x.lod._items(0)
+    if size > outer.longest:
+        size, overlap = outer.longest + 1, 0  # the same windows, in numbers that cannot overflow
+    if whole:
+        return Windows(x, *_whole_windows(x.lod, size, overlap))
+    counts = _segments.from_lengths(np.maximum(-((overlap - outer.lengths) // (size - overlap)), 1))
+    source = np.arange(outer.count).repeat(counts.lengths)
+    begins = _segments.range_indices(outer.offsets[:-1], counts, size - overlap)
+    return Windows(x, source, begins, np.minimum(begins + size, outer.offsets[source + 1]))
+
+
+def _whole_windows(lod: LoD, size: int, overlap: int) -> tuple[Integers, Integers, Integers]:
+    breaks, outer = word_breaks(lod, 0), lod.item_offsets(0)
+    if lod._levels[-1].longest > size:
+        word = int(np.argmax(lod.lengths() > size))
+        raise RaggedError(
+            f"{lod._describe(lod.depth - 1, word)} has {lod.lengths()[word]} items and cannot stay "
+            f"whole in a window of {size}; truncate it, or pass whole=False"
+        )
+    # Each round cuts the next window of every sequence that still has one.
+    rounds: list[Any] = []
+    source, begins = np.arange(len(lod)), outer[:-1]
+    while True:
+        ends = breaks[
+            breaks.searchsorted(np.minimum(begins + size, outer[source + 1]), "right") - 1
+        ]
+        rounds.append((source, begins, ends))
+        has_more = ends < outer[source + 1]
+        if not has_more.any():
+            break
+        source, ends = source[has_more], ends[has_more]
+        # The overlap gives way, if need be, so that the next word fits.
+        next_word_ends = breaks[breaks.searchsorted(ends, "right")]
+        begins = breaks[breaks.searchsorted(np.maximum(ends - overlap, next_word_ends - size))]
+    source, begins, ends = map(np.concatenate, zip(*rounds, strict=True))
+    order = source.argsort(kind="stable")
+    return source[order], begins[order], ends[order]

@@ -1,0 +1,81 @@
+"""Groups a tokenizer's pieces into words."""
+
+from typing import Any
+
+import numpy as np
+
+from ragged._alignment import check_batch_sizes, check_levels
+from ragged._backend import backend_of, is_array
+from ragged._casting import array_of
+from ragged._construct import from_lengths, tensor
+from ragged._dtypes import INT64, OBJECT
+from ragged._errors import AlignmentError, RaggedError, counted
+from ragged._lod import LoD
+from ragged._operands import TensorLike, as_tensor, on_its_device
+from ragged._tensor import RaggedTensor
+from ragged._types import Array, Integers, IntegersLike, Nested
+
+
+@on_its_device
+def from_word_ids(
+    pieces: TensorLike | Array, word_ids: Nested, word_counts: IntegersLike
+) -> RaggedTensor:
+    """Groups per-piece data by word, into levels named ("sent", "word").
+
+    `pieces` has depth 1, or is a padded `(batch, length, ...)` array such as hidden states.
+    `word_ids` has one id per piece, or None for a piece to drop. `word_counts` says how many words
+    each sentence has, so that those with no pieces stay, as empty sequences.
+
+    >>> pieces = [["[CLS]", "a", "play", "##ing", "[SEP]"]]
+    >>> rg.from_word_ids(pieces, [[None, 0, 2, 2, None]], [4]).tolist()
+    [[['a'], [], ['play', '##ing'], []]]
+    """
+    x = _as_pieces(pieces)
+    given = tensor(word_ids, OBJECT, depth=1, names=["sent"])
+    words = LoD.from_lengths([word_counts], names=["sent"])
+    check_levels(x.lod, given.lod, ("pieces", "word_ids"))
+    check_batch_sizes(len(x), len(words), ("pieces", "word_counts"))
+    if given.values.ndim != 1:
+        raise AlignmentError("word_ids must have one id, or None, for each piece")
+
+    kept = np.flatnonzero([i is not None for i in given.values])
+    ids = array_of(given.values[kept].tolist(), INT64, lambda i: given.lod._describe(1, kept[i]))
+    sentences = np.arange(len(x)).repeat(given.lod.lengths())[kept]
+    _check_ids(ids, sentences, kept, words.lengths(), given.lod)
+    lengths = np.bincount(words.offsets()[sentences] + ids, minlength=words.num_items)
+    backend = backend_of(x.values)
+    values = backend.take(x.values, backend.from_host(kept, x.values))
+    return from_lengths(values, [words.lengths(), lengths], names=("sent", "word"))
+
+
+def _as_pieces(pieces: Any) -> RaggedTensor:
+    if is_array(pieces) and pieces.ndim >= 2:
+        count, length, *item_shape = pieces.shape
+        return from_lengths(pieces.reshape(count * length, *item_shape), np.full(count, length))
+    x = tensor(pieces, depth=1) if isinstance(pieces, list | tuple) else as_tensor(pieces, "pieces")
+    if x.depth != 1:
+        raise AlignmentError(f"pieces must have depth 1, not {x.depth}", expected=1, actual=x.depth)
+    return x
+
+
+def _check_ids(
+    ids: Integers, sentences: Integers, places: Integers, counts: Integers, lod: LoD
+) -> None:
+    unknown = np.flatnonzero((ids < 0) | (ids >= counts[sentences]))
+    if len(unknown):
+        i = unknown[0]
+        raise RaggedError(
+            f"the word id {ids[i]} at {lod._describe(1, places[i])} is out of range: "
+            f"word_counts gives that sentence {counted(counts[sentences[i]], 'word')}"
+        )
+    # After a first sentence of one word, the ids of a pair resume at 0 without going back.
+    steps = np.diff(ids)
+    restarts = np.flatnonzero(
+        (np.diff(sentences) == 0) & ((steps < 0) | ((steps == 0) & (np.diff(places) > 1)))
+    )
+    if len(restarts):
+        i = restarts[0] + 1
+        raise RaggedError(
+            f"the word ids restart at {lod._describe(1, places[i])}, from {ids[i - 1]} to {ids[i]}"
+            ". For a sentence pair, set one's ids to None, or number the words straight through"
+        )
