@@ -15,6 +15,7 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
         const char* name
         void softmax(Array, Sequences, bint, Array) except +
         void reduce(Reduction, Array, const Array*, Sequences, double, Array) except +
+        void weighted_sum_gradients(Array, Array, Array, Sequences, Array, Array) except +
         void repeat(Array, Sequences, int64_t, Array) except +
         void copy_ranges(Array, const int64_t*, int64_t, Sequences, const int64_t*, Array) except +
         void take(Array, const int64_t*, Array) except +
@@ -113,6 +114,30 @@ def reduce(
     with nogil:
         kernels.reduce(reduction, source, optional_factors, sequences_of(segments), ddof, result)
     return target
+
+
+def weighted_sum_gradients(
+    cnp.ndarray upstream not None,
+    cnp.ndarray values not None,
+    cnp.ndarray weights not None,
+    Segments segments not None,
+):
+    cdef Array rows, source, factors, for_values, for_weights
+    value_gradients = as_target(None, &for_values, segments.total, values, upstream.descr)
+    weight_gradients = as_target(None, &for_weights, segments.total, weights, upstream.descr)
+    upstream = as_source(upstream, &rows, &for_values)
+    values = as_source(values, &source, &for_values)
+    weights = as_source(weights, &factors, &for_values)
+    check_item_count(rows.rows, segments.count)
+    check_item_count(source.rows, segments.total)
+    check_item_count(factors.rows, segments.total)
+    if rows.cols != source.cols or factors.cols == 0 or source.cols % factors.cols:
+        raise ValueError("the shapes of the items do not fit together")
+    with nogil:
+        kernels.weighted_sum_gradients(
+            rows, source, factors, sequences_of(segments), for_values, for_weights
+        )
+    return value_gradients, weight_gradients
 
 
 def repeat(

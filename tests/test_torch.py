@@ -197,6 +197,25 @@ def test_gradients_in_short_floats(torch, on_torch, dtype):
         assert (ours - exact).abs().max() < 8 * torch.finfo(dtype).eps * exact.abs().max()
 
 
+@pytest.mark.parametrize(
+    ("item_shape", "heads"), [((19,), ()), ((3, 40), (3,)), ((1024,), ()), ((1025,), ())]
+)
+def test_gradients_of_wide_weighted_sums(torch, put, threads, item_shape, heads):
+    threads(3)
+    lengths = [3, 0, 1500, 1, 40]
+    x, w = (
+        random_tensor(lengths, "f8", shape, seed).to("torch")
+        for seed, shape in enumerate([item_shape, heads])
+    )
+    inputs = [x.values.requires_grad_(), w.values.requires_grad_()]
+    products = x.values * w.values.unsqueeze(-1)
+    expected = torch.stack([part.sum(0) for part in products.split(lengths)])
+    ours, theirs = (
+        torch.autograd.grad(sums.sin().sum(), inputs) for sums in (rg.sum(x, weights=w), expected)
+    )
+    torch.testing.assert_close(ours, theirs, rtol=1e-9, atol=1e-9)
+
+
 @test_paddle.cases(lambda case: "out" in case)
 def test_paddles_operations(on_torch, case):
     def move(x):

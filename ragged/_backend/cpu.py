@@ -20,6 +20,7 @@ from ragged._segments import range_indices, uniform
 from ragged._types import HostArray, Integers
 
 softmax, reduce, cumsum, sort = _core.softmax, _core.reduce, _core.cumsum, _core.sort
+weighted_sum_gradients = _core.weighted_sum_gradients  # a short cut for torch, not a primitive
 elementwise = cpu_elementwise.elementwise
 
 

@@ -63,6 +63,10 @@ struct Kernels {
   void (*reduce)(Reduction, const Array& values, const Array* weights, Segments, double ddof,
                  const Array& out);
 
+  // From the gradient of each sequence's weighted sum. Items have at most 1,024 columns.
+  void (*weighted_sum_gradients)(const Array& upstream, const Array& values, const Array& weights,
+                                 Segments, const Array& for_values, const Array& for_weights);
+
   // Row i of `out` gets the row of the sequence that holds item `first_item + i`.
   void (*repeat)(const Array& rows, Segments, Index first_item, const Array& out);
 

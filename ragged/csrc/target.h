@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cumsum.h"
+#include "gradient.h"
 #include "move.h"
 #include "reduce.h"
 #include "softmax.h"
@@ -11,7 +12,16 @@
 namespace ragged {
 
 extern const Kernels RAGGED_TARGET;
-const Kernels RAGGED_TARGET = {RAGGED_TARGET_NAME, softmax,  reduce, repeat, copy_ranges, take,
-                               take_within,        compress, cumsum, sort};
+const Kernels RAGGED_TARGET = {RAGGED_TARGET_NAME,
+                               softmax,
+                               reduce,
+                               weighted_sum_gradients,
+                               repeat,
+                               copy_ranges,
+                               take,
+                               take_within,
+                               compress,
+                               cumsum,
+                               sort};
 
 }  // namespace ragged

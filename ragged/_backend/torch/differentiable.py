@@ -207,7 +207,7 @@ def reduce(
         gradient: Array, wanted: Any, x: Array, w: Array | None = None
     ) -> list[Array | None]:
         if w is not None:
-            return _weighted_sum_gradients(repeat(gradient, segments), wanted, x, w)
+            return _weighted_sum_gradients(gradient, wanted, x, w, segments)
         return [_GRADIENTS[name](gradient, x, segments, ddof)]
 
     if not is_tracked(values, weights) or name in ("argmax", "argmin", "any", "all"):
@@ -223,7 +223,13 @@ def reduce(
     )
 
 
-def _weighted_sum_gradients(spread: Array, wanted: Any, x: Array, w: Array) -> list[Array | None]:
+def _weighted_sum_gradients(
+    gradient: Array, wanted: Any, x: Array, w: Array, segments: Segments
+) -> list[Array | None]:
+    is_wide = 0 < 8 * w.numel() <= x.numel() <= 1024 * len(x)
+    if is_wide and all(wanted) and engine_for(x) is bridge.ON_CPU and not torch.is_grad_enabled():
+        return list(bridge.ON_CPU.weighted_sum_gradients(gradient, x, w, segments))
+    spread = repeat(gradient, segments)
     for_weights = None
     if wanted[1] and x.ndim == w.ndim:
         for_weights = spread * x
