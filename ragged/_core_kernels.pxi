@@ -15,6 +15,7 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
         const char* name
         void softmax(Array, Sequences, bint, Array) except +
         void reduce(Reduction, Array, const Array*, Sequences, double, Array) except +
+        void softmax_gradient(Array, Array, Sequences, Array) except +
         void weighted_sum_gradients(Array, Array, Array, Sequences, Array, Array) except +
         void repeat(Array, Sequences, int64_t, Array) except +
         void copy_ranges(Array, const int64_t*, int64_t, Sequences, const int64_t*, Array) except +
@@ -113,6 +114,21 @@ def reduce(
         optional_factors = &factors
     with nogil:
         kernels.reduce(reduction, source, optional_factors, sequences_of(segments), ddof, result)
+    return target
+
+
+def softmax_gradient(
+    cnp.ndarray upstream not None, cnp.ndarray softmax not None, Segments segments not None
+):
+    cdef Array source, factors, result
+    target = as_target(None, &result, segments.total, upstream, upstream.descr)
+    upstream = as_source(upstream, &source, &result)
+    softmax = as_source(softmax, &factors, &result)
+    check_item_count(source.rows, segments.total)
+    if factors.rows != source.rows or factors.cols != source.cols:
+        raise ValueError("the softmax and its gradient differ in shape")
+    with nogil:
+        kernels.softmax_gradient(source, factors, sequences_of(segments), result)
     return target
 
 

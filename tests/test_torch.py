@@ -216,6 +216,19 @@ def test_gradients_of_wide_weighted_sums(torch, put, threads, item_shape, heads)
     torch.testing.assert_close(ours, theirs, rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.parametrize("item_shape", [(), (3,), (1100,)])
+def test_the_gradient_of_long_softmaxes(torch, put, threads, item_shape):
+    threads(3)
+    lengths = [3, 0, 40, 1] + [200_000] * (item_shape != (1100,))
+    x = random_tensor(lengths, "f8", item_shape).to("torch")
+    x.values.requires_grad_()
+    expected = torch.cat([part.softmax(0) for part in x.values.split(lengths)])
+    ours, theirs = (
+        torch.autograd.grad(y, x.values, x.values) for y in (rg.softmax(x).values, expected)
+    )
+    torch.testing.assert_close(ours, theirs, rtol=1e-9, atol=1e-13)
+
+
 @test_paddle.cases(lambda case: "out" in case)
 def test_paddles_operations(on_torch, case):
     def move(x):

@@ -20,8 +20,9 @@ from ragged._segments import range_indices, uniform
 from ragged._types import HostArray, Integers
 
 softmax, reduce, cumsum, sort = _core.softmax, _core.reduce, _core.cumsum, _core.sort
-weighted_sum_gradients = _core.weighted_sum_gradients  # a short cut for torch, not a primitive
 elementwise = cpu_elementwise.elementwise
+# Not primitives, but short cuts for torch.
+softmax_gradient, weighted_sum_gradients = _core.softmax_gradient, _core.weighted_sum_gradients
 
 
 def softmax_workspace(values: HostArray, segments: Segments) -> int:

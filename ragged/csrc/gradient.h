@@ -1,10 +1,25 @@
-// Both gradients of a weighted sum in one pass, since on wide items memory is all that it costs.
+// The gradients of attention pooling, fused. Made of other kernels, they take several passes.
 #pragma once
 
-#include "run.h"
+#include "reduce.h"
 
 namespace ragged {
 namespace {
+
+void softmax_gradient(const Array& upstream, const Array& softmax, Segments sequences,
+                      const Array& out) {
+  with_float_type(out.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    for_each_run<T>(upstream, sequences, Order::any, [&](const Run<T>& run) {
+      const T* const means = weighted_sums(run, softmax, 1);
+      run.each([&](const Tile<T>& tile) {
+        tile.emit(
+            out, [](Vec<T> x, Vec<T> mean, Vec<T> y) { return (x - mean) * y; }, tile.values,
+            tile.spread(means, kTerms), tile.view(softmax, tile.block, kFactors));
+      });
+    });
+  });
+}
 
 // Writes upstream * weight to `out`, and returns the dot product of upstream and x.
 template <class T>

@@ -63,6 +63,8 @@ struct Kernels {
   void (*reduce)(Reduction, const Array& values, const Array* weights, Segments, double ddof,
                  const Array& out);
 
+  void (*softmax_gradient)(const Array& upstream, const Array& softmax, Segments, const Array& out);
+
   // From the gradient of each sequence's weighted sum. Items have at most 1,024 columns.
   void (*weighted_sum_gradients)(const Array& upstream, const Array& values, const Array& weights,
                                  Segments, const Array& for_values, const Array& for_weights);

@@ -15,6 +15,7 @@ extern const Kernels RAGGED_TARGET;
 const Kernels RAGGED_TARGET = {RAGGED_TARGET_NAME,
                                softmax,
                                reduce,
+                               softmax_gradient,
                                weighted_sum_gradients,
                                repeat,
                                copy_ranges,

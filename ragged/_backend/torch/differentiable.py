@@ -82,6 +82,11 @@ def _sum(values: Array, segments: Segments, weights: Array | None = None) -> Arr
     return reduce("sum", values, segments, numpy_dtype(values.dtype), weights)
 
 
+def _may_fuse(tensor: Array) -> bool:
+    """Whether the CPU's fused gradients will do: they have no derivatives of their own."""
+    return engine_for(tensor) is bridge.ON_CPU and not torch.is_grad_enabled()
+
+
 def _scaled(fresh: Array, factor: Array) -> Array:
     """`fresh * factor`, reusing `fresh` unless it is needed for a second derivative."""
     return fresh * factor if torch.is_grad_enabled() else fresh.mul_(factor)
@@ -176,6 +181,8 @@ def softmax(
     def derive(gradient: Array, _: Any, y: Array) -> list[Array]:
         if logarithm:
             return [gradient - _scaled(repeat(_sum(gradient, segments), segments), y.exp())]
+        if _may_fuse(y):
+            return [bridge.ON_CPU.softmax_gradient(gradient, y, segments)]
         centered = repeat(-_sum(gradient, segments, y), segments)
         return [_scaled(centered.add_(gradient), y)]
 
@@ -227,7 +234,7 @@ def _weighted_sum_gradients(
     gradient: Array, wanted: Any, x: Array, w: Array, segments: Segments
 ) -> list[Array | None]:
     is_wide = 0 < 8 * w.numel() <= x.numel() <= 1024 * len(x)
-    if is_wide and all(wanted) and engine_for(x) is bridge.ON_CPU and not torch.is_grad_enabled():
+    if is_wide and all(wanted) and _may_fuse(x):
         return list(bridge.ON_CPU.weighted_sum_gradients(gradient, x, w, segments))
     spread = repeat(gradient, segments)
     for_weights = None
