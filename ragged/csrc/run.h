@@ -31,6 +31,7 @@ class Run {
       : place(place),
         sequences{all.offsets + place.row, place.rows},
         source_(source),
+        readable_end_(readable_end),
         shared_(shared) {
     const Index rows = sequences.offsets[sequences.count] - sequences.offsets[0];
     const Index capacity = tile_rows(place.cols);
@@ -93,7 +94,8 @@ class Run {
       return std::min(sequences.offsets[0] + i * tile_rows(place.cols), sequences.offsets[1]);
     };
     const Index offsets[] = {start_of(piece), start_of(piece + 1)};
-    pass(Tile<T>(source_, {offsets, 1}, place.col, place.cols, start_of(group_end)));
+    const Index readable_end = group_end == pieces_ ? readable_end_ : start_of(group_end);
+    pass(Tile<T>(source_, {offsets, 1}, place.col, place.cols, readable_end));
   }
 
   template <class Op, class R>
@@ -112,6 +114,7 @@ class Run {
   }
 
   const Array& source_;
+  const Index readable_end_;
   const bool shared_;
   Index pieces_;
   std::optional<Tile<T>> whole_;

@@ -33,6 +33,8 @@ def elementwise(
     with next(x for x in arrays if isinstance(x, cupy.ndarray)).device:
         operands = [_materialised(x) for x in operands]
         options = {name: _materialised(x) if name == "where" else x for name, x in options.items()}
+        if function is np.where:
+            operands[0] = cupy.asarray(operands[0])
         if function is np.matmul or not isinstance(function, np.ufunc):
             results = [_in_cupy(function)(*operands, **options)]
             return _written(results, outs, True)
