@@ -5,12 +5,13 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import date, timedelta
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ragged._backend import astype, to_host
-from ragged._dtypes import is_float, is_number
+from ragged._backend import astype, backend_of, dtype_of, is_array, to_host
+from ragged._dtypes import INT64, is_float, is_number
 from ragged._errors import RaggedError
 from ragged._types import Array, Dtype, HostArray
 
@@ -93,6 +94,20 @@ def common_dtype(arrays: list[HostArray], place: Place) -> Dtype:
     except TypeError:
         listed = " and ".join(map(str, dtypes))
         raise TypeError(f"{listed} have no common dtype; pass dtype=") from None
+
+
+def fill_row(value: Any, dtype: Dtype, like: Array, name: str) -> Array:
+    """`as_fill` for items like those of `like`, and where they are. A tensor keeps its gradient."""
+    backend, item_shape = backend_of(like), tuple(like.shape[1:])
+    if isinstance(value, np.ndarray) or not is_array(value):
+        return backend.from_host(as_fill(value, dtype, item_shape, name), like)
+    backend_of(like, value)
+    size = prod(value.shape)
+    elements = as_fill(np.arange(size).reshape(value.shape), INT64, item_shape, name).flatten()
+    with backend.using(like):
+        flat = value.reshape(size)
+        flat = flat if dtype_of(flat) == dtype else cast(flat, dtype, lambda _: f"{name}=")
+        return backend.take(flat, backend.from_host(elements, like)).reshape(1, *item_shape)
 
 
 def as_fill(value: Any, dtype: Dtype, item_shape: tuple[int, ...], name: str) -> HostArray:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ragged import _core, _segments
-from ragged._backend import adopt, as_array, backend_of, dtype_of, is_array, to_host
+from ragged._backend import adopt, as_array, backend_of, dtype_of, is_array
 from ragged._casting import Place, array_of, cast, common_dtype
 from ragged._core import Segments
 from ragged._errors import LoDError, Problem, counted
@@ -116,14 +116,13 @@ class _Reader:
         is_sequence = [
             isinstance(n, list | tuple | range) or bool(getattr(n, "shape", ())) for n in nodes
         ]
-        if not any(is_sequence) and all(
-            is_array(n) and not isinstance(n, np.ndarray) for n in nodes
-        ):
-            return self.result(self.join([node[None] for node in nodes], self.levels))
+        like = next((n for n in nodes if is_array(n) and not isinstance(n, np.ndarray)), None)
+        if not any(is_sequence) and like is not None:
+            rows = [n[None] if is_array(n) else adopt(np.array([n]), like) for n in nodes]
+            return self.result(self.join(rows, self.levels))
         if not any(is_sequence):
             scalars = [
-                to_host(self.array(i, n))[()] if _has_axes(type(n)) else n
-                for i, n in enumerate(nodes)
+                self.array(i, n)[()] if _has_axes(type(n)) else n for i, n in enumerate(nodes)
             ]
             return self.result(array_of(scalars, self.dtype, self.place()))
         if not all(is_sequence):

@@ -78,6 +78,14 @@ def as_operands(given: dict[str, Any], keep_depth: bool = False) -> list[Any]:
     ]
 
 
+def as_tensors(given: dict[str, Any]) -> list[RaggedTensor]:
+    """`as_tensor` for each, with lists following the others as in `read_lists`."""
+    return [
+        read if isinstance(read, RaggedTensor) else as_tensor(x, name)
+        for read, (name, x) in zip(as_operands(given), given.items(), strict=True)
+    ]
+
+
 def as_operand_beside(x: Any, like: Any) -> RaggedTensor | Array:
     """`as_operand` for an `x` that follows `like` if it is lists, at a depth of its own."""
     if isinstance(x, list | tuple) and isinstance(like, RaggedTensor):

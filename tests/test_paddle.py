@@ -184,3 +184,8 @@ def test_create_lod_tensor():
     assert rp.create_lod_tensor(DENSE, []) is DENSE
     with pytest.raises(rg.BackendError, match="place"):
         rp.create_lod_tensor(DENSE, [[2]], "Place(xpu:0)")
+
+
+def test_sqrt_pooling_does_not_overflow_on_the_way(on_each):
+    x = on_each(rg.from_lengths(np.full(1024, 100, "f2"), [1024]))
+    assert rp.sequence_pool(x, "sqrt").tolist() == [3200]

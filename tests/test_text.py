@@ -212,6 +212,7 @@ def test_collate():
         ([{"a": [1]}, {"a": 1}], r"sample 1\['a'\] is a scalar"),
         ([{"a": [1]}, {"a": [None]}], r"samples\['a'\]: None at \[1\]\[0\]"),
         ([], "no samples"),
+        ({"a": [1]}, "list of samples"),
     ],
 )
 def test_collate_refusals(samples, message):

@@ -369,3 +369,41 @@ def test_the_token_classification_example(torch):
     output = example("token_classification.py")
     assert "3 documents, 4 sentences, 29 words" in output
     assert "Oslo/B-LOC" in output
+
+
+def test_a_mask_may_be_reused_before_backward(torch):
+    dense, mask = torch.zeros(1, 3, requires_grad=True), torch.tensor([[True, True, False]])
+    x = rg.unpad(dense, mask=mask)
+    mask[:] = mask.flip(1)
+    x.values.sum().backward()
+    assert dense.grad.tolist() == [[1, 1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("operation", "uses"),
+    [
+        (lambda x, fill: rg.pad(x, fill).values, 3),
+        (lambda x, fill: rg.wrap(x, fill).values, 3),
+        (lambda x, fill: rg.mean(x, empty=fill), 1),
+        (lambda x, fill: rg.first(x[:, :0], empty=fill), 3),
+        (lambda x, fill: rg.expand(rg.sum(x), x, rest=fill).values, 1),
+    ],
+)
+def test_a_fill_can_be_learned(torch, on_torch, operation, uses):
+    x = on_torch(random_tensor([2, 0, 1], strategies.BFLOAT16, (2,)))
+    fill = x.values.new_ones(2, requires_grad=True)
+    operation(x, fill).sum().backward()
+    assert fill.grad.tolist() == [uses] * 2
+
+
+def test_no_items_stay_in_the_graph(torch):
+    assert rg.last(rg.from_lengths(torch.zeros(0, requires_grad=True), [0]), empty=0).requires_grad
+
+
+def test_lists_follow_torch_values(torch):
+    x = rg.tensor([[1, 2], [3]], "f4").to("torch")
+    assert rg.sum(x, weights=[[0.5, 0.5], [1.0]]).dtype == rg.concat([x, [[1.5]]]).dtype == x.dtype
+    assert torch.is_tensor(rg.pack({"ids": [[1, 2], [3]], "x": x}, 4).position_ids)
+    assert rg.collate([torch.ones((), requires_grad=True), 2.0]).requires_grad
+    with pytest.raises(rg.BackendError, match="different places"):
+        rg.pack({"a": x, "b": x.to("numpy")}, 4)

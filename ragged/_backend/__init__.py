@@ -107,7 +107,12 @@ def to_host(array: Array) -> HostArray:
 
 def adopt(values: Array, like: Array) -> Array:
     """Values that came from lists, moved to where `like` is."""
-    return backend_of(like).from_host(values, like) if isinstance(values, np.ndarray) else values
+    if not isinstance(values, np.ndarray):
+        return values
+    if _is_torch(like) and values.dtype == np.float64:
+        # To torch, a Python float has no width of its own.
+        values = values.astype(dtype_of(like.new_empty(0) * 0.5))
+    return backend_of(like).from_host(values, like)
 
 
 def convert(array: Array, backend: str, device: Any) -> Array:

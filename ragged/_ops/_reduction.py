@@ -6,7 +6,7 @@ import numpy as np
 
 from ragged._alignment import check_levels
 from ragged._backend import astype, backend_of
-from ragged._casting import as_fill
+from ragged._casting import fill_row
 from ragged._core import Segments
 from ragged._dtypes import (
     accumulator_dtype,
@@ -34,7 +34,7 @@ def reduce_level(
     level = lod._resolve(level)
     segments = lod._items(level)
     if empty is not None:
-        empty = as_fill(empty, dtype, values.shape[1:], "empty")
+        empty = fill_row(empty, dtype, values, "empty")
     elif name not in _HAVE_IDENTITY and segments.has_empty:
         raise _empty_sequence(name, lod, level)
 
@@ -47,7 +47,7 @@ def reduce_level(
         rows = backend.reduce(name, values, segments, dtype, weights, ddof)
     if empty is not None and segments.has_empty:
         empties = np.flatnonzero(segments.lengths == 0)
-        fills = backend.repeat(backend.from_host(empty, rows), uniform(1, len(empties)))
+        fills = backend.repeat(empty, uniform(1, len(empties)))
         backend.put_ranges(rows, backend.from_host(empties, rows), fills, uniform(len(empties), 1))
     return trusted_tensor(rows, lod._outer(level)) if level else rows
 
@@ -56,10 +56,10 @@ def reduce_level(
 def _end_items(values: Array, segments: Segments, last: bool, empty: Any) -> Array:
     backend = backend_of(values)
     if segments.total == 0 and segments.count:
-        return backend.repeat(backend.from_host(empty, values), uniform(1, segments.count))
+        values = backend.concatenate([values, empty])  # so that there is a row to take
     offsets = backend.offsets(segments, values)
     rows = offsets[1:] - 1 if last else offsets[:-1]
-    return backend.take(values, rows.clip(0, segments.total - 1) if segments.has_empty else rows)
+    return backend.take(values, rows.clip(0, len(values) - 1) if segments.has_empty else rows)
 
 
 @on_its_device

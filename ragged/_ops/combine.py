@@ -11,7 +11,7 @@ from ragged._core import Segments
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, trusted_lod
 from ragged._nested import append_levels
-from ragged._operands import TensorLike, as_operands, as_tensor
+from ragged._operands import TensorLike, as_tensors
 from ragged._tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Level
 
@@ -49,10 +49,7 @@ def _compatible_tensors(xs: Iterable[TensorLike]) -> list[RaggedTensor]:
     given = {f"xs[{index}]": x for index, x in enumerate(xs)}
     if not given:
         raise RaggedError("concat needs at least one tensor")
-    tensors = [
-        read if isinstance(read, RaggedTensor) else as_tensor(x, name)
-        for read, (name, x) in zip(as_operands(given), given.items(), strict=True)
-    ]
+    tensors = as_tensors(given)
     first = tensors[0]
     for name, x in zip(given, tensors, strict=True):
         check_same_depth(first.depth, x.depth, ("xs[0]", name))

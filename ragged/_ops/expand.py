@@ -7,7 +7,7 @@ import numpy as np
 
 from ragged._alignment import find_misalignment
 from ragged._backend import backend_of, dtype_of
-from ragged._casting import as_fill
+from ragged._casting import fill_row
 from ragged._core import Segments
 from ragged._errors import AlignmentError, AlignmentWarning, RaggedError, counted, describe_level
 from ragged._lod import LoD
@@ -130,9 +130,9 @@ def _segments_for_items(x: LoD, like: LoD, level: Level | None, strict: bool | N
 @on_its_device
 def _first_and_rest(rows: Array, segments: Segments, rest: Any, out: Array | None) -> Array:
     backend = backend_of(rows, out)
-    fill = as_fill(rest, dtype_of(rows), rows.shape[1:], "rest")
+    fill = fill_row(rest, dtype_of(rows), rows, "rest")
     filled = np.flatnonzero(segments.lengths)
     firsts = backend.take(rows, backend.from_host(filled, rows))
-    out = backend.repeat(backend.from_host(fill, rows), uniform(1, segments.total), out)
+    out = backend.repeat(fill, uniform(1, segments.total), out)
     out[backend.from_host(segments.offsets[filled], rows)] = firsts
     return out

@@ -9,13 +9,13 @@ from ragged import _segments
 from ragged._alignment import check_batch_sizes
 from ragged._arguments import as_integer, as_size, check_side
 from ragged._backend import adopt, backend_of, dtype_of, to_host
-from ragged._casting import as_fill
+from ragged._casting import fill_row
 from ragged._dtypes import BOOL, INT64
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import LoD, trusted_lod
 from ragged._operands import TensorLike, as_lod, as_tensor, on_its_device
 from ragged._tensor import RaggedTensor, as_values, trusted_tensor
-from ragged._types import Array, HostArray, IntegersLike, Side
+from ragged._types import Array, IntegersLike, Side
 
 
 class Padded(NamedTuple):
@@ -51,12 +51,8 @@ def pad(
     check_side(side)
     multiple_of = as_integer(multiple_of, "multiple_of", minimum=1)
     item_shape = x.values.shape[1:]
-    filler = as_fill(
-        np.zeros((), dtype_of(x._values)) if fill is None else fill,
-        dtype_of(x._values),
-        item_shape,
-        "fill",
-    )
+    dtype = dtype_of(x.values)
+    filler = fill_row(np.zeros((), dtype) if fill is None else fill, dtype, x.values, "fill")
     innermost = x.lod._levels[-1]
     length = innermost.longest if length is None else as_integer(length, "length", minimum=0)
     if innermost.longest > length and not truncate:
@@ -67,7 +63,7 @@ def pad(
     width = as_size(-(-length // multiple_of) * multiple_of, "the padded length")
     shape = (len(x), *(level.longest for level in x.lod._levels[:-1]), width)
 
-    size = prod(shape) * (prod(item_shape) * dtype_of(x._values).itemsize + 1)
+    size = prod(shape) * (prod(item_shape) * dtype.itemsize + 1)
     if size > backend_of(x.values).memory_size(x.values):
         raise _too_large(x.lod, shape + item_shape, size)
     try:
@@ -118,17 +114,17 @@ def unpad(
     return trusted_tensor(backend_of(dense).take_ranges(rows, starts, kept._levels[-1]), kept)
 
 
-def _padded(x: RaggedTensor, filler: HostArray, shape: tuple[int, ...], side: Side) -> Padded:
+def _padded(x: RaggedTensor, filler: Array, shape: tuple[int, ...], side: Side) -> Padded:
     backend, segments = backend_of(x.values), x.lod._levels[-1]
     starts = _row_starts(x.lod, shape, side, x.values)
 
-    def filled(row: HostArray, count: int) -> Array:
-        return backend.repeat(backend.from_host(row, x.values), _segments.uniform(1, count))
-
-    values = filled(filler, prod(shape))
+    everywhere = _segments.uniform(1, prod(shape))
+    no, yes = (backend.from_host(np.array([truth]), x.values) for truth in (False, True))
+    values, mask = backend.repeat(filler, everywhere), backend.repeat(no, everywhere)
     backend.put_ranges(values, starts, x.values, segments)
-    mask = filled(np.zeros(1, BOOL), prod(shape))
-    backend.put_ranges(mask, starts, filled(np.ones(1, BOOL), segments.total), segments)
+    backend.put_ranges(
+        mask, starts, backend.repeat(yes, _segments.uniform(1, segments.total)), segments
+    )
     return Padded(values.reshape(shape + x.values.shape[1:]), mask.reshape(shape))
 
 

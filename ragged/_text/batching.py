@@ -110,6 +110,8 @@ def collate(samples: Sequence[Any]) -> Any:
     >>> rg.collate([{"ids": [1, 2], "label": 0}, {"ids": [3], "label": 1}])
     {'ids': RaggedTensor([[1, 2], [3]], dtype=int64), 'label': array([0, 1])}
     """
+    if isinstance(samples, Mapping | str):
+        raise TypeError(f"collate takes a list of samples, not a {type(samples).__name__}")
     if not len(samples):
         raise RaggedError("there are no samples to collate")
     return _collate(list(samples), "")

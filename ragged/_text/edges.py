@@ -7,7 +7,7 @@ import numpy as np
 from ragged import _segments
 from ragged._arguments import as_integer, check_side
 from ragged._backend import backend_of, dtype_of
-from ragged._casting import as_fill
+from ragged._casting import fill_row
 from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._lod import LoD, trusted_lod
@@ -97,7 +97,7 @@ def wrap(x: TensorLike, start: Any = None, end: Any = None, level: Level = 0) ->
     def special(value: Any, name: str) -> list[RaggedTensor]:
         if value is None:
             return []
-        row = backend.from_host(as_fill(value, dtype_of(values), values.shape[1:], name), values)
+        row = fill_row(value, dtype_of(values), values, name)
         return [trusted_tensor(backend.repeat(row, _segments.uniform(1, ones.num_items)), ones)]
 
     flat = trusted_tensor(values, trusted_lod((*above, x.lod._items(level)), names))

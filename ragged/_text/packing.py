@@ -9,14 +9,14 @@ from ragged import _core, _segments
 from ragged._alignment import check_same_structure
 from ragged._arguments import as_integer
 from ragged._backend import backend_of, dtype_of
-from ragged._casting import as_fill
+from ragged._casting import fill_row
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import LoD
-from ragged._operands import TensorLike, as_tensor
+from ragged._operands import TensorLike, as_tensors
 from ragged._selection import gather_ranges
 from ragged._tensor import RaggedTensor, as_values, trusted_tensor
 from ragged._text.edges import truncate
-from ragged._types import Array, HostArray
+from ragged._types import Array
 
 _INT32_MAX = 2**31 - 1
 
@@ -30,7 +30,7 @@ class Packed:
     """
 
     def __init__(
-        self, fields: dict[str, RaggedTensor], fills: dict[str, HostArray], length: int
+        self, fields: dict[str, RaggedTensor], fills: dict[str, Array], length: int
     ) -> None:
         first = next(iter(fields.values()))
         self._lod, lengths = first.lod, first.lod.lengths()
@@ -75,9 +75,9 @@ class Packed:
         flat = dense.reshape(self._shape[0] * self._shape[1], *dense.shape[2:])
         return trusted_tensor(gather_ranges(flat, (), self._starts, self._parts)[0], self._lod)
 
-    def _place(self, values: Array, fill: HostArray) -> Array:
+    def _place(self, values: Array, fill: Array) -> Array:
         backend, size = backend_of(values), self._shape[0] * self._shape[1]
-        flat = backend.repeat(backend.from_host(fill, values), _segments.uniform(1, size))
+        flat = backend.repeat(fill, _segments.uniform(1, size))
         backend.put_ranges(flat, backend.from_host(self._starts, values), values, self._parts)
         return flat.reshape(*self._shape, *values.shape[1:])
 
@@ -107,7 +107,8 @@ def pack(
     length = as_integer(length, "length", minimum=1)
     if length > _INT32_MAX:
         raise RaggedError(f"length must fit in int32, and {length} does not")
-    tensors = {name: as_tensor(x, name) for name, x in fields.items()}
+    tensors = dict(zip(fields, as_tensors(dict(fields)), strict=True))
+    backend_of(*(x.values for x in tensors.values()))
     first_name, first = next(iter(tensors.items()))
     if first.depth != 1:
         raise AlignmentError(
@@ -132,7 +133,7 @@ def check_lengths(lod: LoD, limit: int, described_limit: str) -> None:
         )
 
 
-def _fills(fill: Any, tensors: dict[str, RaggedTensor]) -> dict[str, HostArray]:
+def _fills(fill: Any, tensors: dict[str, RaggedTensor]) -> dict[str, Array]:
     given = fill if isinstance(fill, Mapping) else dict.fromkeys(tensors, fill)
     if unknown := [name for name in given if name not in tensors]:
         raise RaggedError(f"fill names {unknown}, but the fields are {list(tensors)}")
@@ -140,5 +141,5 @@ def _fills(fill: Any, tensors: dict[str, RaggedTensor]) -> dict[str, HostArray]:
     for name, x in tensors.items():
         dtype, value = dtype_of(x.values), given.get(name)
         value = np.zeros((), dtype) if value is None else value
-        fills[name] = as_fill(value, dtype, x.values.shape[1:], f"fill[{name!r}]")
+        fills[name] = fill_row(value, dtype, x.values, f"fill[{name!r}]")
     return fills

@@ -9,11 +9,12 @@ import numpy as np
 from ragged._alignment import check_batch_sizes, check_levels
 from ragged._arguments import as_integer
 from ragged._backend import astype, backend_of, dtype_of, to_host
-from ragged._casting import as_fill, cast
-from ragged._dtypes import is_float
+from ragged._casting import as_fill, cast, fill_row
+from ragged._dtypes import accumulator_dtype, float_dtype, is_float
 from ragged._errors import AlignmentError, RaggedError
 from ragged._operands import TensorLike, as_tensor, on_its_device
 from ragged._ops import reduce
+from ragged._ops.compare import where
 from ragged._ops.expand import expand
 from ragged._ops.levels import from_row_ids, positions
 from ragged._ops.softmax import softmax
@@ -31,7 +32,7 @@ _POOLS: dict[str, Callable[..., Any]] = {
 }
 _ACTIVATIONS: dict[str | None, Callable[[Any], Any]] = {
     None: lambda x: x,
-    "relu": lambda x: np.maximum(x, 0),
+    "relu": lambda x: where(x <= 0, 0, x),
     "tanh": np.tanh,
     "sigmoid": lambda x: np.exp(-np.logaddexp(0, -x)),
 }
@@ -64,16 +65,18 @@ def sequence_pool(
     x, kind = as_tensor(input, "input"), str(pool_type).lower()
     if kind not in _POOLS:
         raise RaggedError(f"pool_type must be one of {', '.join(_POOLS)}, not {pool_type!r}")
-    if kind == "sqrt" and not is_float(dtype_of(x._values)):
-        x = x.astype(np.float64)
     if is_float(dtype_of(x._values)):
         pad_value = as_fill(pad_value, np.dtype(np.float32), (), "pad_value").item()
-    pooled = _POOLS[kind](x, empty=pad_value)
-    if kind == "sqrt":
-        rows = rows_of(pooled, "input")
-        roots = np.sqrt(np.maximum(x.lod.lengths(), 1)).astype(dtype_of(x._values))
-        rows /= backend_of(rows).from_host(roots.reshape(-1, *(1,) * (rows.ndim - 1)), rows)
-    return pooled
+    if kind != "sqrt":
+        return _POOLS[kind](x, empty=pad_value)
+    # A sum of short floats can overflow where this does not.
+    dtype = float_dtype(dtype_of(x.values))
+    wide = accumulator_dtype(dtype)
+    pooled = reduce.sum(x.with_values(astype(x.values, wide)), empty=pad_value)
+    rows = rows_of(pooled, "input")
+    roots = np.sqrt(np.maximum(x.lod.lengths(), 1), dtype=wide).reshape(-1, *(1,) * (rows.ndim - 1))
+    rows = astype(rows / backend_of(rows).from_host(roots, rows), dtype)
+    return pooled.with_values(rows) if isinstance(pooled, RaggedTensor) else rows
 
 
 def sequence_first_step(input: TensorLike) -> Any:
@@ -198,7 +201,7 @@ def _windows(x: RaggedTensor, start: int, size: int, fill: Any) -> Array:
     """For each item, the `size` items from `start` places on; `fill` outside its sequence."""
     values, backend = x.values, backend_of(x.values)
     count, item_shape = len(values), values.shape[1:]
-    filler = backend.from_host(as_fill(fill, dtype_of(x._values), item_shape, "pad_value"), values)
+    filler = fill_row(fill, dtype_of(values), values, "pad_value")
     shifts = backend.arange(size, values) + max(-count - size, min(start, count))
     places = positions(x).values[:, None] + shifts
     lengths = expand(backend.from_host(x.lod.lengths(), values), x, -1).values[:, None]

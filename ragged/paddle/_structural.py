@@ -109,9 +109,8 @@ def sequence_pad(
     ([[1, 2], [3, 0]], [2, 1])
     """
     x = one_level(x, "x")
-    if is_array(pad_value):
-        pad_value = to_host(pad_value)
-        pad_value = pad_value.reshape(()) if pad_value.size == 1 else pad_value
+    if is_array(pad_value) and prod(pad_value.shape) == 1:
+        pad_value = pad_value.reshape(())
     values, _ = pad(x, pad_value, length=None if maxlen == -1 else maxlen)
     return values, backend_of(values).from_host(x.lod.lengths().copy(), values)
 

@@ -97,6 +97,7 @@ def take(values: Array, indices: Array) -> Array:
 
 
 def compress(values: Array, mask: Array, count: int) -> Array:
+    mask = mask.clone() if is_tracked(values) else mask  # the caller may reuse it before backward
     return _moved(lambda x: engine_for(x).compress(x, mask, count), values)
 
 
