@@ -65,7 +65,10 @@ core = Extension(
     ["ragged/_core.pyx", "ragged/csrc/dispatch.cpp", "ragged/csrc/pool.cpp"],
     depends=sorted(glob("ragged/csrc/*")),
     include_dirs=[numpy.get_include(), "ragged/csrc"],
-    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+    define_macros=[
+        ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+        ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+    ],
     language="c++",
 )
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow
 import torch
 
-from benchmarks import arrays, core, nlp, reductions
+from benchmarks import arrays, core, files, nlp, reductions
 from benchmarks.harness import Contest, check_agreement, memory_beyond_result
 from benchmarks.timing import time_in_turn
 from benchmarks.workloads import Workload
@@ -54,6 +54,9 @@ ROWS: list[tuple[str, Callable[[Workload], Contest], str]] = [
     ("attention, with gradients", nlp.attention, "sentences wide"),
     ("tensor", core.from_lists, "ids"),
     ("tolist", core.to_lists, "ids"),
+    ("from_arrow", files.from_arrow, "short sentences"),
+    ("load 100 MB of JSON Lines", files.json_lines(False), "ids"),
+    ("load 100 MB of JSON Lines, words", files.json_lines(True), "ids"),
 ]
 
 

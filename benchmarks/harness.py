@@ -6,6 +6,8 @@ from typing import Any
 
 import awkward as ak
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 import ragged as rg
@@ -36,8 +38,8 @@ def flat(result: Any) -> list[Any]:
         result = ak.to_numpy(ak.flatten(result, axis=None))
     elif isinstance(result, torch.Tensor):
         result = (result.values() if result.is_nested else result).numpy()
-    elif hasattr(result, "flatten") and hasattr(result, "offsets"):
-        result = result.flatten()
+    elif isinstance(result, pa.Array | pa.ChunkedArray):
+        result = pc.list_flatten(result)
     return [np.asarray(result).ravel()]
 
 

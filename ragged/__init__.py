@@ -16,6 +16,8 @@ from ragged._errors import (
     LoDError,
     RaggedError,
 )
+from ragged._io.files import load, save
+from ragged._io.interchange import arrow_udf, from_arrow, to_arrow
 from ragged._lod import LoD
 from ragged._ops.combine import concat
 from ragged._ops.compare import allclose, array_equal, where
@@ -68,6 +70,7 @@ __all__ = [
     "argmin",
     "argsort",
     "array_equal",
+    "arrow_udf",
     "check_aligned",
     "collate",
     "concat",
@@ -75,6 +78,7 @@ __all__ = [
     "expand",
     "first",
     "flatten",
+    "from_arrow",
     "from_lengths",
     "from_nested",
     "from_offsets",
@@ -84,6 +88,7 @@ __all__ = [
     "group",
     "is_valid",
     "last",
+    "load",
     "log_softmax",
     "logsumexp",
     "max",
@@ -96,6 +101,7 @@ __all__ = [
     "regroup",
     "reverse",
     "row_ids",
+    "save",
     "set_num_threads",
     "show_config",
     "softmax",
@@ -104,6 +110,7 @@ __all__ = [
     "std",
     "sum",
     "tensor",
+    "to_arrow",
     "to_nested",
     "topk",
     "truncate",

@@ -134,6 +134,10 @@ def describe_path(path: Path, names: Names) -> str:
     return ", ".join(parts + [f"item {i}" for i in items])
 
 
+def brackets(path: Path) -> str:
+    return "".join(f"[{index}]" for index in path)
+
+
 def describe_level(level: int, names: Names) -> str:
     return f"level {level} ({names[level]})" if names[level] else f"level {level}"
 

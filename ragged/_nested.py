@@ -8,7 +8,7 @@ from ragged import _core, _segments
 from ragged._backend import adopt, as_array, backend_of, dtype_of, is_array
 from ragged._casting import Place, array_of, cast, common_dtype
 from ragged._core import Segments
-from ragged._errors import LoDError, Problem, counted
+from ragged._errors import LoDError, Problem, brackets, counted
 from ragged._lod import LoD, trusted_lod
 from ragged._types import Array, Dtype, HostArray, Names, NamesLike, Nested, Path
 from ragged._validation import check_depth, check_names
@@ -50,7 +50,7 @@ def with_depth(flat: Flat, depth: int) -> Flat:
         *outer, last = levels
         if last.shortest != last.longest:
             index = int(np.argmax(last.lengths != last.lengths[0]))
-            here, first = (_brackets(_segments.path_of(i, outer)) for i in (index, 0))
+            here, first = (brackets(_segments.path_of(i, outer)) for i in (index, 0))
             reason = (
                 f"the list at {here} has length {last.lengths[index]} and that at {first} has "
                 f"{last.lengths[0]}, but here they must form a rectangular array"
@@ -78,6 +78,8 @@ def blank_like(blank: Flat, values: Array, depth: int) -> Flat:
 
 def append_levels(batches: list[tuple[Segments, ...]]) -> tuple[Segments, ...]:
     """The levels of several batches of equal depth, one batch after another."""
+    if len(batches) == 1:
+        return batches[0]
     return tuple(
         _segments.from_lengths(np.concatenate([level.lengths for level in versions]))
         for versions in zip(*batches, strict=True)
@@ -209,7 +211,7 @@ class _Reader:
 
     def place(self, levels: list[Segments] | None = None) -> Place:
         above = self.levels if levels is None else levels
-        return lambda index: _brackets(self.prefix + _segments.path_of(index, above))
+        return lambda index: brackets(self.prefix + _segments.path_of(index, above))
 
     def uneven(self, index: int, other: int) -> LoDError:
         reason = (
@@ -232,13 +234,9 @@ def _from(start: int, place: Place) -> Place:
     return lambda index: place(start + index)
 
 
-def _brackets(path: Path) -> str:
-    return "".join(f"[{index}]" for index in path)
-
-
 def _endless(path: Path) -> LoDError:
     reason = (
-        f"the lists at {_brackets(path[:4])}... are nested more than "
+        f"the lists at {brackets(path[:4])}... are nested more than "
         f"{counted(_MAX_NESTING, 'level')} deep; does one contain itself?"
     )
     return LoDError(reason, [Problem(0, path[0], reason)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -179,6 +180,11 @@ class RaggedTensor(NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> NoReturn:
         raise _numpy_advice.unsupported_function(function)
+
+    def __arrow_c_array__(self, requested_schema: Any = None) -> Any:
+        # Arrow is built on this class, so it is the one import that points upward.
+        array = import_module("ragged._io.interchange").to_arrow(self)
+        return array.__arrow_c_array__(requested_schema)
 
     def __repr__(self) -> str:
         return format_tensor(self._values, self._lod)

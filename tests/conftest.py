@@ -1,6 +1,7 @@
 import ctypes
 import importlib
 import os
+import shutil
 import warnings
 from contextlib import contextmanager
 
@@ -39,6 +40,9 @@ def pytest_addoption(parser):
         "--torch",
         action="store_true",
         help="also test torch values, and the examples that need torch",
+    )
+    parser.addoption(
+        "--interop", action="store_true", help="fail, not skip, without the interop extra"
     )
     parser.addoption("--paddle", action="store_true", help="also test against the real Paddle")
 
@@ -134,6 +138,20 @@ def real_paddle(request):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of which Paddle has many
         yield importlib.import_module("paddle")
+
+
+@pytest.fixture
+def optional(request):
+    """Imports a library of the interop extra."""
+    if request.config.getoption("interop"):
+        return importlib.import_module
+
+    def import_or_skip(name):
+        if name == "pyspark" and not shutil.which("java"):
+            pytest.skip("needs Java")
+        return pytest.importorskip(name)
+
+    return import_or_skip
 
 
 @pytest.fixture

@@ -95,3 +95,18 @@ EDGE_LENGTHS = [
     for length in (1, 4, 8, 16, 32, 48, 64, 128, 256, 512, 1024, 4096, 8192, 16384, 70_000)
     for step in (-1, 0, 1)
 ]
+
+
+def assert_identical(actual, expected):
+    """Tensors, plain arrays or dicts of them: the same in structure, names, dtype and values."""
+    assert type(actual) is type(expected)
+    if isinstance(expected, dict):
+        assert list(actual) == list(expected)
+        for name in expected:
+            assert_identical(actual[name], expected[name])
+        return
+    if isinstance(expected, rg.RaggedTensor):
+        assert (actual.lod, actual.lod.names) == (expected.lod, expected.lod.names)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    show = lists if expected.dtype.hasobject else bits
+    assert show(actual) == show(expected)

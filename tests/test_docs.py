@@ -10,6 +10,7 @@ import pytest
 
 import ragged as rg
 import ragged.paddle
+from ragged._cli import main
 from ragged._text.packing import Packed
 from ragged._text.windows import Windows
 
@@ -51,9 +52,21 @@ def test_docstring(request, name):
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
-def test_page(request, page):
+def test_page(request, page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     if page.name == "torch.md":
         request.getfixturevalue("torch")
     text = page.read_text(encoding="utf-8")
     assert "```python" not in text, "write examples as ```pycon, so that they run"
     run_examples(re.sub(r"(?m)^```.*$", "", text), page.name, {})
+
+
+def test_the_command_page(tmp_path, monkeypatch, capsys):
+    text = (ROOT / "docs/command.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    Path("corpus.jsonl").write_text(re.search(r"(?s)```json\n(.*?)```", text)[1])
+    examples = re.findall(r"(?s)```console\n\$ ragged (.*?)\n(.*?)```", text)
+    assert len(examples) == text.count("```console")
+    for arguments, output in examples:
+        main(arguments.split())
+        assert capsys.readouterr().out == output

@@ -13,7 +13,10 @@ PACKAGE = Path(rg.__file__).parent
 
 # From the top down. A module may import only from its own entry and those after it.
 LAYERS = [
+    "__main__",
+    "_cli",
     "paddle",
+    "_io",
     "_files",
     "_text",
     "_ops",

@@ -1,0 +1,87 @@
+"""From tensors to Arrow."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from ragged import _core
+from ragged._casting import array_of
+from ragged._errors import RaggedError
+from ragged._io.arrow_library import DTYPE_KEY, LEVEL_KEY, pa, storage_type
+from ragged._tensor import RaggedTensor
+from ragged._types import HostArray, Integers
+
+# Spark refuses 64-bit offsets, and Parquet has no times in seconds.
+Reader: TypeAlias = Literal["arrow", "spark", "parquet"]
+
+
+def table_of(fields: Mapping[str, Any], reader: Reader) -> Any:
+    columns = [column_of(x, name, reader) for name, x in fields.items()]
+    schema = pa.schema([field for _, field in columns])
+    return pa.Table.from_arrays([array for array, _ in columns], schema=schema)
+
+
+def column_of(x: Any, name: str, reader: Reader) -> tuple[Any, Any]:
+    """The array and its field, for a tensor or a plain array on the host."""
+    values, lod = (x.values, x.lod) if isinstance(x, RaggedTensor) else (x, None)
+    if reader == "parquet" and 0 in values.shape[1:]:
+        raise RaggedError(f"Parquet cannot hold the empty items of {name}; save it as .arrow")
+    array, dtype = _items(np.ravel(values), name, reader)
+    metadata = {} if dtype is None else {DTYPE_KEY: dtype}
+    for axis in reversed(range(1, values.ndim)):
+        kind = pa.list_(pa.field("item", array.type, metadata=metadata), values.shape[axis])
+        array = pa.Array.from_buffers(kind, prod(values.shape[:axis]), [None], children=[array])
+        metadata = {}
+    for level in reversed(range(0 if lod is None else lod.depth)):
+        if x.lod.names[level] is not None:
+            metadata[LEVEL_KEY] = x.lod.names[level]
+        offsets = _narrowed(x.lod.offsets(level), reader)
+        list_of = pa.large_list if offsets.itemsize == 8 else pa.list_
+        kind = list_of(pa.field("item", array.type, metadata=metadata))
+        buffers = [None, pa.py_buffer(offsets)]
+        array, metadata = (
+            pa.Array.from_buffers(kind, len(offsets) - 1, buffers, children=[array]),
+            {},
+        )
+    return array, pa.field(name, array.type, metadata=metadata)
+
+
+def _narrowed(offsets: Integers, reader: Reader) -> HostArray:
+    return offsets.astype(np.int32) if reader == "spark" and offsets[-1] < 2**31 else offsets
+
+
+def _items(values: HostArray, name: str, reader: Reader) -> tuple[Any, str | None]:
+    """A flat array in Arrow, and its dtype if the Arrow type does not imply that."""
+    dtype = values.dtype
+    if dtype.kind == "O" and len(values) and all(isinstance(item, bytes) for item in values):
+        return pa.array(values, pa.binary() if reader == "spark" else pa.large_binary()), None
+    if dtype.kind in "TU" or (dtype.kind == "O" and all(isinstance(v, str) for v in values)):
+        return _strings(values, name, reader), None if dtype.kind == "T" else dtype.str
+    if dtype.hasobject or dtype.names or dtype.itemsize == 0:
+        raise TypeError(f"{name} has dtype {dtype}, which Arrow cannot hold")
+    if dtype.kind == "b":
+        return pa.array(values), None
+    values = np.require(values, dtype if dtype.isnative else dtype.newbyteorder(), ["C", "A"])
+    units = ["ms", "us", "ns"] + ([] if reader == "parquet" else ["s"])
+    is_time = dtype.kind in "mM" and np.datetime_data(dtype) in [(unit, 1) for unit in units]
+    if is_time or dtype.kind in "iu" or dtype.char in "efd":
+        kind, declared = pa.from_numpy_dtype(values.dtype), None
+    else:
+        kind = storage_type(dtype)
+        declared = "bfloat16" if kind == pa.uint16() else values.dtype.str
+    buffers = [None, pa.py_buffer(values.view(np.uint8))]
+    return pa.Array.from_buffers(kind, len(values), buffers), declared
+
+
+def _strings(values: HostArray, name: str, reader: Reader) -> Any:
+    if values.dtype.kind != "T":
+        values = array_of(values.tolist(), np.dtypes.StringDType(), lambda i: f"{name} item {i}")
+    unpacked = _core.unpack_strings(values)
+    if isinstance(unpacked, int):
+        raise RaggedError(f"item {unpacked} of {name} is a missing string; fill it in first")
+    offsets = _narrowed(unpacked[0], reader)
+    kind = pa.large_string() if offsets.itemsize == 8 else pa.string()
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(unpacked[1])]
+    return pa.Array.from_buffers(kind, len(values), buffers)

@@ -1,0 +1,117 @@
+"""Tensors to and from Arrow, in memory."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial, update_wrapper
+from typing import Any, TypeAlias
+
+from ragged._alignment import check_batch_sizes
+from ragged._backend import to_host
+from ragged._io.records import Nulls, as_columns, check_nulls
+from ragged._operands import TensorLike, as_operand
+from ragged._tensor import RaggedTensor
+from ragged._types import Array
+
+Transform: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
+
+
+def from_arrow(obj: Any, *, nulls: Nulls = "error") -> Any:
+    """Reads data from pyarrow, Polars, `datasets` or any other Arrow producer.
+
+    Lists give a tensor, with fixed-size lists as its item shape. Other arrays give a plain array,
+    and a table gives a dict. Numbers in one chunk are shared, read-only. A null is refused, except
+    that `nulls="empty"` reads a null list as an empty one.
+
+    >>> import pyarrow as pa
+    >>> rg.from_arrow(pa.array([["a"], None, ["b", "c"]]), nulls="empty").tolist()
+    [['a'], [], ['b', 'c']]
+    >>> rg.from_arrow(pa.table({"ids": [[1], [2, None]]}))
+    Traceback (most recent call last):
+    ragged.RaggedError: row 1, ids[1]: null in place of a value
+    """
+    from ragged._io import arrow_reading
+
+    check_nulls(nulls)
+    return arrow_reading.read(obj, nulls)
+
+
+def to_arrow(x: TensorLike | Array | Mapping[str, Any]) -> Any:
+    """A pyarrow array of `large_list`s that shares contiguous numbers; for a dict, a table.
+
+    >>> array = rg.to_arrow([[1, 2], []])
+    >>> print(array.type, array.to_pylist())
+    large_list<item: int64> [[1, 2], []]
+    """
+    from ragged._io import arrow_writing
+
+    if isinstance(x, Mapping):
+        return arrow_writing.table_of(host_fields(x, "x"), "arrow")
+    return arrow_writing.column_of(_on_host(x, "x"), "x", "arrow")[0]
+
+
+def arrow_udf(
+    fn: Transform, *, columns: Iterable[str] | None = None, nulls: Nulls = "error"
+) -> Callable[[Any], Any]:
+    """Turns a function of dicts of tensors into a picklable function of Arrow data.
+
+    That takes a table, a record batch or an iterator of them, and returns the same kind, as
+    `datasets.Dataset.map` and Spark's `mapInArrow` need. `fn` gets only `columns`, if they are
+    given. Results are `list` rather than `large_list` wherever their offsets fit.
+
+    >>> import pyarrow as pa
+    >>> def add_totals(batch):
+    ...     return batch | {"total": rg.sum(batch["counts"])}
+    >>> rg.arrow_udf(add_totals)(pa.table({"counts": [[1, 2], []]})).to_pydict()
+    {'counts': [[1, 2], []], 'total': [3, 0]}
+    """
+    if not callable(fn):
+        raise TypeError(f"fn must be a function, not {type(fn).__name__}")
+    check_nulls(nulls)
+    return _ArrowFunction(fn, as_columns(columns), nulls)
+
+
+class _ArrowFunction:
+    def __init__(self, fn: Transform, columns: list[str] | None, nulls: Nulls) -> None:
+        self._fn, self._columns, self._nulls = fn, columns, nulls
+        update_wrapper(self, fn, updated=())
+        vars(self).pop("__wrapped__")  # or our signature would be taken for that of fn
+
+    def __call__(self, data: Any) -> Any:
+        from ragged._io import arrow_reading, arrow_writing
+        from ragged._io.arrow_library import pa
+
+        if isinstance(data, Iterator | list | tuple | pa.RecordBatchReader):
+            return map(self, data)
+        if not isinstance(data, pa.Table | pa.RecordBatch):
+            raise TypeError(
+                f"expected an Arrow table or record batch, not {type(data).__name__}; "
+                'with datasets, use .with_format("arrow").map(udf, batched=True)'
+            )
+        result = self._fn(arrow_reading.read_table(data, self._columns, self._nulls))
+        table = arrow_writing.table_of(host_fields(result, "the result of fn"), "spark")
+        if isinstance(data, pa.Table):
+            return table
+        return pa.RecordBatch.from_arrays([c.chunk(0) for c in table.columns], schema=table.schema)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As a decorator we have taken the name by which pickle would look for the function.
+        module, name = sys.modules.get(self.__module__), getattr(self._fn, "__qualname__", "")
+        if getattr(module, name, None) is self:
+            self._fn.__qualname__ = f"{name}._fn"
+        return partial(arrow_udf, columns=self._columns, nulls=self._nulls), (self._fn,)
+
+
+def host_fields(fields: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """Tensors and plain arrays in NumPy, all with the same batch size."""
+    if not isinstance(fields, Mapping) or not all(isinstance(key, str) for key in fields):
+        raise TypeError(f"{name} must be a dict from names to tensors or arrays")
+    result = {key: _on_host(x, key) for key, x in fields.items()}
+    for key, x in result.items():
+        first = next(iter(result))
+        check_batch_sizes(len(result[first]), len(x), (first, key))
+    return result
+
+
+def _on_host(x: Any, name: str) -> Any:
+    x = as_operand(x, name)
+    return x.to("numpy") if isinstance(x, RaggedTensor) else to_host(x)

@@ -1,0 +1,76 @@
+"""Runs the native scanner over a JSON Lines file, and settles its doubts with the schema."""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, BinaryIO, NamedTuple
+
+from ragged import _core
+from ragged._core import Segments
+from ragged._io.json_schema import Schema
+from ragged._io.json_text import blocks_of
+from ragged._io.records import Fault
+from ragged._types import Dtype, Integers
+
+
+class Part(NamedTuple):
+    """One field of one block. `items` has the bits of numbers, or where strings end in `text`."""
+
+    levels: tuple[Segments, ...]
+    items: Integers
+    text: bytes
+    dtype: Dtype
+
+
+class Block(NamedTuple):
+    lines: Integers
+    parts: dict[str, Part]
+    faults: list[Fault]
+
+
+class _Scan:
+    """A block of text, as it reads under one version of the schema."""
+
+    def __init__(self, text: bytes, assumed: Any, schema: Schema) -> None:
+        self.text, self.assumed = text, assumed
+        self.columns, self.lines, self.doubts, self.line_count = _core.scan_json_lines(
+            text, assumed, schema.ignores_other_fields, schema.nulls_are_empty
+        )
+
+
+def scan(file: BinaryIO, schema: Schema, first_fault_only: bool) -> Generator[Block, None, None]:
+    first_line = 1
+    for each in _scans_ahead(file, schema):
+        while (faults := _faults(each, schema, first_line, first_fault_only)) is None:
+            each = _Scan(each.text, schema.for_scanner(), schema)
+        fields = zip(schema.fields.items(), each.columns, strict=True)
+        parts = {name: Part(*column, field.dtype) for (name, field), column in fields}
+        yield Block(each.lines + first_line, parts, faults)
+        first_line += each.line_count
+
+
+def _scans_ahead(file: BinaryIO, schema: Schema) -> Iterator[_Scan]:
+    """Threads scan the next blocks, in the hope that the schema will not change meanwhile."""
+    threads = _core.thread_count()
+    ahead: deque[Future[_Scan]] = deque()
+    with ThreadPoolExecutor(threads, "ragged") as pool:
+        for text in blocks_of(file):
+            ahead.append(pool.submit(_Scan, text, schema.for_scanner(), schema))
+            if len(ahead) > threads or schema.first_line is None:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+def _faults(scan: _Scan, schema: Schema, first_line: int, first_only: bool) -> list[Fault] | None:
+    """None if the schema has widened since the scan, which then has to be repeated."""
+    if scan.assumed != schema.for_scanner():
+        return None
+    faults: list[Fault] = []
+    for line, text in scan.doubts[: 1 if first_only else None]:
+        found = list(schema.examine(first_line + line, text))
+        if scan.assumed != schema.for_scanner():
+            return None
+        # Python's parser goes deeper than the scanner does.
+        faults += found or [Fault(first_line + line, None, (), "it is nested too deeply")]
+    return faults

@@ -1,0 +1,182 @@
+// Reads the tokens of one line of JSON. A function that returns false has met something else.
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <limits>
+#include <locale>
+#include <sstream>
+#include <string>
+#include <string_view>
+
+namespace ragged::json {
+
+struct Number {
+  std::string_view text;
+  bool is_integer, is_negative;
+  // Of an integer. `overflows` if that does not fit.
+  std::uint64_t magnitude;
+  bool overflows;
+};
+
+// False if the number is too large or too small for a double.
+inline bool parse_double(std::string_view text, double& value) {
+#ifdef __cpp_lib_to_chars
+  return std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc();
+#else
+  std::istringstream stream{std::string(text)};
+  stream.imbue(std::locale::classic());
+  return bool(stream >> value);
+#endif
+}
+
+class Cursor {
+ public:
+  Cursor(const char* begin, const char* end) : at_(begin), end_(end) {}
+
+  // The next character that is not a space, or zero at the end.
+  char peek() {
+    while (at_ < end_ && (*at_ == ' ' || *at_ == '\t' || *at_ == '\r')) ++at_;
+    return at_ < end_ ? *at_ : 0;
+  }
+
+  bool is_at_end() { return peek() == 0 && at_ == end_; }
+
+  bool take(char wanted) { return peek() == wanted && ++at_; }
+
+  bool take(std::string_view word) { return peek() == word[0] && take_here(word); }
+
+  // Calls entry() for each of a list's or an object's entries, and takes the closing bracket.
+  template <class F>
+  bool entries(char closing, F entry) {
+    if (take(closing)) return true;
+    do {
+      if (!entry()) return false;
+    } while (take(','));
+    return take(closing);
+  }
+
+  bool number(Number& out) {
+    out.is_negative = take('-');
+    const char* const digits = at_;
+    std::uint64_t magnitude = 0;
+    const char* at = digits;
+    for (; at < end_ && is_digit(*at); ++at) magnitude = 10 * magnitude + (*at - '0');
+    const std::string_view whole(digits, at - digits);
+    if (whole.empty() || (whole[0] == '0' && whole.size() > 1)) return false;
+    at_ = at;
+    if (take_here(".") && !skip_digits()) return false;
+    if (take_here("e") || take_here("E")) {
+      if (!take_here("+")) take_here("-");
+      if (!skip_digits()) return false;
+    }
+    out.text = std::string_view(digits - out.is_negative, at_ - digits + out.is_negative);
+    out.is_integer = at_ == at;
+    out.magnitude = magnitude;
+    out.overflows = whole.size() > 20 || (whole.size() == 20 && whole > "18446744073709551615");
+    return true;
+  }
+
+  // Not JSON, but what Python writes.
+  bool non_finite(double& out) {
+    using Limits = std::numeric_limits<double>;
+    if (take("NaN")) return out = Limits::quiet_NaN(), true;
+    if (take("Infinity")) return out = Limits::infinity(), true;
+    if (take("-Infinity")) return out = -Limits::infinity(), true;
+    return false;
+  }
+
+  // Appends a string as UTF-8. Half of a surrogate pair clears `is_unicode`.
+  bool string(std::string& out, bool& is_unicode) {
+    if (!take('"')) return false;
+    for (;;) {
+      const char* at = at_;
+      for (; at < end_ && is_plain(*at); ++at) out.push_back(*at);
+      at_ = at;
+      if (take_here("\"")) return true;
+      if (!(take_here("\\") ? escape(out, is_unicode) : multibyte(out))) return false;
+    }
+  }
+
+  bool skip_value(int room = 200) {
+    const auto skip_inner = [&] { return room > 0 && skip_value(room - 1); };
+    if (take('[')) return entries(']', skip_inner);
+    if (take('{')) return entries('}', [&] { return skip_string() && take(':') && skip_inner(); });
+    if (peek() == '"') return skip_string();
+    double special;
+    Number other;
+    return take("true") || take("false") || take("null") || non_finite(special) || number(other);
+  }
+
+ private:
+  static bool is_digit(char c) { return c >= '0' && c <= '9'; }
+  static bool is_plain(unsigned char c) { return c >= ' ' && c < 0x80 && c != '"' && c != '\\'; }
+
+  bool take_here(std::string_view word) {
+    return std::string_view(at_, end_ - at_).substr(0, word.size()) == word && (at_ += word.size());
+  }
+
+  bool skip_digits() {
+    const char* const start = at_;
+    while (at_ < end_ && is_digit(*at_)) ++at_;
+    return at_ > start;
+  }
+
+  bool skip_string() {
+    thread_local std::string ignored;
+    bool is_unicode;
+    ignored.clear();
+    return string(ignored, is_unicode);
+  }
+
+  bool hexadecimal(std::uint32_t& code) {
+    return end_ - at_ >= 4 && std::from_chars(at_, at_ + 4, code, 16).ptr == at_ + 4 && (at_ += 4);
+  }
+
+  bool escape(std::string& out, bool& is_unicode) {
+    constexpr std::string_view letters = "\"\\/bfnrt", meanings = "\"\\/\b\f\n\r\t";
+    if (at_ < end_ && letters.find(*at_) != letters.npos) {
+      out.push_back(meanings[letters.find(*at_++)]);
+      return true;
+    }
+    std::uint32_t code = 0, low = 0;
+    if (!take_here("u") || !hexadecimal(code)) return false;
+    Cursor ahead = *this;
+    if (code >> 10 == 0x36 && ahead.take_here("\\u") && ahead.hexadecimal(low) &&
+        low >> 10 == 0x37) {
+      code = 0x10000 + ((code & 0x3ff) << 10) + (low & 0x3ff);
+      *this = ahead;
+    }
+    if (is_surrogate(code)) is_unicode = false;
+    int following = continuation_bytes(code);
+    out.push_back(char((following ? 0xff80 >> following : 0) | code >> 6 * following));
+    while (following--) out.push_back(char(0x80 | (code >> 6 * following & 0x3f)));
+    return true;
+  }
+
+  bool multibyte(std::string& out) {
+    const unsigned char lead = at_ < end_ ? *at_ : 0;
+    const int following = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1;
+    if (lead < 0xc0 || lead > 0xf4 || end_ - at_ <= following) return false;
+    std::uint32_t code = lead & 0x3f >> following;
+    for (int i = 1; i <= following; ++i) {
+      if ((at_[i] & 0xc0) != 0x80) return false;
+      code = code << 6 | (at_[i] & 0x3f);
+    }
+    if (continuation_bytes(code) != following || is_surrogate(code) || code > 0x10ffff) {
+      return false;
+    }
+    out.append(at_, following + 1);
+    at_ += following + 1;
+    return true;
+  }
+
+  static bool is_surrogate(std::uint32_t code) { return code >> 11 == 0x1b; }
+  static int continuation_bytes(std::uint32_t code) {
+    return (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+  }
+
+  const char *at_, *end_;
+};
+
+}  // namespace ragged::json

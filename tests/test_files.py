@@ -1,0 +1,165 @@
+"""The binary formats, and what all formats share."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+
+import ragged as rg
+from tests.helpers import assert_identical
+from tests.strategies import BFLOAT16, tensors
+from tests.test_arrow import STORABLE
+
+STORED = Path(__file__).parent / "stored"
+BINARY = ["arrow", "parquet"]
+EVERY = [*BINARY, "jsonl", "jsonl.gz"]
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and resource limits")
+
+
+def stored_fields():
+    """What the files under stored/ hold. Those files must never be written again."""
+    return {
+        "words": rg.tensor(
+            [[["Hi", "caf\u00e9"], []], [], [["2020-01-01"]]], names=("doc", "sent")
+        ),
+        "ids": rg.tensor([[1, 2**53 + 1], [], [-3]]),
+        "vectors": rg.from_lengths(np.arange(12).reshape(3, 2, 2).astype(BFLOAT16), [0, 2, 1]),
+        "scores": rg.tensor([[0.5], [-np.inf], []], "float16", names="sent"),
+        "mask": rg.tensor([[True, False], [], [True]]),
+        "topic": np.array(["a", "bc", ""]),
+        "matrix": np.arange(6, dtype="u1").reshape(3, 2),
+    }
+
+
+@pytest.mark.parametrize("suffix", [*BINARY, "jsonl", "pickle"])
+def test_files_of_format_1_still_open(suffix):
+    path, expected = STORED / f"format1.{suffix}", stored_fields()
+    found = pickle.loads(path.read_bytes()) if suffix == "pickle" else rg.load(path)
+    assert {k: x.tolist() for k, x in found.items()} == {k: x.tolist() for k, x in expected.items()}
+    if suffix != "jsonl":
+        assert_identical(found, expected)
+
+
+@pytest.mark.parametrize("suffix", BINARY)
+@given(x=tensors(dtypes=STORABLE, item_shapes=[(), (1,), (3,), (2, 3)]))
+def test_round_trip(tmp_path, suffix, x):
+    names = [f"level {level}" if level != 1 else None for level in range(x.depth)]
+    x = rg.from_offsets(x.values, [x.lod.offsets(i) for i in range(x.depth)], names=names)
+    for fields in ({"x": x, "a.b": np.arange(len(x))}, {"plain": x.values}):
+        rg.save(tmp_path / f"x.{suffix}", fields)
+        assert_identical(rg.load(tmp_path / f"x.{suffix}"), fields)
+
+
+def test_items_with_no_elements_need_arrow(tmp_path):
+    fields = {"x": rg.from_lengths(np.ones((3, 0)), [1, 2])}
+    rg.save(tmp_path / "x.arrow", fields)
+    assert_identical(rg.load(tmp_path / "x.arrow"), fields)
+    with pytest.raises(rg.RaggedError, match=r"save it as \.arrow"):
+        rg.save(tmp_path / "x.parquet", fields)
+
+
+@pytest.mark.parametrize("suffix", EVERY)
+def test_the_deepest_tensor(tmp_path, suffix):
+    fields = {"x": rg.from_lengths([7], [[1]] * 32)}
+    rg.save(tmp_path / f"x.{suffix}", fields)
+    assert_identical(rg.load(tmp_path / f"x.{suffix}"), fields)
+
+
+def test_any_arrow_reader_opens_them(tmp_path):
+    fields = stored_fields()
+    for suffix, read in (
+        ("arrow", lambda p: pa.ipc.open_file(p).read_all()),
+        ("parquet", pq.read_table),
+    ):
+        rg.save(tmp_path / f"x.{suffix}", fields)
+        table = read(tmp_path / f"x.{suffix}")
+        assert table["words"].to_pylist() == fields["words"].tolist()
+        bits = fields["vectors"].with_values(fields["vectors"].values.view("u2"))
+        assert table["vectors"].to_pylist() == bits.tolist()
+
+
+@pytest.mark.parametrize("new_writer", [pa.ipc.new_stream, pa.ipc.new_file])
+@pytest.mark.parametrize("compression", [None, "lz4"])
+@pytest.mark.parametrize("batches", [0, 3])
+def test_foreign_arrow_files(tmp_path, new_writer, compression, batches):
+    batch = pa.record_batch({"x": [[1], [2, 3]], "meta": [{"a": 1}, None]})
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with new_writer(tmp_path / "x.arrow", batch.schema, options=options) as writer:
+        for _ in range(batches):
+            writer.write(batch)
+    assert rg.load(tmp_path / "x.arrow", ["x"])["x"].tolist() == [[1], [2, 3]] * batches
+
+
+@pytest.mark.parametrize("suffix", EVERY)
+def test_columns(tmp_path, suffix):
+    path = tmp_path / f"caf\u00e9.{suffix.upper()}"
+    rg.save(path, {"a": [[1]], "b": ["x"], "c": [[2.5]]})
+    assert list(rg.load(path, ["c", "a"])) == ["c", "a"]
+    assert rg.load(path, []) == {}
+    with pytest.raises(rg.RaggedError, match=r"caf.*d.*'a', 'b', 'c'"):
+        rg.load(path, "d")
+
+
+@pytest.mark.parametrize("suffix", BINARY)
+def test_damaged_files_are_refused(tmp_path, suffix):
+    whole, path = (STORED / f"format1.{suffix}").read_bytes(), tmp_path / f"x.{suffix}"
+    for size in (0, 3, 7, len(whole) // 2, len(whole) - 1):
+        path.write_bytes(whole[:size])
+        with pytest.raises(rg.RaggedError, match=r"x\..*(empty|damaged)"):
+            rg.load(path)
+
+
+def test_a_later_format_is_refused(tmp_path):
+    table = pa.table({"x": [1]}, metadata={"ragged.format": "2"})
+    pq.write_table(table, tmp_path / "x.parquet")
+    with pytest.raises(rg.RaggedError, match="format '2' needs a newer ragged"):
+        rg.load(tmp_path / "x.parquet")
+
+
+def test_unknown_extensions_and_missing_files(tmp_path):
+    for call in (rg.load, lambda path: rg.save(path, {})):
+        with pytest.raises(rg.RaggedError, match=r"\.arrow, \.parquet, \.jsonl"):
+            call(tmp_path / "x.csv")
+        for suffix in EVERY:
+            with pytest.raises(FileNotFoundError, match=rf"x\.{suffix}"):
+                call(tmp_path / "nowhere" / f"x.{suffix}")
+
+
+@on_linux
+def test_a_batch_of_a_mapped_file_reads_little_else(tmp_path):
+    path, size = tmp_path / "x.arrow", 1 << 26
+    rg.save(path, {"x": rg.from_lengths(np.ones(size // 4, "f4"), [1024] * (size // 4096))})
+    x = rg.load(path)["x"]
+    assert rg.sum(x[5000:5032]).tolist() == [1024] * 32
+    mapping = Path("/proc/self/smaps").read_text().split(str(path))[1]
+    assert 128 <= int(mapping.split("Rss:")[1].split()[0]) < size // 1024 // 8
+    rg.save(path, {"x": x[:1]})  # over the file that is still in use
+    assert (x.values[-1], len(rg.load(path)["x"])) == (1, 1)
+
+
+@on_linux
+@pytest.mark.parametrize("suffix", EVERY)
+@pytest.mark.parametrize("action", ["SIG_IGN", "SIG_DFL"], ids=["no room", "killed"])
+def test_a_save_that_stops_halfway_leaves_the_old_file(tmp_path, suffix, action):
+    path = tmp_path / f"x.{suffix}"
+    rg.save(path, {"x": [[1]]})
+    code = (
+        "import resource as r, signal as s, sys, numpy as np, ragged as rg\n"
+        f"s.signal(s.SIGXFSZ, s.{action}); r.setrlimit(r.RLIMIT_CORE, (0, 0))\n"
+        "r.setrlimit(r.RLIMIT_FSIZE, (200_000, 200_000))\n"
+        "rg.save(sys.argv[1], {'x': np.random.default_rng(0).random(100_000)})"
+    )
+    result = subprocess.run([sys.executable, "-B", "-c", code, path], capture_output=True)
+    assert rg.load(path)["x"].tolist() == [[1]]
+    if action == "SIG_IGN":
+        assert b"File too large" in result.stderr
+        assert os.listdir(tmp_path) == [path.name]
+    else:
+        assert result.returncode < 0

@@ -1,0 +1,96 @@
+"""Against the real Polars, datasets, Awkward and Spark."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import ragged as rg
+from tests.helpers import assert_identical
+
+SPARK_EXAMPLE = Path(__file__).parent.parent / "examples" / "spark_preprocessing.py"
+COLUMNS = {
+    "id": [0, 1, 2, 3],
+    "words": [["a", "b" * 40], [], ["\u00e9"], ["c", "d"]],
+    "pieces": [[[1], [2, 3]], [], [[]], [[4], [5]]],
+}
+
+
+def as_lists(fields):
+    return {name: x.tolist() for name, x in fields.items()}
+
+
+def test_polars(optional, tmp_path):
+    pl = optional("polars")
+    frame = pl.DataFrame(COLUMNS)
+    for each in (frame, frame[1:3], pl.concat([frame, frame], rechunk=False), frame.reverse()):
+        assert as_lists(rg.from_arrow(each)) == each.to_dict(as_series=False)
+    tags = frame["words"].cast(pl.List(pl.Categorical))
+    assert rg.from_arrow(tags).tolist() == COLUMNS["words"]
+    assert pl.Series(rg.tensor(COLUMNS["pieces"])).to_list() == COLUMNS["pieces"]
+    for suffix, kind in (("arrow", "ipc"), ("parquet", "parquet"), ("jsonl", "ndjson")):
+        path = tmp_path / f"ours.{suffix}"
+        rg.save(path, COLUMNS)
+        assert getattr(pl, f"read_{kind}")(path).to_dict(as_series=False) == COLUMNS
+        getattr(frame, f"write_{kind}")(tmp_path / f"theirs.{suffix}")
+        assert as_lists(rg.load(tmp_path / f"theirs.{suffix}")) == COLUMNS
+
+
+def test_awkward(optional):
+    ak = optional("awkward")
+    for nested in (COLUMNS["words"], COLUMNS["pieces"]):
+        assert rg.from_arrow(ak.to_arrow(ak.Array(nested)[::-1])).tolist() == nested[::-1]
+        assert ak.from_arrow(rg.to_arrow(nested)).to_list() == nested
+
+
+def test_a_dataset_is_read_in_its_present_order(optional, tmp_path):
+    dataset = optional("datasets").Dataset.from_dict(COLUMNS)
+    shuffled = dataset.shuffle(seed=2)
+    assert shuffled[:] != COLUMNS
+    for each in (dataset, shuffled, shuffled.filter(lambda row: row["id"] != 1), dataset.take(0)):
+        assert as_lists(rg.from_arrow(each)) == each[:]
+        assert rg.from_arrow(each["pieces"]).tolist() == each[:]["pieces"]
+    with pytest.raises(TypeError, match="ignores a shuffle"):
+        rg.from_arrow(shuffled.data)
+    shuffled.save_to_disk(tmp_path)
+    assert as_lists(rg.load(next(tmp_path.glob("*.arrow")))) == shuffled[:]
+
+
+def count_pieces(batch):
+    return {"pieces": rg.flatten(batch["pieces"]), "count": batch["pieces"].lod.lengths(0)}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_udf_under_datasets_map(optional):
+    dataset = optional("datasets").Dataset.from_dict(COLUMNS).with_format("arrow")
+    mapped = dataset.map(rg.arrow_udf(count_pieces), batched=True, batch_size=1, num_proc=2)
+    assert mapped[:].to_pydict() == {"pieces": [[1, 2, 3], [], [], [4, 5]], "count": [2, 0, 1, 2]}
+
+
+def test_spark_agrees_with_one_process(optional, tmp_path):
+    optional("pyspark")
+    rng = np.random.default_rng(0)
+    words = rng.integers(0, 100, 3000)
+    lod = rg.LoD.from_lengths([words, rng.integers(0, 4, words.sum())], names=("sent", "word"))
+    fields = {
+        "id": np.arange(len(words)),
+        "pieces": rg.RaggedTensor(rng.integers(999, 30_000, lod.num_items, np.int32), lod),
+        "labels": rg.from_lengths(rng.integers(0, 9, words.sum()), words),
+    }
+    (tmp_path / "in").mkdir()
+    for shard in range(4):
+        rg.save(tmp_path / f"in/{shard}.parquet", {k: x[shard::4] for k, x in fields.items()})
+    command = [sys.executable, SPARK_EXAMPLE, "in", "out"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "wrote 3000 sentences" in result.stdout, result.stderr
+
+    assert len(list(tmp_path.glob("out/*.parquet"))) > 1
+    found = rg.from_arrow(pq.read_table(tmp_path / "out").sort_by("id"))
+    expected = runpy.run_path(str(SPARK_EXAMPLE))["preprocess"](fields)
+    assert expected["input_ids"].lod.lengths().max() == 128
+    assert as_lists(found) == as_lists(expected)
+    assert_identical(found["id"], expected["id"])
