@@ -150,6 +150,8 @@ def test_a_bad_line_is_named(read, line, message):
         ('{"x": 9007199254740993}\n{"x": 0.5}', "line 2, x: 0.5 is a float, but line 1 has an int"),
         ('{"x": [-1, 9223372036854775808]}', r"line 1, x\[1\]: .* beyond int64, .* negative"),
         ('{"x": ' + "[" * 33 + "]" * 33 + "}", "line 1, x.* more than 32 deep"),
+        ('{"x": [null, 1]}', r"line 1, x\[0\]: null in place of a value$"),
+        (json.dumps([{"x": 1}], indent=1), "line 1: this is one JSON array"),
         (gzip.compress(CLEAN.encode())[:-9], "the gzip data is damaged"),
         (CLEAN.encode("utf-16")[:-1], "it starts as utf-16, but is not"),
     ],

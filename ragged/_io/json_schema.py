@@ -102,6 +102,8 @@ class Record:
         except UnicodeDecodeError as error:
             raise Misfit(f"byte {error.start + 1} is not UTF-8; save the file as UTF-8") from None
         except json.JSONDecodeError as error:
+            if text.strip() == "[":
+                raise Misfit("this is one JSON array; put each record on a line instead") from None
             if error.pos >= len(text.rstrip()):
                 raise Misfit("the record is cut short; each must be whole on one line") from None
             problem = error.msg.removesuffix(" at")
@@ -183,7 +185,7 @@ class Schema:
     def _widen(self, known: Field, node: Any, path: Path, line: int) -> None:
         holds_items = bool(known.traits) and len(path) == known.depth
         if node is None and (holds_items or not self.nulls_are_empty):
-            raise Misfit(null_reason(not holds_items), path)
+            raise Misfit(null_reason(len(path) < known.depth), path)
         if node is not None and not isinstance(node, list):
             return self._widen_by_item(known, node, path, line)
         if holds_items:
