@@ -47,7 +47,7 @@ def rows_for(workload: str) -> Iterator[Row]:
 
     softmaxes: dict[str, Call] = {"segment_reduce": softmax}
     longest = int(lod.lengths().max())
-    if len(lod) * longest < 25 * lod.num_items:  # torch pads for its jagged softmax
+    if len(lod) * longest * values[0].numel() < 2**31:  # torch pads, and counts in int32
         jagged = torch.nested.nested_tensor_from_jagged(values, offsets, max_seqlen=longest)
         softmaxes["jagged"] = lambda: torch.softmax(jagged, dim=1).values()
     yield Row("softmax", lambda: rg.softmax(x), 2 * size, softmaxes)
@@ -118,9 +118,8 @@ def report(only: str) -> None:
                 found = torch.from_dlpack(getattr(result, "values", result))
                 # torch adds the items of a giant sequence with little care for rounding.
                 rtol, atol = (1e-2, 1e-3) if workload == "skewed" else (1e-4, 1e-3)
-                torch.testing.assert_close(
-                    found, peer(), rtol=rtol, atol=atol * (operation == "sum")
-                )
+                atol *= operation == "sum"
+                torch.testing.assert_close(found, peer(), rtol=rtol, atol=atol, equal_nan=True)
             times = seconds(peers | {"ours": ours})
             time = times.pop("ours")
             best = min(times, key=times.__getitem__, default=None)

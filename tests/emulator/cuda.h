@@ -23,7 +23,7 @@
 
 #define __global__
 #define __device__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 using std::copysign, std::exp, std::fabs, std::floor, std::fmax, std::fmod, std::frexp, std::ldexp,
     std::log, std::sqrt;

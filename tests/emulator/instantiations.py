@@ -31,6 +31,7 @@ def instantiations():
     merges = sorted({f"merge<{recipe}>" for recipe, _ in recipes if "Cumsum" not in recipe})
     modes = ("repeat", "take_ranges", "put_ranges")
     moving = [f"move<{word}, {mode}>" for word in move.WORDS.values() for mode in modes]
+    moving += [f"spread<{word}>" for size, word in move.WORDS.items() if size < 16]
     return {
         "compute.cu": (*computing, *merges),
         "move.cu": (*moving, *(f"take<{word}>" for word in move.WORDS.values())),

@@ -101,7 +101,10 @@ def _move(
         tile_rows,
         segments.total,
     )
-    launch("move.cu", f"move<{word}, {mode}>", (len(firsts) - 1) * THREADS, job)
+    is_line = out_view[1] == 1 and out.flags.c_contiguous and out.data.ptr % 16 == 0
+    spreads = mode == "repeat" and is_line and word != WORDS[16]
+    kernel = f"spread<{word}>" if spreads else f"move<{word}, {mode}>"
+    launch("move.cu", kernel, (len(firsts) - 1) * THREADS, job)
 
 
 def _in_words(source: Array, out: Array) -> tuple[str, tuple[Any, ...], tuple[Any, ...], int]:

@@ -28,6 +28,12 @@ struct Job {
   double ddof;
 };
 
+// How many blocks a multiprocessor should have registers for. Wider numbers would spill.
+template <class R>
+__device__ constexpr int blocks_at_once(int for_floats) {
+  return sizeof(typename R::State) <= 8 && kSame<typename R::T, float> ? for_floats : 1;
+}
+
 // Reads a column from row `begin` on.
 template <class R, class Stored>
 __device__ auto column_source(const Job& job, Index begin, Index col) {

@@ -93,6 +93,57 @@ __global__ void __launch_bounds__(kThreads) move(const Move job) {
   }
 }
 
+// The last of `count` sequences that starts at or before `item`.
+template <class Start, class Number>
+__device__ Number owner_of(Number item, const Start* starts, Number count) {
+  Number low = 0;
+  for (; count > 1; count -= count / 2) low += starts[low + count / 2] <= item ? count / 2 : 0;
+  return low;
+}
+
+template <class Word>
+struct StagedRows {
+  Word rows[kTileRows];
+  short starts[kTileRows + 1];
+};
+
+// `repeat` for rows of one word, into a contiguous array that is aligned to 16 bytes.
+template <class Word>
+__global__ void __launch_bounds__(kThreads) spread(const Move job) {
+  constexpr int kWords = sizeof(Word16) / sizeof(Word);
+  const Index begin = Index(blockIdx.x) * kTileRows, first = job.firsts[blockIdx.x];
+  const Index count = job.firsts[blockIdx.x + 1] - first + 1;
+  const Index* const offsets = job.offsets + first;
+  const int size = Min::apply(Index(kTileRows), job.total - begin);
+  Word* const out = reinterpret_cast<Word*>(job.out.data) + begin;
+  const auto row = [&](Index s) { return *reinterpret_cast<Word*>(job.source.at(first + s, 0)); };
+  if (count > kTileRows || size < kTileRows) {
+    for (int i = threadIdx.x; i < size; i += kThreads) {
+      out[i] = row(owner_of(begin + i, offsets, count));
+    }
+    return;
+  }
+
+  StagedRows<Word>& staged = shared_memory<StagedRows<Word>>();
+  for (int s = threadIdx.x; s < count; s += kThreads) {
+    staged.rows[s] = row(s);
+    staged.starts[s + 1] = Min::apply(offsets[s + 1] - begin, Index(kTileRows));
+  }
+  __syncthreads();
+  for (int i = threadIdx.x * kWords; i < kTileRows; i += kThreads * kWords) {
+    struct alignas(16) {
+      Word words[kWords];
+    } line;
+    int s = owner_of(i, staged.starts, int(count));
+#pragma unroll
+    for (int k = 0; k < kWords; ++k) {
+      while (staged.starts[s + 1] <= i + k) ++s;
+      line.words[k] = staged.rows[s];
+    }
+    *reinterpret_cast<decltype(line)*>(out + i) = line;
+  }
+}
+
 template <class Word>
 __global__ void take(const Array source, const Array out, Index row_lanes, const Index* indices,
                      Index count) {
