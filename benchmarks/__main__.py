@@ -10,9 +10,12 @@ import ragged as rg
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a regex for 'operation workload'")
+    parser.add_argument("--conllu", metavar="FILE", help="add rows with its sentence lengths")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--check", action="store_true", help="on small inputs, only check results")
     mode.add_argument("--gpu", action="store_true", help="time the CUDA kernels instead")
+    mode.add_argument("--plot", metavar="FILE", help="draw throughput against sequence length")
+    mode.add_argument("--growth", action="store_true", help="time ten times the input")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", module="torch")
     logging.getLogger("torch.fx._symbolic_trace").disabled = True
@@ -27,10 +30,14 @@ def main() -> None:
         from benchmarks import gpu
 
         gpu.report(arguments.only)
+    elif arguments.plot or arguments.growth:
+        from benchmarks import scaling
+
+        scaling.plot(arguments.plot) if arguments.plot else scaling.growth()
     else:
         from benchmarks import cpu
 
-        cpu.report(arguments.only, arguments.check)
+        cpu.report(arguments.only, arguments.check, arguments.conllu)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def strided(ufunc: np.ufunc) -> Callable[[Workload], Contest]:
     def contest(w: Workload) -> Contest:
         a, b = w.draw(2 * w.total)[::2], w.values[::-1]
         x, y = w.x.with_values(a), w.x.with_values(b)
-        return Contest(lambda: ufunc(x, y), {"NumPy": lambda: ufunc(a, b)}, weigh=True)
+        return Contest(lambda: ufunc(x, y), {"NumPy": lambda: ufunc(a, b)})
 
     return contest
 
@@ -38,7 +38,7 @@ def add(w: Workload) -> Contest:
         "jagged": lambda: w.jagged + w.jagged,
         "Awkward": lambda: w.awkward + w.awkward,
     }
-    return Contest(lambda: w.x + w.x, peers, weigh=True)
+    return Contest(lambda: w.x + w.x, peers)
 
 
 def subtract_rows(w: Workload) -> Contest:
@@ -50,7 +50,7 @@ def subtract_rows(w: Workload) -> Contest:
     }
     if not w.item_shape:
         peers["Awkward"] = lambda: w.awkward - rows
-    return Contest(lambda: w.x - rows[:, None], peers, weigh=True)
+    return Contest(lambda: w.x - rows[:, None], peers)
 
 
 def where(w: Workload) -> Contest:
@@ -60,7 +60,7 @@ def where(w: Workload) -> Contest:
         "jagged": lambda: torch.where(jagged_cond, w.jagged, torch.zeros(())),
         "Awkward": lambda: ak.where(awkward_cond, w.awkward, 0),
     }
-    return Contest(lambda: rg.where(cond, w.x, 0), peers, weigh=True)
+    return Contest(lambda: rg.where(cond, w.x, 0), peers)
 
 
 def matmul(w: Workload) -> Contest:
@@ -75,7 +75,9 @@ def compare(name: str) -> Callable[[Workload], Contest]:
         peers: dict[str, Call] = {
             "NumPy": lambda: np.array_equal(w.offsets, offsets) and theirs(w.values, y.values)
         }
-        return Contest(lambda: ours(w.x, y), peers)
+        return Contest(
+            lambda: ours(w.x, y), peers, input_bytes=2 * (w.values.nbytes + offsets.nbytes)
+        )
 
     return contest
 
@@ -175,7 +177,9 @@ def from_row_ids(w: Workload) -> Contest:
         return w.tensors[0][torch.from_numpy(ids).argsort(stable=True)]
 
     return Contest(
-        lambda: rg.from_row_ids(w.values, ids), {"NumPy": with_numpy, "torch": with_torch}
+        lambda: rg.from_row_ids(w.values, ids),
+        {"NumPy": with_numpy, "torch": with_torch},
+        input_bytes=w.values.nbytes + ids.nbytes,
     )
 
 
@@ -281,4 +285,8 @@ def unpad(w: Workload) -> Contest:
         np.count_nonzero(mask, axis=1).cumsum()
         return values[mask]
 
-    return Contest(lambda: rg.unpad(values, mask=mask), {"NumPy": with_numpy})
+    return Contest(
+        lambda: rg.unpad(values, mask=mask),
+        {"NumPy": with_numpy},
+        input_bytes=values.nbytes + mask.nbytes,
+    )

@@ -11,16 +11,17 @@ import ragged as rg
 from benchmarks import numba_loops
 from benchmarks.harness import Contest
 from benchmarks.timing import Call
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Workload, to_torch
 
 
 def softmax(w: Workload) -> Contest:
     values, lengths, offsets = w.tensors
 
     def with_numpy() -> object:
-        result = w.repeat(np.maximum.reduceat(w.values, w.starts))
+        starts, lengths = w.filled
+        result = np.maximum.reduceat(w.values, starts).repeat(lengths, 0)
         np.exp(np.subtract(w.values, result, out=result), out=result)
-        result /= w.repeat(np.add.reduceat(result, w.starts))
+        result /= np.add.reduceat(result, starts).repeat(lengths, 0)
         return result
 
     def with_torch() -> object:
@@ -38,12 +39,10 @@ def softmax(w: Workload) -> Contest:
     peers: dict[str, Call] = {"NumPy": with_numpy, "torch": with_torch}
     if w.pads_cheaply:
         peers["jagged"] = lambda: torch.softmax(w.jagged, dim=1)
-    contest = Contest(lambda: rg.softmax(w.x), peers, floor=w.values.copy)
-    if not w.item_shape:
+    contest = Contest(lambda: rg.softmax(w.x, 0), peers, floor=w.values.copy, tolerance=w.tolerance)
+    if w.suits_awkward:
         peers["Awkward"] = with_awkward
         contest.numba = lambda: numba_loops.softmax(w.values, w.offsets)
-    if w.name == "skewed":
-        contest.tolerance = 1e-2  # torch and Awkward add two million float32 one by one
     return contest
 
 
@@ -58,20 +57,20 @@ def log_softmax(w: Workload) -> Contest:
 
 def expand(w: Workload) -> Contest:
     rows, lengths = w.draw(w.count), w.tensors[1]
-    torch_rows = torch.from_numpy(rows)
+    torch_rows = to_torch(rows)
     peers: dict[str, Call] = {
         "NumPy": lambda: rows.repeat(w.lengths, 0),
         "torch": lambda: torch_rows.repeat_interleave(lengths, dim=0, output_size=w.total),
     }
     contest = Contest(lambda: rg.expand(rows, w.x), peers, floor=lambda: np.ones_like(w.values))
-    if not w.item_shape:
+    if w.suits_awkward:
         peers["Awkward"] = lambda: ak.broadcast_arrays(rows, w.awkward)[0]
         contest.numba = lambda: numba_loops.expand(rows, w.offsets)
     return contest
 
 
 def from_lists(w: Workload) -> Contest:
-    lists = w.x.tolist()
+    lists = w.arrow.to_pylist()
 
     def with_numpy() -> object:
         lengths = np.fromiter(map(len, lists), np.int64, len(lists))

@@ -6,8 +6,10 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from typing import Any
 
 import awkward
+import conllu
 import numba
 import numpy as np
 import pyarrow
@@ -18,7 +20,13 @@ from benchmarks.harness import Contest, check_agreement, memory_beyond_result
 from benchmarks.timing import time_in_turn
 from benchmarks.workloads import Workload
 
-_EVERY_SHAPE = "short sentences long skewed batch wide"
+_EVERY_SHAPE = ", ".join(
+    [
+        "short, sentences, long, skewed, batch, wide, corpus, ones, sparse, documents",
+        *(f"sentences x{width}" for width in (2, 8, 768, 1024)),
+        *(f"sentences {dtype}" for dtype in ("float64", "float16", "bfloat16")),
+    ]
+)
 _OTHER_REDUCTIONS = "prod var std max min argmax argmin first last any all logsumexp"
 _REARRANGEMENTS = "from_row_ids row_ids positions reverse cumsum sort argsort topk"
 _STRIDED = (np.maximum, np.minimum, np.floor_divide, np.heaviside, np.fmax, np.fmin)
@@ -28,12 +36,12 @@ ROWS: list[tuple[str, Callable[[Workload], Contest], str]] = [
     ("softmax", core.softmax, _EVERY_SHAPE),
     ("log_softmax", core.log_softmax, "sentences"),
     ("expand", core.expand, _EVERY_SHAPE),
-    ("sum", reductions.reduction("sum"), "short sentences long batch"),
-    ("sum, weighted", reductions.weighted_sum, "sentences wide"),
-    ("mean", reductions.reduction("mean"), "sentences wide"),
+    ("sum", reductions.reduction("sum"), _EVERY_SHAPE),
+    ("sum, weighted", reductions.weighted_sum, "sentences, wide"),
+    ("mean", reductions.reduction("mean"), "sentences, wide"),
     *((name, reductions.reduction(name), "sentences") for name in _OTHER_REDUCTIONS.split()),
     ("x + y", arrays.add, "sentences"),
-    ("x - rows[:, None]", arrays.subtract_rows, "sentences wide"),
+    ("x - rows[:, None]", arrays.subtract_rows, "sentences, wide"),
     *((f"{f.__name__}, strided", arrays.strided(f), "sentences") for f in _STRIDED),
     ("where", arrays.where, "sentences"),
     ("x @ w", arrays.matmul, "wide"),
@@ -46,15 +54,16 @@ ROWS: list[tuple[str, Callable[[Workload], Contest], str]] = [
     ("concat at a level", arrays.join, "sentences"),
     *((name, arrays.levels(name), "sentences") for name in ("flatten", "group", "regroup")),
     *((name, getattr(arrays, name), "sentences") for name in _REARRANGEMENTS.split()),
+    ("sort", arrays.sort, "short, long"),
     ("pad", arrays.pad, "ids"),
     ("unpad", arrays.unpad, "ids"),
     ("truncate", nlp.truncate, "ids"),
     ("wrap", nlp.wrap, "ids"),
     ("pack 1M sentences", nlp.pack, "ids"),
-    ("attention, with gradients", nlp.attention, "sentences wide"),
+    ("attention, with gradients", nlp.attention, "sentences, wide"),
     ("tensor", core.from_lists, "ids"),
     ("tolist", core.to_lists, "ids"),
-    ("from_arrow", files.from_arrow, "short sentences"),
+    ("from_arrow", files.from_arrow, "short, sentences"),
     ("load 100 MB of JSON Lines", files.json_lines(False), "ids"),
     ("load 100 MB of JSON Lines, words", files.json_lines(True), "ids"),
 ]
@@ -69,11 +78,13 @@ def import_milliseconds() -> float:
     return 1e3 * min(map(float, runs))
 
 
-def table_row(contest: Contest, rounds: int, seconds: float) -> list[str]:
+def table_row(contest: Contest, w: Workload) -> list[str]:
     check_agreement(contest)
     beside = {"ours": contest.ours, "Numba": contest.numba, "floor": contest.floor}
     calls = contest.peers | {name: call for name, call in beside.items() if call}
+    rounds, seconds = (30, 0.01) if w.name == "batch" else (3, 0.06)
     times = time_in_turn(calls, rounds, seconds)
+    input_bytes = contest.input_bytes or w.values.nbytes + w.offsets.nbytes
     peer = min(contest.peers, key=times.__getitem__)
     shown = {name: f"{1e3 * time:.3g}" for name, time in times.items()}
     return [
@@ -82,23 +93,31 @@ def table_row(contest: Contest, rounds: int, seconds: float) -> list[str]:
         f"**{times[peer] / times['ours']:.2f}x**",
         shown.get("Numba", ""),
         shown.get("floor", ""),
-        f"{memory_beyond_result(contest.ours):.1%}" if contest.weigh else "",
+        "" if w.name == "batch" else f"{memory_beyond_result(contest.ours) / input_bytes:.0%}",
     ]
 
 
-def report(only: str, check_only: bool) -> None:
+def sentence_lengths(path: str) -> Any:
+    with open(path, encoding="utf-8-sig") as file:
+        sentences = conllu.parse_incr(file)
+        return np.array([sum(type(word["id"]) is int for word in words) for words in sentences])
+
+
+def report(only: str, check_only: bool, conllu_path: str | None) -> None:
+    corpus = None if conllu_path is None else sentence_lengths(conllu_path)
     print(", ".join(f"{m.__name__} {m.__version__}" for m in (torch, awkward, pyarrow, numba)))
     if not check_only:
         print(f"import ragged: {import_milliseconds():.1f} ms after NumPy\n")
         print("| operation | workload | ms | fastest peer, ms | ratio | Numba | floor | memory |")
         print("|---|---|--:|--:|--:|--:|--:|--:|")
     for operation, build, workloads in ROWS:
-        for name in workloads.split():
-            if not re.search(only, f"{operation} {name}"):
+        for name in workloads.split(", "):
+            if not re.search(only, f"{operation} {name}") or (name == "corpus" and corpus is None):
                 continue
             if check_only:
-                check_agreement(build(Workload(name, scale=0.01)))
+                check_agreement(build(Workload(name, 0.01, corpus)))
                 print(f"{operation} on {name}: the peers agree", flush=True)
             else:
-                cells = table_row(build(Workload(name)), rounds=3, seconds=0.08)
+                workload = Workload(name, 1, corpus)
+                cells = table_row(build(workload), workload)
                 print(f"| {' | '.join([operation, name, *cells])} |", flush=True)

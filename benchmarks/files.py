@@ -40,8 +40,9 @@ def json_lines(as_words: bool) -> Callable[[Workload], Contest]:
         text = path().read_bytes()
         path().write_bytes(text * round(_BYTES_PER_ITEM * w.total / len(text)))
         return Contest(
-            lambda: rg.load(path())["labels"],
-            {"pyarrow": lambda: pyarrow.json.read_json(path())["labels"]},
+            lambda: rg.load(path()),
+            {"pyarrow": lambda: pyarrow.json.read_json(path())},
+            input_bytes=path().stat().st_size,
         )
 
     return build

@@ -22,12 +22,14 @@ class Contest:
     numba: Call | None = None
     floor: Call | None = None
     tolerance: float = 1e-4
-    # Reports what is allocated beyond the result.
-    weigh: bool = False
+    # If it is not just the workload's tensor.
+    input_bytes: int = 0
 
 
 def flat(result: Any) -> list[Any]:
     """The numbers in a result of any library, as a list of arrays."""
+    if isinstance(result, dict | pa.Table):
+        return flat(result["labels"])
     if isinstance(result, tuple):
         return [array for part in result for array in flat(part)]
     if isinstance(result, rg.RaggedTensor):
@@ -37,10 +39,12 @@ def flat(result: Any) -> list[Any]:
     elif isinstance(result, ak.Array):
         result = ak.to_numpy(ak.flatten(result, axis=None))
     elif isinstance(result, torch.Tensor):
-        result = (result.values() if result.is_nested else result).numpy()
-    elif isinstance(result, pa.Array | pa.ChunkedArray):
+        result = result.values() if result.is_nested else result
+        result = (result.float() if result.dtype == torch.bfloat16 else result).numpy()
+    elif isinstance(result, pa.LargeListArray | pa.ChunkedArray):
         result = pc.list_flatten(result)
-    return [np.asarray(result).ravel()]
+    array = np.asarray(result).ravel()
+    return [array.astype(np.float32) if "float16" in array.dtype.name else array]
 
 
 def check_agreement(contest: Contest) -> None:
@@ -56,12 +60,12 @@ def check_agreement(contest: Contest) -> None:
             )
 
 
-def memory_beyond_result(call: Call) -> float:
-    """The peak that NumPy and Python allocate beyond the result, as a share of the result."""
+def memory_beyond_result(call: Call) -> int:
+    """The most bytes that NumPy and Python held during the call, less those that they still do."""
     tracemalloc.start()
     try:
-        result = call()
-        peak = tracemalloc.get_traced_memory()[1]
+        _result = call()
+        held, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    return float(peak / result.values.nbytes - 1)
+    return peak - held

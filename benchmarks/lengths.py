@@ -11,6 +11,12 @@ def draw_lengths(name: str, items: int, rng: np.random.Generator) -> Any:
 
     if name == "short":
         return up_to(items, rng.geometric(0.6, items))
+    if name == "ones":
+        return np.ones(items, np.int64)
+    if name == "sparse":
+        return up_to(items, rng.geometric(0.2, 2 * items) * (rng.random(2 * items) < 0.2))
+    if name.isdecimal():  # the mean
+        return up_to(items, rng.geometric(1 / int(name), 2 * items // int(name) + 8))
     if name == "long":
         return up_to(items, rng.integers(512, 4097, items // 512 + 1))
     if name == "skewed":

@@ -23,6 +23,12 @@ _UFUNCS: dict[str, Any] = {
 }
 
 
+def _sums_with_empties(w: Workload, has_items: Any) -> Any:
+    sums = np.zeros(w.count, w.dtype)
+    sums[has_items] = np.add.reduceat(w.values, w.filled[0])
+    return sums
+
+
 def _means(w: Workload, values: Any) -> Any:
     sums = np.add.reduceat(values, w.starts)
     return np.divide(sums.T, w.lengths, out=sums.T, casting="same_kind").T
@@ -58,7 +64,10 @@ def reduction(name: str) -> Callable[[Workload], Contest]:
     def contest(w: Workload) -> Contest:
         values, _, offsets = w.tensors
         peers: dict[str, Call] = {}
-        if name in _UFUNCS:
+        if name == "sum" and not w.lengths.all():
+            has_items = np.flatnonzero(w.lengths)
+            peers["NumPy"] = lambda: _sums_with_empties(w, has_items)
+        elif name in _UFUNCS:
             reduceat = _UFUNCS[name].reduceat
             peers["NumPy"] = lambda: reduceat(w.values, w.starts)
         elif name in _IDIOMS:
@@ -75,11 +84,12 @@ def reduction(name: str) -> Callable[[Workload], Contest]:
         if name in ("first", "last"):
             end = 0 if name == "first" else -1
             peers["Awkward"] = lambda: ak.to_packed(w.awkward[:, end])
-        elif hasattr(ak, name) and not w.item_shape:
+        elif hasattr(ak, name) and w.suits_awkward:
             peers["Awkward"] = lambda: getattr(ak, name)(w.awkward, axis=1, mask_identity=False)
         ours = getattr(rg, name)
-        result = Contest(lambda: ours(w.x), peers, floor=w.values.max, tolerance=1e-3)
-        if name == "sum" and not w.item_shape:
+        read = w.values.view(f"i{w.dtype.itemsize}").max
+        result = Contest(lambda: ours(w.x, 0), peers, floor=read, tolerance=max(w.tolerance, 1e-3))
+        if name == "sum" and w.suits_awkward:
             result.numba = lambda: numba_loops.total(w.values, w.offsets)
         return result
 

@@ -24,6 +24,7 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
         void compress(Array, const uint8_t*, Array) except +
         void cumsum(Array, Sequences, Array) except +
         void sort(Array, Sequences, bint, Sequences, const Array*, const Array*) except +
+        bint rebase_offsets(Array, int64_t*) except +
 
     Kernels** runnable_kernels "const_cast<ragged::Kernels**>(ragged::runnable_kernels())"
 
@@ -289,3 +290,19 @@ def sort(
             source, sequences_of(segments), descending, sequences_of(kept), to_sorted, to_positions
         )
     return sorted_values if with_values else None, positions if with_positions else None
+
+
+def rebased(cnp.ndarray offsets not None):
+    """A copy that starts at zero, in one pass; or None if they are negative or go back."""
+    cdef Array source
+    cdef bint are_valid
+    describe(offsets, &source)
+    if source.dtype != Dtype.int32 and source.dtype != Dtype.int64:
+        raise TypeError("the offsets must be int32 or int64")
+    if offsets.ndim != 1 or source.rows == 0 or not cnp.PyArray_IS_C_CONTIGUOUS(offsets):
+        raise ValueError("the offsets must be flat, contiguous and at least one")
+    result = new_integers(source.rows)
+    cdef int64_t* out = integers_in(result)
+    with nogil:
+        are_valid = kernels.rebase_offsets(source, out)
+    return result if are_valid else None

@@ -3,15 +3,22 @@
 
 cimport numpy as cnp
 from cpython.float cimport PyFloat_AS_DOUBLE
-from cpython.list cimport PyList_GetSlice
+from cpython.list cimport PyList_GetSlice, PyList_New, PyList_SET_ITEM
 from cpython.object cimport PyObject, PyTypeObject
-from libc.stdint cimport int64_t
+from cpython.ref cimport Py_INCREF
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 
 cdef extern from "Python.h":
     # These take any list or tuple.
     Py_ssize_t size_of "PySequence_Fast_GET_SIZE"(object)
     PyObject** items_of "PySequence_Fast_ITEMS"(object)
     PyTypeObject* type_of "Py_TYPE"(PyObject*)
+    int PyGC_Disable()
+    int PyGC_Enable()
+
+cdef extern from "access.h" namespace "ragged":
+    T read[T](const void*)
+    void prefetch(const void*)
 
 
 cdef inline bint is_list(object node) noexcept:
@@ -69,9 +76,17 @@ ctypedef fused Number:
 cdef bint read_numbers(list nodes, Number* out) except -1:
     cdef PyTypeObject* wanted = <PyTypeObject*>(float if Number is double else int)
     cdef PyObject** items
-    cdef Py_ssize_t i, size
-    for node in nodes:
-        items, size = items_of(node), size_of(node)
+    cdef PyObject** lists = items_of(nodes)
+    cdef Py_ssize_t n, i, size, count = len(nodes)
+    for n in range(count):
+        # The time goes in waiting for objects, which are all over the heap.
+        if n + 8 < count:
+            prefetch(lists[n + 8])
+            prefetch(items_of(<object>lists[n + 4]))
+            items = items_of(<object>lists[n + 2])
+            for i in range(min(size_of(<object>lists[n + 2]), 64)):
+                prefetch(items[i])
+        items, size = items_of(<object>lists[n]), size_of(<object>lists[n])
         for i in range(size):
             if type_of(items[i]) != wanted:
                 return False
@@ -110,8 +125,68 @@ def numbers_in(list nodes not None):
         return None
 
 
-def split_list(list items not None, Segments segments not None):
-    """A list of each sequence's items."""
+def nested_lists(cnp.ndarray values not None, tuple levels not None):
+    """The items as Python values, in a list for each sequence of each level."""
+    cdef Segments innermost = levels[len(levels) - 1]
+    cdef bint is_flat = values.ndim == 1 and cnp.PyArray_ISNOTSWAPPED(values)
+    cdef bint are_ids = is_flat and cnp.PyArray_ISSIGNED(values)
+    cdef bint are_floats = is_flat and cnp.PyArray_TYPE(values) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE)
+    check_item_count(len(values), innermost.total)
+    # Every few hundred new lists would set off a search for cycles, and these have none.
+    cdef bint was_collecting = PyGC_Disable()
+    try:
+        if are_ids or are_floats:
+            nested = lists_of_numbers(values, innermost, are_floats)
+        else:
+            nested = split_list(values.tolist(), innermost)
+        for level in reversed(levels[:len(levels) - 1]):
+            nested = split_list(nested, level)
+        return nested
+    finally:
+        if was_collecting:
+            PyGC_Enable()
+
+
+cdef list lists_of_numbers(cnp.ndarray values, Segments segments, bint are_floats):
+    cdef const int64_t* ends = segments.data
+    cdef const char* address = values.data
+    cdef int64_t s, i, integer, stride = values.strides[0], width = cnp.PyArray_ITEMSIZE(values)
+    # Token ids and labels repeat, and sharing their objects saves both time and memory.
+    cdef list known = [None] * (0 if are_floats else min(segments.total // 4, 1 << 18))
+    cdef list sequence, result = []
+    for s in range(segments.count):
+        sequence = PyList_New(ends[s + 1] - ends[s])
+        for i in range(ends[s + 1] - ends[s]):
+            if are_floats:
+                item = float_at(address, width)
+            else:
+                integer = integer_at(address, width)
+                if 0 <= integer < len(known):
+                    item = known[integer]
+                    if item is None:
+                        item = known[integer] = integer
+                else:
+                    item = integer
+            Py_INCREF(item)
+            PyList_SET_ITEM(sequence, i, item)
+            address += stride
+        result.append(sequence)
+    return result
+
+
+cdef inline double float_at(const char* address, int64_t width) noexcept:
+    return read[double](address) if width == 8 else read[float](address)
+
+
+cdef inline int64_t integer_at(const char* address, int64_t width) noexcept:
+    if width == 8:
+        return read[int64_t](address)
+    if width == 4:
+        return read[int32_t](address)
+    return read[int16_t](address) if width == 2 else read[int8_t](address)
+
+
+cdef list split_list(list items, Segments segments):
     cdef const int64_t* ends = segments.data
     cdef int64_t i
     check_item_count(len(items), segments.total)

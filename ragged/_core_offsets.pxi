@@ -2,7 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcmp
 
 
@@ -119,33 +119,6 @@ def never_decreases(cnp.ndarray offsets not None):
         for i in range(1, size):
             signs |= <uint64_t>data[i] | (<uint64_t>data[i] - <uint64_t>data[i - 1])
     return size > 0 and data[0] == 0 and signs <= <uint64_t>INT64_MAX
-
-
-ctypedef fused Offset:
-    int32_t
-    int64_t
-
-
-cdef bint copy_rebased(const Offset* data, int64_t size, int64_t* out) noexcept nogil:
-    cdef int64_t i
-    cdef uint64_t first = data[0], signs = first
-    out[0] = 0
-    for i in range(1, size):
-        out[i] = <uint64_t>data[i] - first
-        signs |= <uint64_t>data[i] | (<uint64_t>data[i] - <uint64_t>data[i - 1])
-    return signs <= <uint64_t>INT64_MAX
-
-
-def rebased(cnp.ndarray offsets not None):
-    """A copy that starts at zero, in one pass; or None if they are negative or go back."""
-    cdef int64_t size = offsets.size
-    cdef cnp.ndarray result = new_integers(size)
-    cdef int64_t* out = integers_in(result)
-    if size == 0:
-        return None
-    if cnp.PyArray_ISCARRAY_RO(offsets) and cnp.PyArray_TYPE(offsets) == cnp.NPY_INT32:
-        return result if copy_rebased(<int32_t*>offsets.data, size, out) else None
-    return result if copy_rebased(integers_in(offsets), size, out) else None
 
 
 def accumulate(cnp.ndarray lengths not None):

@@ -104,7 +104,7 @@ class LoD:
         >>> rg.LoD.from_lengths([[2, 0], [1, 3]]).item_offsets(0)
         array([0, 4, 4])
         """
-        return self._items(self._resolve(level)).offsets
+        return self._items(level).offsets
 
     def count(self, level: Level = -1) -> int:
         """The number of sequences at `level`.
@@ -163,10 +163,14 @@ class LoD:
         levels = ", ".join(describe_level(i, self._names) for i in range(self.depth))
         raise RaggedError(f"there is no level {level!r}; this has {levels}")
 
-    def _items(self, level: int) -> Segments:
-        """The sequences of a resolved level, counted in items."""
+    def _items(self, level: Level) -> Segments:
+        """The sequences of a level, counted in items."""
+        if type(level) is int and level in self._in_items:
+            return self._in_items[level]
+        level = self._resolve(level)
         if level not in self._in_items:
-            self._in_items[level] = _segments.compose(self._levels[level], self._items(level + 1))
+            found = _segments.compose(self._levels[level], self._items(level + 1))
+            self._in_items[level] = self._in_items[level - len(self._levels)] = found
         return self._in_items[level]
 
     def _outer(self, depth: int) -> LoD:
@@ -194,5 +198,5 @@ def trusted_lod(levels: tuple[Segments, ...], names: Names) -> LoD:
     lod = object.__new__(LoD)
     lod._levels = levels
     lod._names = names
-    lod._in_items = {len(levels) - 1: levels[-1]}
+    lod._in_items = {len(levels) - 1: levels[-1], -1: levels[-1]}
     return lod

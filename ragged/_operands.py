@@ -48,7 +48,7 @@ def as_lod(like: Any, name: str = "like", depth: int = 1) -> LoD:
     if isinstance(like, LoD):
         return like
     lod = lod_of_lists(like, depth) if isinstance(like, list | tuple) else None
-    return as_tensor(like, name).lod if lod is None else lod
+    return as_tensor(like, name)._lod if lod is None else lod
 
 
 def lod_of_lists(nested: Nested, depth: int = 1) -> LoD | None:

@@ -152,10 +152,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
         >>> rg.from_lengths(["a", "b", "c"], [2, 0, 1]).tolist()
         [['a', 'b'], [], ['c']]
         """
-        nested: list[Any] = to_host(self._values).tolist()
-        for level in reversed(self._lod._levels):
-            nested = _core.split_list(nested, level)
-        return nested
+        return _core.nested_lists(to_host(self._values), self._lod._levels)
 
     def __len__(self) -> int:
         return len(self._lod)

@@ -152,7 +152,7 @@ def test_a_bad_line_is_named(read, line, message):
         ('{"x": ' + "[" * 33 + "]" * 33 + "}", "line 1, x.* more than 32 deep"),
         ('{"x": [null, 1]}', r"line 1, x\[0\]: null in place of a value$"),
         (json.dumps([{"x": 1}], indent=1), "line 1: this is one JSON array"),
-        (gzip.compress(CLEAN.encode())[:-9], "the gzip data is damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "the gzip data is damaged"),
         (CLEAN.encode("utf-16")[:-1], "it starts as utf-16, but is not"),
     ],
     ids=lambda value: ascii(value)[:30],

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from numpy import ndarray  # looking it up on `np` costs a twentieth of a small call
 
 from ragged._backend import cpu
 from ragged._backend.cuda_loader import load_cuda
@@ -34,18 +35,18 @@ def _load_torch() -> Any:
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or _is_cupy(value) or _is_torch(value)
+    return isinstance(value, ndarray) or _is_cupy(value) or _is_torch(value)
 
 
 def as_array(value: Any, name: str) -> Array:
     """`value` as a plain array of its back end, without a copy."""
-    if type(value) is np.ndarray or _is_cupy(value):
+    if type(value) is ndarray or _is_cupy(value):
         return value
     if _is_torch(value):
         if value.is_nested or str(value.layout) != "torch.strided":
             raise TypeError(f"{name} must be a dense tensor; for a nested one, use from_nested")
         return value
-    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+    if isinstance(value, ndarray) and hasattr(value, "mask"):
         raise TypeError(f"{name} is a masked array, whose mask would be lost; use .filled()")
     if not hasattr(value, "__array__") and not isinstance(value, range | memoryview):
         raise TypeError(f"{name} must be an array or a list, not {type(value).__name__}")
@@ -55,7 +56,7 @@ def as_array(value: Any, name: str) -> Array:
 def backend_of(*arrays: Array | None) -> Backend:
     """The back end of these arrays, which must all be in one place. None is passed over."""
     for array in arrays:
-        if type(array) is not np.ndarray and array is not None:
+        if type(array) is not ndarray and array is not None:
             break
     else:
         return cpu
@@ -83,8 +84,9 @@ def using(array: Array) -> AbstractContextManager[Any]:
 
 def dtype_of(array: Array) -> Dtype:
     """The NumPy dtype, whatever the back end calls it."""
-    dtype: Dtype = array.dtype
-    return dtype if isinstance(dtype, np.dtype) else _load_torch().dtype_of(array)
+    is_torch = type(array) is not ndarray and _is_torch(array)
+    dtype: Dtype = _load_torch().dtype_of(array) if is_torch else array.dtype
+    return dtype
 
 
 def astype(array: Array, dtype: Any, copy: bool = False) -> Array:
@@ -107,7 +109,7 @@ def to_host(array: Array) -> HostArray:
 
 def adopt(values: Array, like: Array) -> Array:
     """Values that came from lists, moved to where `like` is."""
-    if not isinstance(values, np.ndarray):
+    if not isinstance(values, ndarray):
         return values
     if _is_torch(like) and values.dtype == np.float64:
         # To torch, a Python float has no width of its own.

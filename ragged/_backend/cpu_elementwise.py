@@ -1,6 +1,7 @@
 """NumPy's own elementwise functions, shared among threads and fed repeated operands in chunks."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -63,12 +64,18 @@ def elementwise(
     chunk = _CHUNK_ELEMENTS // max(1, prod(results[0].shape[1:])) if has_temporaries else total
 
     def run_in_chunks(begin: int, end: int) -> None:
-        for start in range(begin, end, max(1, chunk)):
-            run(start, min(start + max(1, chunk), end), results)
+        aligned = min(begin + _rows_before_a_line(results[0][begin:]), end)
+        for start, stop in pairwise(sorted({begin, *range(aligned, end, max(1, chunk)), end})):
+            run(start, stop, results)
 
     needs_gil = any(array.dtype.hasobject for array in (*arrays, *results))
     share_rows(run_in_chunks, total, 1 if needs_gil else results[0].size // _ELEMENTS_PER_THREAD)
     return results
+
+
+def _rows_before_a_line(array: HostArray) -> int:
+    """NumPy aligns arrays to 16 bytes, and its loops gain a quarter if they start on 64."""
+    return int(-array.ctypes.data % 64 // max(array.strides[0], 1))
 
 
 def _call(

@@ -116,7 +116,7 @@ class Layout:
 
     def checked_offsets(self, offsets: HostArray, end: int) -> Integers:
         """Our own copy, from zero: whoever lent them could still change them."""
-        rebased = _core.rebased(np.require(offsets, requirements="A"))
+        rebased = _core.rebased(offsets)
         if rebased is None:
             index = int(np.argmax(np.diff(offsets, prepend=0) < 0))
             before = offsets[index - 1] if index else 0

@@ -4,9 +4,10 @@ import warnings
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from ragged._alignment import find_misalignment
-from ragged._backend import backend_of, dtype_of
+from ragged._backend import backend_of, cpu, dtype_of
 from ragged._casting import fill_row
 from ragged._core import Segments
 from ragged._errors import AlignmentError, AlignmentWarning, RaggedError, counted, describe_level
@@ -19,7 +20,7 @@ from ragged._operands import (
     output_array,
 )
 from ragged._segments import uniform
-from ragged._tensor import RaggedTensor, output_tensor
+from ragged._tensor import RaggedTensor, output_tensor, trusted_tensor
 from ragged._types import Array, Level
 
 
@@ -72,14 +73,19 @@ def expand(
     >>> rg.expand([1, 2, 3], [[4, 5], [6], [7, 8, 9]], rest=-100).tolist()
     [[1, -100], [2], [3, -100, -100]]
     """
-    if type(x) is not np.ndarray or x.ndim == 0:  # the usual case is kept quick
-        x = as_operand_beside(x, like)
+    # For a small batch, the steps below would cost more than the copying.
+    if type(x) is ndarray and type(like) is RaggedTensor and rest is out is None and x.ndim:
+        segments = like._lod._items(0 if level is None else level)
+        if len(x) == segments.count:
+            return trusted_tensor(cpu.repeat(x, segments), like._lod)
+
+    x = as_operand_beside(x, like)
     if isinstance(x, RaggedTensor):
         rows, lod = x._values, as_lod(like, depth=x.depth)
         segments = _segments_for_items(x.lod, lod, level, strict)
         lod = lod._named_after(lod, x.lod)
     else:
-        rows, lod = x, like._lod if isinstance(like, RaggedTensor) else as_lod(like)
+        rows, lod = x, as_lod(like)
         segments = _segments_for_rows(len(rows), lod, level)
 
     target = None

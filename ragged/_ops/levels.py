@@ -111,7 +111,7 @@ def row_ids(x: TensorLike, level: Level = -1) -> RaggedTensor:
     [[0, 0], [], [2]]
     """
     x = as_tensor(x)
-    backend, segments = backend_of(x.values), x.lod._items(x.lod._resolve(level))
+    backend, segments = backend_of(x.values), x.lod._items(level)
     numbers = backend.arange(segments.count, x.values)
     return trusted_tensor(backend.repeat(numbers, segments), x.lod)
 
@@ -124,7 +124,7 @@ def positions(x: TensorLike, level: Level = -1) -> RaggedTensor:
     [[[0, 1], [2]], [[0]]]
     """
     x = as_tensor(x)
-    backend, segments = backend_of(x.values), x.lod._items(x.lod._resolve(level))
+    backend, segments = backend_of(x.values), x.lod._items(level)
     numbers = backend.arange(segments.longest, x.values)
     zeros = backend.offsets(segments, x.values)[:-1] * 0
     return trusted_tensor(backend.take_ranges(numbers, zeros, segments), x.lod)

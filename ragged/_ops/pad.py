@@ -160,12 +160,14 @@ def _unpad_by_mask(dense: Array, mask: Any, head: int, tail: int) -> RaggedTenso
     rows = dense.reshape(count * width, *dense.shape[2:])
     if head == tail == 0:
         return trusted_tensor(backend.compress(rows, marks, level.total), lod)
-    # Trimming row numbers saves copying wide items twice.
-    numbers = backend.compress(backend.arange(len(rows), rows), marks, level.total)
+    firsts = backend.reduce("argmax", marks, _segments.uniform(count, width), INT64)
+    starts = backend.arange(count, rows) * width + firsts
+    if backend.take_ranges(marks, starts, level).all():
+        return trusted_tensor(backend.take_ranges(rows, starts + head, lod._levels[0]), lod)
+    # The mask has gaps.
     starts = backend.offsets(level, rows)[:-1] + head
-    return trusted_tensor(
-        backend.take(rows, backend.take_ranges(numbers, starts, lod._levels[0])), lod
-    )
+    marked = backend.compress(rows, marks, level.total)
+    return trusted_tensor(backend.take_ranges(marked, starts, lod._levels[0]), lod)
 
 
 def _as_bools(mask: Array) -> Array:

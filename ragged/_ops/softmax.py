@@ -3,14 +3,16 @@
 from math import prod
 from typing import Any
 
+from numpy import ndarray
+
 from ragged._arguments import as_integer
-from ragged._backend import backend_of, dtype_of, is_array
+from ragged._backend import backend_of, cpu, dtype_of, is_array
 from ragged._core import Segments
 from ragged._dtypes import float_dtype
 from ragged._errors import RaggedError
 from ragged._operands import TensorLike, as_operand, as_tensor, on_its_device, output_array
 from ragged._segments import uniform
-from ragged._tensor import RaggedTensor, output_tensor
+from ragged._tensor import RaggedTensor, output_tensor, trusted_tensor
 from ragged._types import Array, Level
 
 
@@ -68,7 +70,7 @@ def softmax_workspace(x: TensorLike, level: Level = -1) -> int:
     [[0.5, 0.5], [1.0]]
     """
     x = as_tensor(x)
-    return backend_of(x.values).softmax_workspace(x.values, x.lod._items(x.lod._resolve(level)))
+    return backend_of(x.values).softmax_workspace(x.values, x.lod._items(level))
 
 
 def _normalise(
@@ -78,9 +80,13 @@ def _normalise(
         if level != -1 or workspace is not None:
             raise RaggedError("give either axis, or level and workspace, not both")
         return _normalise_dense(as_operand(x, "x"), as_integer(axis, "axis"), out, logarithm)
-    x = as_tensor(x)
+    if type(x) is not RaggedTensor:
+        x = as_tensor(x)
     values, lod = x._values, x._lod
-    segments = lod._items(lod._resolve(level))
+    segments = lod._items(level)
+    if type(values) is ndarray and out is workspace is None:  # a small batch would feel the rest
+        dtype = float_dtype(values.dtype)
+        return trusted_tensor(cpu.softmax(values, segments, logarithm, dtype), lod)
     dtype = float_dtype(dtype_of(values))
     target = None if out is None else output_array(out, lod, values.shape, dtype)
     if workspace is not None:

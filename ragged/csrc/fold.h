@@ -111,19 +111,14 @@ RAGGED_INLINE bool fold_tiny([[maybe_unused]] const T* x, [[maybe_unused]] const
 #if RAGGED_VECTOR_BYTES >= 32
   constexpr Index lanes = kLanes<T>;
   if constexpr (lanes >= 8) {
-    using Places = Vec<Unsigned<T>>;  // offsets wrap around, but their differences do not
-    typedef Index Offsets __attribute__((vector_size(lanes * sizeof(Index)), aligned(8)));
-    const auto narrow = [](const Index* from) {
-      return __builtin_convertvector(*reinterpret_cast<const Offsets*>(from), Places);
-    };
-    const Places starts = narrow(offsets), sizes = narrow(offsets + 1) - starts;
+    const auto starts = narrowed<T>(offsets), sizes = narrowed<T>(offsets + 1) - starts;
     if (offsets[lanes] - offsets[0] > 3 * lanes || any_lane(sizes > 8)) return false;
 
     const auto places = bit_cast<Vec<Signed<T>>>(starts - Unsigned<T>(offsets[0]));
     const Vec<T> identity = splat(Op::template identity<T>);
     Vec<T> items[8];
     for (int i = 0; i < 8; ++i) {
-      const Vec<T> item = look_up(x + i, places);
+      const Vec<T> item = look_up(x, places + i);
       items[i] = sizes > Unsigned<T>(i) ? item : identity;
     }
     for (int half = 4; half > 0; half /= 2) {
@@ -190,6 +185,35 @@ void fold_strip(const T* x, const T* weights, Index cols, Index begin, Index end
   for (int k = 0; k < Width; ++k) write(out + k * lanes, partial[k]);
 }
 
+// Folds together the lanes that are a multiple of `period` apart.
+template <class Op, class T, int Block = kLanes<T> / 2>
+RAGGED_INLINE Vec<T> fold_periods(Vec<T> v, [[maybe_unused]] Index period) {
+#if RAGGED_VECTOR_BYTES
+  if constexpr (Block > 1) {
+    constexpr auto lanes = std::make_index_sequence<kLanes<T>>();
+    if (Block < period) return v;
+    return fold_periods<Op, T, Block / 2>(Op::apply(v, alternate_blocks<Block, true>(v, v, lanes)),
+                                          period);
+  }
+#endif
+  return v;
+}
+
+// For items so narrow that a vector holds several: each lane then keeps to one column.
+template <class Op, class T>
+RAGGED_NOINLINE void fold_narrow_rows(const T* x, Segments sequences, Index cols, T* out) {
+  const Index* const offsets = sequences.offsets;
+  with_eager_vectors<T>(
+      (offsets[sequences.count] - offsets[0]) * cols, sequences.count, [=](auto eager) {
+        for (Index s = 0; s < sequences.count; ++s) {
+          const T* const items = x + (offsets[s] - offsets[0]) * cols;
+          const Vec<T> partial =
+              fold_to_vector<Op, eager>(items, (offsets[s + 1] - offsets[s]) * cols);
+          write(out + s * cols, fold_periods<Op, T>(partial, cols));
+        }
+      });
+}
+
 // For items of several columns. A strip that overhangs its row is overwritten by the next row.
 template <class Op, bool Weighted = false, class T>
 RAGGED_NOINLINE void fold_rows(const T* x, Segments sequences, Index cols, T* out,
@@ -206,6 +230,10 @@ RAGGED_NOINLINE void fold_rows(const T* x, Segments sequences, Index cols, T* ou
     }
     for (; col + 8 * lanes <= cols; col += 8 * lanes) {
       fold_strip<Op, 8, Weighted>(x + col, weights, cols, begin, end, out + col);
+    }
+    if (col + 4 * lanes <= cols) {
+      fold_strip<Op, 4, Weighted>(x + col, weights, cols, begin, end, out + col);
+      col += 4 * lanes;
     }
     for (; col < cols; col += lanes) {
       fold_strip<Op, 1, Weighted>(x + col, weights, cols, begin, end, out + col);

@@ -6,8 +6,8 @@
 #include <cstring>
 #include <vector>
 
+#include "access.h"
 #include "json_cursor.h"
-#include "kernels.h"
 
 namespace ragged::json {
 
@@ -59,11 +59,7 @@ class Column {
  private:
   bool keep(std::uint64_t item) { return items.push_back(item), true; }
 
-  bool keep_double(double value) {
-    std::uint64_t bits;
-    std::memcpy(&bits, &value, sizeof bits);
-    return keep(bits);
-  }
+  bool keep_double(double value) { return keep(bit_cast<std::uint64_t>(value)); }
 
   bool read_item(Cursor& cursor) {
     if (traits_ & kString) {

@@ -92,6 +92,10 @@ struct Kernels {
   // Gives as much of the start of each sorted sequence as `kept` says. Either result may be null.
   void (*sort)(const Array& values, Segments, bool descending, Segments kept, const Array* sorted,
                const Array* positions);
+
+  // Copies contiguous int32 or int64 offsets, less the first. False if they are negative or go
+  // back.
+  bool (*rebase_offsets)(const Array& offsets, Index* out);
 };
 
 // The tables that this processor can run, fastest first, and then a null.

@@ -62,15 +62,18 @@ Index repeat_loosely(CopyWord<Word>, const Array& rows, Segments sequences, Inde
   if (safe_end <= begin || reinterpret_cast<std::uintptr_t>(out) % sizeof(Word)) return begin;
   const Index first = sequence_holding(sequences, begin);
   const Index last = sequence_holding(sequences, safe_end - 1);
-  with_eager_vectors<Word>(safe_end - begin, last + 1 - first, [=, source = rows](auto eager) {
-    Word* const items = reinterpret_cast<Word*>(out);
-    Index from = begin;
-    for (Index s = first; s <= last; ++s) {
-      const Index to = s < last ? sequences.offsets[s + 1] : safe_end;
-      fill_loosely<eager>(items + (from - begin), to - from, read<Word>(address_of(source, s)));
-      from = to;
-    }
-  });
+  // The first and the last sequence may lie partly outside.
+  Word* const items = reinterpret_cast<Word*>(out);
+  const auto fill_part = [&](Index s, Index from, Index to) {
+    fill_loosely<1>(items + (from - begin), to - from, read<Word>(address_of(rows, s)));
+  };
+  const Index second = std::min(sequences.offsets[first + 1], safe_end);
+  fill_part(first, begin, second);
+  if (last > first) {
+    const Segments whole{sequences.offsets + first + 1, last - first - 1};
+    fill_scalars(address_of(rows, first + 1), rows.row_stride, whole, items + (second - begin));
+    fill_part(last, sequences.offsets[last], safe_end);
+  }
   return safe_end;
 }
 

@@ -97,7 +97,7 @@ template <class T>
 T* variances(const Run<T>& run, double ddof) {
   const T* const means = divided_by_length(run, folded<Add>(run, kCenters));
   T* const sums = scratch<T>(kResults);
-  run.sum_terms(means, [](Vec<T> x, Vec<T> mean) { return (x - mean) * (x - mean); }, sums);
+  run.sum_terms(means, [](Vec<T> x, Vec<T> mean, Index) { return (x - mean) * (x - mean); }, sums);
   return divided_by_length(run, sums, ddof);
 }
 
@@ -129,8 +129,8 @@ Index* extreme_positions(const Run<T>& run) {
   Index* const positions = scratch<Index>(kResults);
   run.template combine<Min>(positions, [&](const Tile<T>& tile, Index* rows) {
     // Elements are numbered within the tile, where even a float counts exactly.
-    const auto number_if_extreme = [next = lane_numbers<T>()](Vec<T> x, Vec<T> extreme) mutable {
-      const Vec<T> number = std::exchange(next, next + T(kLanes<T>));
+    const auto number_if_extreme = [](Vec<T> x, Vec<T> extreme, Index first) {
+      const Vec<T> number = lane_numbers<T>() + T(first);
       const Vec<T> if_nan = x != x ? number : splat(missing);
       return x == extreme ? number : if_nan;
     };

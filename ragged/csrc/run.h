@@ -64,7 +64,7 @@ class Run {
                 [](const Tile<T>& tile, T* rows) { tile.template fold<Op>(tile.values, rows); });
   }
 
-  // The sum over each sequence of term(value, center).
+  // The sum over each sequence of the terms of `Tile::terms`.
   template <class F>
   void sum_terms(const T* centers, F term, T* sums, const Array* out = nullptr) const {
     combine<Add>(sums, [&](const Tile<T>& tile, T* rows) {

@@ -8,18 +8,10 @@
 #include <type_traits>
 #include <utility>
 
-#include "kernels.h"
+#include "access.h"
 
 #if RAGGED_VECTOR_BYTES >= 32
 #include <immintrin.h>
-#endif
-
-#ifdef __GNUC__
-#define RAGGED_INLINE inline __attribute__((always_inline))
-#define RAGGED_NOINLINE __attribute__((noinline))
-#else
-#define RAGGED_INLINE __forceinline
-#define RAGGED_NOINLINE __declspec(noinline)
 #endif
 
 namespace ragged {
@@ -47,24 +39,6 @@ template <class T>
 using Unsigned = std::make_unsigned_t<Signed<T>>;
 
 template <class T>
-RAGGED_INLINE T read(const void* address) {
-  T value;
-  std::memcpy(&value, address, sizeof value);
-  return value;
-}
-
-template <class T>
-RAGGED_INLINE void write(void* address, T value) {
-  std::memcpy(address, &value, sizeof value);
-}
-
-template <class To, class From>
-RAGGED_INLINE To bit_cast(From value) {
-  static_assert(sizeof(To) == sizeof(From));
-  return read<To>(&value);
-}
-
-template <class T>
 RAGGED_INLINE Vec<T> load(const T* address) {
   return read<Vec<T>>(address);
 }
@@ -72,6 +46,18 @@ RAGGED_INLINE Vec<T> load(const T* address) {
 template <class T>
 RAGGED_INLINE Vec<T> splat(T value) {
   return value - Vec<T>{};  // adding zero instead would turn -0.0 into 0.0
+}
+
+// Stands in for a pointer to a buffer that is filled with one value.
+template <class T>
+struct Constant {
+  T value;
+  Constant operator+(Index) const { return *this; }
+};
+
+template <class T>
+RAGGED_INLINE Vec<T> load(Constant<T> buffer) {
+  return splat(buffer.value);
 }
 
 template <class T, std::size_t... Lane>
@@ -114,28 +100,58 @@ RAGGED_INLINE V alternate_blocks(V a, V b, std::index_sequence<Lane...>) {
 }
 #endif
 
-// table[indices], for a table of three vectors. An index beyond it gives an arbitrary value.
+// The first `period` lanes over and over. The period is a power of two.
+template <class T, int Block = 1>
+RAGGED_INLINE Vec<T> cycled(Vec<T> v, [[maybe_unused]] Index period) {
+#if RAGGED_VECTOR_BYTES
+  if constexpr (Block < kLanes<T>) {
+    constexpr auto lanes = std::make_index_sequence<kLanes<T>>();
+    return cycled<T, 2 * Block>(Block < period ? v : alternate_blocks<Block, false>(v, v, lanes),
+                                period);
+  }
+#endif
+  return v;
+}
+
 #if RAGGED_VECTOR_BYTES >= 32
+// A vector's worth of offsets, cut to the width of T. They wrap around, but their differences do
+// not.
+template <class T>
+RAGGED_INLINE Vec<Unsigned<T>> narrowed(const Index* offsets) {
+  typedef Index Wide __attribute__((vector_size(kLanes<T> * sizeof(Index))));
+  Wide wide;
+  std::memcpy(&wide, offsets, sizeof wide);
+  return __builtin_convertvector(wide, Vec<Unsigned<T>>);
+}
+
+// v[indices], for eight lanes or sixteen.
+template <class V, class Indices>
+RAGGED_INLINE V permuted(V v, Indices indices) {
+#if RAGGED_VECTOR_BYTES == 64
+  const auto at = bit_cast<__m512i>(indices), from = bit_cast<__m512i>(v);
+  // With two sources, unlike with one, GCC 12 does not warn about its own header.
+  return bit_cast<V>(sizeof(v[0]) == 4 ? _mm512_permutex2var_epi32(from, at, from)
+                                       : _mm512_permutex2var_epi64(from, at, from));
+#else
+  return bit_cast<V>(_mm256_permutevar8x32_epi32(bit_cast<__m256i>(v), bit_cast<__m256i>(indices)));
+#endif
+}
+
+// table[indices], for a table of three vectors. An index beyond it gives an arbitrary value.
 template <class T>
 RAGGED_INLINE Vec<T> look_up(const T* table, Vec<Signed<T>> indices) {
   constexpr Signed<T> lanes = kLanes<T>;
+  const auto from = [=](Index part) { return permuted(load(table + part * lanes), indices); };
 #if RAGGED_VECTOR_BYTES == 64
   const auto at = bit_cast<__m512i>(indices);
   const auto a = read<__m512i>(table), b = read<__m512i>(table + lanes);
-  const auto c = read<__m512i>(table + 2 * lanes);
-  const auto from = [at](__m512i low, __m512i high) {
-    return bit_cast<Vec<T>>(sizeof(T) == 4 ? _mm512_permutex2var_epi32(low, at, high)
-                                           : _mm512_permutex2var_epi64(low, at, high));
-  };
-  return indices < 2 * lanes ? from(a, b) : from(c, c);
+  const auto first_two = bit_cast<Vec<T>>(sizeof(T) == 4 ? _mm512_permutex2var_epi32(a, at, b)
+                                                         : _mm512_permutex2var_epi64(a, at, b));
 #else
-  const auto from = [indices](const T* part) {
-    return bit_cast<Vec<T>>(
-        _mm256_permutevar8x32_epi32(read<__m256i>(part), bit_cast<__m256i>(indices)));
-  };
-  const Vec<T> a = from(table), b = from(table + lanes), c = from(table + 2 * lanes);
-  return indices < lanes ? a : indices < 2 * lanes ? b : c;
+  const Vec<T> a = from(0), b = from(1), first_two = indices < lanes ? a : b;
 #endif
+  const Vec<T> third = from(2);
+  return indices < 2 * lanes ? first_two : third;
 }
 
 // Whether a comparison held in any lane.
@@ -149,16 +165,9 @@ RAGGED_INLINE bool any_lane(Mask mask) {
 }
 #endif
 
-// Asks for memory that will be needed soon. It need not exist.
-RAGGED_INLINE void prefetch([[maybe_unused]] const void* base, [[maybe_unused]] Index bytes = 0) {
-#ifdef __GNUC__
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + bytes));
-#endif
-}
-
 // out[i] = f(inputs[i]...) for i < size, a vector at a time. Inputs are read to a whole vector.
 template <class T, class F, class... Inputs>
-RAGGED_INLINE void map(T* out, Index size, F f, const Inputs*... inputs) {
+RAGGED_INLINE void map(T* out, Index size, F f, Inputs... inputs) {
   Index i = 0;
   for (; i + kLanes<T> <= size; i += kLanes<T>) write<Vec<T>>(out + i, f(load(inputs + i)...));
   if (i < size) {
@@ -181,14 +190,6 @@ RAGGED_INLINE void with_eager_vectors(Index items, Index count, F f) {
 
 // How far past the end of a sequence the eager vectors can reach, in bytes.
 constexpr Index kSlackBytes = 6 * 64;
-
-// Fills out[0, size) and some of the slack after it.
-template <int Eager, class T>
-RAGGED_INLINE void fill_loosely(T* out, Index size, T value) {
-  const Vec<T> values = splat(value);
-  for (int k = 0; k < Eager; ++k) write(out + k * kLanes<T>, values);
-  for (Index i = Eager * kLanes<T>; i < size; i += kLanes<T>) write(out + i, values);
-}
 
 }  // namespace
 }  // namespace ragged

@@ -9,7 +9,7 @@ namespace {
 
 template <class T>
 struct ShiftedExp {
-  RAGGED_INLINE Vec<T> operator()(Vec<T> x, Vec<T> peak) const {
+  RAGGED_INLINE Vec<T> operator()(Vec<T> x, Vec<T> peak, Index) const {
     return exp_nonpositive<T>(x - peak);
   }
 };
@@ -34,7 +34,12 @@ void softmax_run(const Run<T>& run, bool logarithm, const Array& out) {
     run.each([&](const Tile<T>& tile) {
       const T* exps =
           run.is_one_tile() ? scratch<T>(kTerms) : tile.terms(peaks, ShiftedExp<T>(), &out);
-      tile.emit(out, [](V exp, V scale) { return exp * scale; }, exps, tile.spread(sums, kFactors));
+      tile.produce(out, [&](T* target) {
+        tile.with_rows(sums, kFactors, [=](Index begin, Index end, auto scales) {
+          const auto scaled = [](V exp, V scale) { return exp * scale; };
+          map(target + begin, end - begin, scaled, exps + begin, scales + begin);
+        });
+      });
     });
   }
 }

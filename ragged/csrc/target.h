@@ -5,6 +5,7 @@
 #include "cumsum.h"
 #include "gradient.h"
 #include "move.h"
+#include "offsets.h"
 #include "reduce.h"
 #include "softmax.h"
 #include "sort.h"
@@ -23,6 +24,7 @@ const Kernels RAGGED_TARGET = {RAGGED_TARGET_NAME,
                                take_within,
                                compress,
                                cumsum,
-                               sort};
+                               sort,
+                               rebase_offsets};
 
 }  // namespace ragged

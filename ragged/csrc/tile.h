@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "convert.h"
+#include "fill.h"
 #include "fold.h"
 
 namespace ragged {
@@ -54,42 +55,49 @@ class Tile {
   template <class Op>
   void fold(const T* items, T* rows) const {
     if (block.cols == 1) return fold_scalars<Op>(items, sequences, rows);
+    if (kLanes<T> % block.cols == 0)
+      return fold_narrow_rows<Op>(items, sequences, block.cols, rows);
     fold_rows<Op>(items, sequences, block.cols, rows);
   }
 
   // From a row per sequence to a row per item.
-  RAGGED_NOINLINE T* spread(const T* rows, Buffer into) const {
+  T* spread(const T* rows, Buffer into) const {
     T* const items = scratch<T>(into);
-    const Index *const offsets = sequences.offsets, count = sequences.count;
-    const Index origin = block.row, cols = block.cols;
-    if (cols == 1) {
-      with_eager_vectors<T>(block.rows, count, [=](auto eager) {
-        for (Index s = 0; s < count; ++s) {
-          fill_loosely<eager>(items + (offsets[s] - origin), offsets[s + 1] - offsets[s], rows[s]);
-        }
-      });
-      return items;
-    }
-    for (Index s = 0; s < count; ++s, rows += cols) {
-      for (Index row = offsets[s] - origin, end = offsets[s + 1] - origin; row < end; ++row) {
-        for (Index c = 0; c < cols; c += kLanes<T>) write(items + row * cols + c, load(rows + c));
-      }
+    if (block.cols == 1) {
+      fill_scalars(reinterpret_cast<const char*>(rows), sizeof(T), sequences, items);
+    } else {
+      fill_rows(rows, sequences, block.cols, items);
     }
     return items;
   }
 
-  // term(value, the center of its sequence) for each item, in the buffer kTerms. `out` is
-  // where the tile is about to be emitted, if it is.
+  // Calls visit(begin, end, items) on stretches of the tile, in order, where load(items + i) gives
+  // the rows of the sequences that have elements i and on. Long sequences need not be spread.
+  template <class F>
+  RAGGED_INLINE void with_rows(const T* rows, Buffer fallback, F visit) const {
+    if (block.cols > 1 || block.rows < 256 * sequences.count) {
+      return visit(0, block.size(), static_cast<const T*>(spread(rows, fallback)));
+    }
+    for (Index s = 0; s < sequences.count; ++s) {
+      const Index* const offsets = sequences.offsets + s;
+      visit(offsets[0] - block.row, offsets[1] - block.row, Constant<T>{rows[s]});
+    }
+  }
+
+  // term(values, the centers of their sequences, the number of the first) for each vector, in the
+  // buffer kTerms. `out` is where the tile is about to be emitted, if it is.
   template <class F>
   T* terms(const T* centers, F term, const Array* out = nullptr) const {
-    T* const items = spread(centers, kTerms);
+    T* const items = scratch<T>(kTerms);
     // This pass computes on what is in cache, so memory is free to fetch what comes next.
     const T *const x = values, *const next = x + block.size();
     const void* const result = out ? static_cast<const void*>(address_of(*out, block.row)) : next;
-    for (Index i = 0, size = block.size(); i < size; i += kLanes<T>) {
-      if (kLanes<T> > 1) prefetch(next, i * sizeof(T)), prefetch(result, i * sizeof(T));
-      write<Vec<T>>(items + i, term(load(x + i), load(items + i)));
-    }
+    with_rows(centers, kTerms, [=](Index begin, Index end, auto center) {
+      for (Index i = begin; i < end; i += kLanes<T>) {
+        if (kLanes<T> > 1) prefetch(next, i * sizeof(T)), prefetch(result, i * sizeof(T));
+        write<Vec<T>>(items + i, term(load(x + i), load(center + i), i));
+      }
+    });
     return items;
   }
 
