@@ -38,7 +38,9 @@ def builds_for_x86_only() -> bool:
 class BuildKernels(build_ext):  # type: ignore[misc]
     def build_extension(self, extension: Extension) -> None:
         is_gnu = self.compiler.compiler_type != "msvc"
-        flags = GNU_FLAGS if is_gnu else MSVC_FLAGS
+        # These come last, unlike CXXFLAGS, so that a sanitizer's build can lower -O3.
+        chosen = os.environ.get("RAGGED_FLAGS", "").split()
+        flags = (GNU_FLAGS if is_gnu else MSVC_FLAGS) + chosen
         targets = dict(TARGETS)
         if is_gnu and builds_for_x86_only():
             targets |= X86_TARGETS
@@ -56,7 +58,7 @@ class BuildKernels(build_ext):  # type: ignore[misc]
         with ThreadPoolExecutor(os.cpu_count() if is_gnu else 1) as pool:
             extension.extra_objects = list(pool.map(compile_target, targets))
         extension.extra_compile_args = flags
-        extension.extra_link_args = ["-pthread"] if is_gnu else []
+        extension.extra_link_args = ["-pthread", *chosen] if is_gnu else []
         super().build_extension(extension)
 
 

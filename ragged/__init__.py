@@ -44,10 +44,11 @@ from ragged._ops.reduce import (
 from ragged._ops.softmax import log_softmax, softmax, softmax_workspace
 from ragged._ops.validate import check_aligned, is_valid, validate
 from ragged._tensor import RaggedTensor
-from ragged._text.batching import TokenBudgetSampler, collate
+from ragged._text.collate import collate
 from ragged._text.edges import truncate, wrap
 from ragged._text.jagged import from_nested, to_nested
 from ragged._text.packing import pack
+from ragged._text.sampler import TokenBudgetSampler
 from ragged._text.windows import windows
 from ragged._text.words import from_word_ids
 from ragged._version import __version__

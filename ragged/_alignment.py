@@ -1,9 +1,9 @@
-"""Compares structures, and says where they first part."""
+"""Compares structures with each other or with a limit, and says where they first fail."""
 
 import numpy as np
 
 from ragged._core import Segments
-from ragged._errors import AlignmentError, counted
+from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import LoD
 
 
@@ -54,6 +54,15 @@ def length_difference(
     )
 
 
+def check_item_counts(expected: LoD, actual: LoD, names: tuple[str, str]) -> None:
+    """Requires equally many items under each outermost sequence, however they are nested."""
+    check_batch_sizes(len(expected), len(actual), names)
+    if not expected._items(0).same_as(actual._items(0)):
+        lod = expected._named_after(expected, actual._outer(1))
+        names = (f"the item counts of {names[0]}", names[1])
+        raise length_difference(expected._items(0), actual._items(0), lod, 0, names)
+
+
 def check_same_depth(expected: int, actual: int, names: tuple[str, str]) -> None:
     if expected != actual:
         message = f"{names[0]} has depth {expected}, but {names[1]} has depth {actual}"
@@ -63,3 +72,17 @@ def check_same_depth(expected: int, actual: int, names: tuple[str, str]) -> None
 def check_same_structure(expected: LoD, actual: LoD, names: tuple[str, str]) -> None:
     check_same_depth(expected.depth, actual.depth, names)
     check_levels(expected, actual, names)
+
+
+def first_longer(lod: LoD, level: int, limit: int, described_limit: str) -> str:
+    lengths = lod.lengths(level)
+    longer = np.flatnonzero(lengths > limit)
+    return (
+        f"{lod._describe(level, longer[0])} has length {lengths[longer[0]]}, more than "
+        f"{described_limit} ({len(longer)} of {counted(len(lengths), 'sequence')})"
+    )
+
+
+def check_longest(lod: LoD, limit: int, name: str, advice: str) -> None:
+    if lod._levels[-1].longest > limit:
+        raise RaggedError(f"{first_longer(lod, lod.depth - 1, limit, f'{name}={limit}')}; {advice}")

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ragged._arguments import as_integer
 from ragged._backend import as_array, astype, dtype_of, is_array, using
 from ragged._casting import cast
-from ragged._dtypes import dtype_named
+from ragged._dtypes import as_dtype
 from ragged._errors import LoDError, Problem
 from ragged._lod import trusted_lod
 from ragged._nested import Flat, flatten_lists, with_depth
@@ -45,7 +43,7 @@ def tensor(
     Traceback (most recent call last):
     TypeError: None at [1][0] is not a value; pass dtype=object to keep it
     """
-    wanted = None if dtype is None else _numpy_dtype(dtype)
+    wanted = None if dtype is None else as_dtype(dtype)
     if depth is not None:
         depth = as_integer(depth, "depth", minimum=1)
         check_depth(depth)
@@ -80,11 +78,6 @@ def from_lengths(values: Array, lengths: IntegersLike, *, names: NamesLike = Non
     return trusted_tensor(
         values, trusted_lod(*parse_levels(lengths, "lengths", names, len(values)))
     )
-
-
-def _numpy_dtype(dtype: Any) -> Dtype:
-    name = str(dtype).removeprefix("torch.")
-    return dtype_named(name) if name != str(dtype) or name == "bfloat16" else np.dtype(dtype)
 
 
 def _flatten(nested: Any, dtype: Dtype | None, depth: int | None) -> Flat:

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from ragged._errors import LoDError
+from ragged._errors import resized
 
 cdef extern from "kernels.h" namespace "ragged" nogil:
     cdef enum class Dtype:
@@ -151,8 +151,5 @@ cdef cnp.ndarray delivered(cnp.ndarray target, cnp.ndarray out):
 
 cdef int check_item_count(int64_t actual, int64_t expected) except -1:
     if actual != expected:
-        raise LoDError(
-            f"the offsets cover {expected} items, but the values have {actual}: "
-            "were the values resized or reshaped after the tensor was built?"
-        )
+        raise resized(actual, expected)
     return 0

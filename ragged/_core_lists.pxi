@@ -2,6 +2,7 @@
 # so a list that another thread changes cannot pull one away.
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.list cimport PyList_GetSlice, PyList_New, PyList_SET_ITEM
 from cpython.object cimport PyObject, PyTypeObject
@@ -36,6 +37,8 @@ cdef tuple find_deep_path(object node, int limit):
         return ()
     while i < size_of(node) and is_list(<object>items_of(node)[i]):
         child = <object>items_of(node)[i]
+        if i % 1024 == 1:
+            PyErr_CheckSignals()  # lists that share their children can take for ever
         path = find_deep_path(child, limit - 1)
         if path is not None:
             return (i, *path)

@@ -160,7 +160,7 @@ def group_by(cnp.ndarray ids not None, int64_t count):
     return offsets, order
 
 
-def pack_sequences(Segments segments not None, int64_t longest, int64_t items, int64_t count):
+def short_runs(Segments segments not None, int64_t longest, int64_t items, int64_t count):
     """Runs of at most `count` sequences and `items` items, leaving out any longer than `longest`.
 
     Each is a row: its first item, its end, its first sequence and how many it has.

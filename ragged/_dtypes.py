@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -63,3 +64,10 @@ def dtype_named(name: str) -> Dtype:
         return np.dtype(name)
     except ImportError:
         raise BackendError("bfloat16 values need the package ml_dtypes; install it") from None
+
+
+def as_dtype(given: Any) -> Dtype:
+    """Whatever NumPy takes for a dtype, and also torch's dtypes and "bfloat16"."""
+    if type(given).__module__ == "torch":
+        given = str(given).removeprefix("torch.")
+    return dtype_named(given) if isinstance(given, str) else np.dtype(given)

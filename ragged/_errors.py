@@ -144,3 +144,10 @@ def describe_level(level: int, names: Names) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def resized(actual: int, expected: int) -> LoDError:
+    return LoDError(
+        f"the offsets cover {expected} items, but the values have {actual}: "
+        "were the values resized or reshaped after the tensor was built?"
+    )

@@ -67,7 +67,7 @@ def with_depth(flat: Flat, depth: int) -> Flat:
             reason = f"depth={depth} was asked for, but the items are at depth {len(levels)}"
             raise LoDError(reason, [Problem(len(levels), 0, reason)])
         levels = (*levels, _segments.uniform(count, length))
-    return flat._replace(values=values, levels=levels)
+    return flat._replace(values=values, levels=levels, is_blank=flat.is_blank and not len(values))
 
 
 def blank_like(blank: Flat, values: Array, depth: int) -> Flat:
@@ -120,7 +120,7 @@ class _Reader:
         ]
         like = next((n for n in nodes if is_array(n) and not isinstance(n, np.ndarray)), None)
         if not any(is_sequence) and like is not None:
-            rows = [n[None] if is_array(n) else adopt(np.array([n]), like) for n in nodes]
+            rows = [n[None] if is_array(n) else self.beside(np.array([n]), like) for n in nodes]
             return self.result(self.join(rows, self.levels))
         if not any(is_sequence):
             scalars = [
@@ -136,7 +136,7 @@ class _Reader:
         are_lists = [isinstance(node, list | tuple) for node in nodes]
         like = parts[are_lists.index(False)].values
         for index in np.flatnonzero(are_lists):
-            parts[index] = parts[index]._replace(values=adopt(parts[index].values, like))
+            parts[index] = parts[index]._replace(values=self.beside(parts[index].values, like))
         return self.stack(parts)
 
     def read_part(self, index: int, node: Any, depth: int | None) -> Flat:
@@ -154,6 +154,11 @@ class _Reader:
             if within is None or (within > deepest and len(part.values))
             else with_depth(part, within)
         )
+
+    def beside(self, values: Array, like: Array) -> Array:
+        if self.dtype is None or not isinstance(values, np.ndarray):
+            return adopt(values, like)
+        return backend_of(like).from_host(values, like)
 
     def array(self, index: int, node: Any) -> Array:
         return as_array(node, f"the entry at {self.place()(index)}")

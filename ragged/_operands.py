@@ -4,9 +4,12 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeAlias, TypeVar
 
-from ragged._backend import dtype_of, is_array, using
+import numpy as np
+
+from ragged._backend import adopt, dtype_of, is_array, using
 from ragged._construct import tensor
 from ragged._dtypes import OBJECT
+from ragged._errors import AlignmentError
 from ragged._lod import LoD
 from ragged._nested import blank_like, flatten_lists
 from ragged._parts import Parts, read_lists, writable_values
@@ -66,7 +69,9 @@ def as_operand(x: Any, name: str) -> RaggedTensor | Array:
     return as_operands({name: x})[0] if isinstance(x, list | tuple) else as_values(x, name)
 
 
-def as_operands(given: dict[str, Any], keep_depth: bool = False) -> list[Any]:
+def as_operands(
+    given: dict[str, Any], keep_depth: bool = False, combined: bool = True
+) -> list[Any]:
     """`as_operand` for each, with lists following the others as in `read_lists`."""
     operands = [
         x if isinstance(x, list | tuple) else to_parts(as_operand(x, name))
@@ -74,23 +79,49 @@ def as_operands(given: dict[str, Any], keep_depth: bool = False) -> list[Any]:
     ]
     return [
         trusted_tensor(x.values, x.lod) if isinstance(x, Parts) else x
-        for x in read_lists(operands, keep_depth)
+        for x in read_lists(operands, keep_depth, combined)
     ]
 
 
-def as_tensors(given: dict[str, Any]) -> list[RaggedTensor]:
+def as_tensors(given: dict[str, Any], combined: bool = True) -> list[RaggedTensor]:
     """`as_tensor` for each, with lists following the others as in `read_lists`."""
     return [
         read if isinstance(read, RaggedTensor) else as_tensor(x, name)
-        for read, (name, x) in zip(as_operands(given), given.items(), strict=True)
+        for read, (name, x) in zip(
+            as_operands(given, combined=combined), given.items(), strict=True
+        )
     ]
 
 
 def as_operand_beside(x: Any, like: Any) -> RaggedTensor | Array:
     """`as_operand` for an `x` that follows `like` if it is lists, at a depth of its own."""
     if isinstance(x, list | tuple) and isinstance(like, RaggedTensor):
-        return as_operands({"x": x, "like": like}, keep_depth=True)[0]
+        return as_operands({"x": x, "like": like}, keep_depth=True, combined=False)[0]
     return as_operand(x, "x")
+
+
+def as_tensor_to_fill(x: Any, *fills: Any) -> RaggedTensor:
+    """`as_tensor`, with lists that have no items taking the dtype of the fills."""
+    scalars = [fill for fill in fills if np.isscalar(fill)]
+    if isinstance(x, list | tuple) and scalars:
+        model = [fill for fill in scalars if isinstance(fill, str)] or scalars
+        read = as_operands({"x": x, "fill": model}, keep_depth=True)[0]
+        x = read if isinstance(read, RaggedTensor) else x
+    return as_tensor(x)
+
+
+def one_level(x: TensorLike, name: str) -> RaggedTensor:
+    x = as_tensor(x, name)
+    if x.depth != 1:
+        message = f"{name} must have depth 1, not {x.depth}; ragged.flatten removes a level"
+        raise AlignmentError(message, expected=1, actual=x.depth)
+    return x
+
+
+def plain_beside(x: Any, name: str, like: Array) -> Array:
+    """A plain array, which is where `like` is if it was given as lists."""
+    array = as_values(x, name)
+    return adopt(array, like) if isinstance(x, list | tuple) and is_array(like) else array
 
 
 def output_array(out: Any, lod: LoD | None, shape: tuple[int, ...], dtype: Dtype) -> Array:

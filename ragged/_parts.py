@@ -21,11 +21,13 @@ class Parts:
         self.lod = lod
 
 
-def read_lists(operands: Sequence[Any], keep_depth: bool = False) -> list[Any]:
+def read_lists(
+    operands: Sequence[Any], keep_depth: bool = False, combined: bool = True
+) -> list[Any]:
     """The operands, with lists read into `Parts` or plain arrays.
 
     Lists move to where the other operands are. Those with no items also take their dtype, item
-    shape and, unless `keep_depth`, their depth.
+    shape and, unless `keep_depth`, their depth. For `combined`, see `adopt`.
     """
     flats = {i: flatten_lists(x) for i, x in enumerate(operands) if isinstance(x, list | tuple)}
     results = list(operands)
@@ -37,7 +39,7 @@ def read_lists(operands: Sequence[Any], keep_depth: bool = False) -> list[Any]:
     for index, flat in flats.items():
         if flat.is_blank:
             flat = blank_like(flat, model.values, 0 if keep_depth else len(model.levels))
-        values = adopt(flat.values, given[0].values) if given else flat.values
+        values = adopt(flat.values, given[0].values, combined) if given else flat.values
         results[index] = Parts(values, flat.lod()) if flat.levels else values
     return results
 

@@ -11,6 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ragged import _core, _elementwise, _indexing, _numpy_advice
 from ragged._backend import as_array, astype, convert, to_host, unshared, using
+from ragged._errors import resized
 from ragged._lod import LoD
 from ragged._nested import Flat, flatten_lists
 from ragged._parts import Parts
@@ -67,6 +68,10 @@ class RaggedTensor(NDArrayOperatorsMixin):
         >>> rg.tensor([[4, 5], [], [6]]).values
         array([4, 5, 6])
         """
+        # The caller still owns the array. The kernels check for themselves, and skip this.
+        rows, items = (*self._values.shape, 0)[0], self._lod._levels[-1].total
+        if rows != items:
+            raise resized(rows, items)
         return self._values
 
     @property
@@ -122,7 +127,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
         >>> rg.tensor([[1, 2], [3]]).astype("float32")
         RaggedTensor([[1.0, 2.0], [3.0]], dtype=float32)
         """
-        return trusted_tensor(astype(self._values, t, copy=True), self._lod)
+        return trusted_tensor(astype(self.values, t, copy=True), self._lod)
 
     def copy(self) -> RaggedTensor:
         """A tensor with values of its own.
@@ -144,7 +149,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
         >>> x.to("numpy").values is x.values
         True
         """
-        return trusted_tensor(convert(self._values, backend, device), self._lod)
+        return trusted_tensor(convert(self.values, backend, device), self._lod)
 
     def tolist(self) -> list[Any]:
         """Nested lists of Python values.
@@ -152,7 +157,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
         >>> rg.from_lengths(["a", "b", "c"], [2, 0, 1]).tolist()
         [['a', 'b'], [], ['c']]
         """
-        return _core.nested_lists(to_host(self._values), self._lod._levels)
+        return _core.nested_lists(to_host(self.values), self._lod._levels)
 
     def __len__(self) -> int:
         return len(self._lod)
@@ -162,7 +167,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> Any:
         with using(self._values):
-            return from_parts(*_indexing.index(Parts(self._values, self._lod), to_parts(key)))
+            return from_parts(*_indexing.index(Parts(self.values, self._lod), to_parts(key)))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or (ufunc.signature and ufunc is not np.matmul):
@@ -184,10 +189,10 @@ class RaggedTensor(NDArrayOperatorsMixin):
         return array.__arrow_c_array__(requested_schema)
 
     def __repr__(self) -> str:
-        return format_tensor(self._values, self._lod)
+        return format_tensor(self.values, self._lod)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RaggedTensor, (unshared(self._values), self._lod)
+        return RaggedTensor, (unshared(self.values), self._lod)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError(
@@ -217,7 +222,7 @@ def from_parts(values: Array, lod: LoD | None) -> Any:
 
 def to_parts(operand: Any) -> Any:
     """A tensor as the modules below this one know it. Anything else is left alone."""
-    return Parts(operand._values, operand._lod) if isinstance(operand, RaggedTensor) else operand
+    return Parts(operand.values, operand._lod) if isinstance(operand, RaggedTensor) else operand
 
 
 def output_tensor(values: Array, lod: LoD, out: Any) -> RaggedTensor:

@@ -59,6 +59,13 @@ def parse_levels(
     return levels, names
 
 
+def one_level_of(lengths: Any, name: str) -> list[Any]:
+    """For `parse_levels`, where neither a single number nor several levels will do."""
+    if not _is_array_like(lengths):
+        raise TypeError(f"{name} must be a list or array, not {type(lengths).__name__}")
+    return [lengths]
+
+
 def _is_array_like(value: Any) -> bool:
     is_sized = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
     return is_sized and not isinstance(value, str | bytes | dict | set | frozenset)

@@ -233,3 +233,19 @@ def test_a_udf_can_leave_columns_unread():
     table = pa.table({"a": [[1], None], "meta": [{"x": 1}, None]})
     udf = pickle.loads(pickle.dumps(rg.arrow_udf(dict, columns=["a"], nulls="empty")))
     assert udf(table).to_pydict() == {"a": [[1], []]}
+
+
+def test_a_udf_keeps_dates_and_time_zones():
+    table = pa.table(
+        {"d": pa.array([9], pa.date32()), "t": pa.array([9], pa.timestamp("us", "UTC"))}
+    )
+    assert rg.arrow_udf(dict)(table).equals(table)
+
+
+def test_joined_tables_keep_their_widest_string():
+    table = pa.concat_tables(rg.to_arrow({"x": np.array([word])}) for word in ("en", "zh-Hant"))
+    assert rg.from_arrow(table, columns="x")["x"].tolist() == ["en", "zh-Hant"]
+
+
+def test_numbers_are_read_only_however_they_are_chunked():
+    assert not rg.from_arrow(pa.chunked_array([[[1]], [[2]]])).values.flags.writeable

@@ -106,7 +106,8 @@ def test_check_agrees_with_check_aligned(run, write, lod, seed):
             expected.append(number)
     if records:
         output = run("check", write(records), "--aligned", *names, "--json", "--limit", 99)[1]
-        assert [fault[write.unit] for fault in json.loads(output)["faults"]] == expected
+        report = json.loads(output.splitlines()[0])  # a warning about `sums` may follow
+        assert [fault[write.unit] for fault in report["faults"]] == expected
 
 
 def test_check_goes_on_past_broken_lines(run, tmp_path):
@@ -222,3 +223,29 @@ def test_progress_is_shown_only_on_a_terminal(tmp_path):
     assert b"%" in os.read(screen, 1000)
     os.close(screen), os.close(terminal)
     assert subprocess.run(command, capture_output=True).stderr == b""
+
+
+def test_each_aligned_group_is_checked(run, write):
+    path = write([{"a": [1], "b": [1], "c": [1, 2], "d": [1, 2], "e": "text"}])
+    assert run("check", path, "--aligned", "a", "c", "--aligned", "a", "b")[0] == 1
+    assert run("check", path, "--aligned", "c", "d", "--aligned", "a", "b")[0] == 0
+    assert "e has one value per record" in run("check", path, "--aligned", "a", "e")[1]
+
+
+@pytest.mark.parametrize("first", [{"tokens": "a", "labels": [1]}, {"labels": [1]}])
+def test_a_bad_first_line_takes_the_blame_itself(run, tmp_path, first):
+    records = [first, *[{"tokens": ["a"], "labels": [1]}] * 9]
+    (tmp_path / "x.jsonl").write_text("\n".join(map(json.dumps, records)))
+    for flags in ([], ALIGNED):
+        output = run("check", tmp_path / "x.jsonl", *flags)[1]
+        assert output.startswith("line 1, tokens: ")
+        assert output.endswith("1 of 10 records has faults\n")
+
+
+def test_items_that_python_cannot_hold(run, tmp_path):
+    dates = pa.array([[2**62]], pa.list_(pa.timestamp("ms")))
+    text = pa.array([b"\xff"]).view(pa.string())
+    pq.write_table(pa.table({"d": dates, "o": [[0, 1]], "t": text}), tmp_path / "x.parquet")
+    assert run("check", tmp_path / "x.parquet", "--values", "d", "--offsets", "o")[0] == 0
+    assert run("check", tmp_path / "x.parquet", "--values", "o", "--offsets", "d")[0] == 1
+    assert run("check", tmp_path / "x.parquet")[0] == 2

@@ -47,6 +47,27 @@ def test_files_of_format_1_still_open(suffix):
         assert_identical(found, expected)
 
 
+def stored_results():
+    """What stored/results1.pickle holds: everything else that the library hands out."""
+    x = stored_fields()["ids"]
+    with pytest.raises(rg.LoDError) as caught:
+        rg.validate([], offsets=[0.5])
+    sampler = rg.TokenBudgetSampler([2, 5, 1, 2], 6, shuffle=False)
+    return rg.pad(x), rg.topk(x, 1), rg.windows(x, 1), rg.pack({"x": x}, 2), sampler, caught.value
+
+
+def test_pickled_results_still_open():
+    x = stored_fields()["ids"]
+    for pickled in ((STORED / "results1.pickle").read_bytes(), pickle.dumps(stored_results())):
+        padded, top, windows, packed, sampler, error = pickle.loads(pickled)
+        assert rg.array_equal(rg.unpad(padded.values, mask=padded.mask), x)
+        assert top.indices.tolist() == [[1], [], [0]]
+        assert rg.array_equal(windows.merge(windows.cut(x), "center"), x)
+        assert rg.array_equal(packed.unpack(packed.fields["x"]), x)
+        assert list(sampler) == [[1], [0, 3, 2]]
+        assert error.problems[0].reason == "0.5 is not an integer"
+
+
 @pytest.mark.parametrize("suffix", BINARY)
 @given(x=tensors(dtypes=STORABLE, item_shapes=[(), (1,), (3,), (2, 3)]))
 def test_round_trip(tmp_path, suffix, x):
@@ -103,6 +124,7 @@ def test_columns(tmp_path, suffix):
     rg.save(path, {"a": [[1]], "b": ["x"], "c": [[2.5]]})
     assert list(rg.load(path, ["c", "a"])) == ["c", "a"]
     assert rg.load(path, []) == {}
+    assert rg.load(path)["a"].values.flags.writeable == (suffix != "arrow")
     with pytest.raises(rg.RaggedError, match=r"caf.*d.*'a', 'b', 'c'"):
         rg.load(path, "d")
 

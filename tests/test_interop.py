@@ -42,6 +42,7 @@ def test_polars(optional, tmp_path):
 
 def test_awkward(optional):
     ak = optional("awkward")
+    assert as_lists(rg.from_arrow(ak.to_arrow(ak.Array(COLUMNS)))) == COLUMNS
     for nested in (COLUMNS["words"], COLUMNS["pieces"]):
         assert rg.from_arrow(ak.to_arrow(ak.Array(nested)[::-1])).tolist() == nested[::-1]
         assert ak.from_arrow(rg.to_arrow(nested)).to_list() == nested
@@ -56,6 +57,8 @@ def test_a_dataset_is_read_in_its_present_order(optional, tmp_path):
         assert rg.from_arrow(each["pieces"]).tolist() == each[:]["pieces"]
     with pytest.raises(TypeError, match="ignores a shuffle"):
         rg.from_arrow(shuffled.data)
+    with pytest.raises(TypeError, match="has a transform"):
+        rg.from_arrow(dataset.with_transform(dict)["id"])
     shuffled.save_to_disk(tmp_path)
     assert as_lists(rg.load(next(tmp_path.glob("*.arrow")))) == shuffled[:]
 

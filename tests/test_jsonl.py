@@ -151,7 +151,8 @@ def test_a_bad_line_is_named(read, line, message):
         ('{"x": [-1, 9223372036854775808]}', r"line 1, x\[1\]: .* beyond int64, .* negative"),
         ('{"x": ' + "[" * 33 + "]" * 33 + "}", "line 1, x.* more than 32 deep"),
         ('{"x": [null, 1]}', r"line 1, x\[0\]: null in place of a value$"),
-        (json.dumps([{"x": 1}], indent=1), "line 1: this is one JSON array"),
+        (json.dumps([{"x": 1}], indent=1), "it is one JSON array"),
+        (json.dumps([{"x": 1}]), "it is one JSON array"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "the gzip data is damaged"),
         (CLEAN.encode("utf-16")[:-1], "it starts as utf-16, but is not"),
     ],
@@ -174,6 +175,11 @@ def test_null_lists_can_be_empty(read):
     assert lists(read(text, nulls="empty")["x"]) == [[], [[], [1]], []]
     with pytest.raises(rg.RaggedError, match=r"line 4, x\[0\]\[0\]: null in place of a value"):
         read(text + '{"x": [[null]]}', nulls="empty")
+
+
+def test_a_null_that_turns_out_to_be_an_item(read):
+    with pytest.raises(rg.RaggedError, match="1 is not a list, but line 1 has a null for one"):
+        read('{"x": [null]}\n' * 30 + '{"x": [1]}', nulls="empty")
 
 
 def test_a_file_with_no_records(read):

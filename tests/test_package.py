@@ -86,3 +86,8 @@ def test_an_unbuilt_checkout_says_how_to_build(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "ragged", ignore=compiled)
     # Without site-packages, an editable install cannot supply the missing module.
     assert "pip install -e ." in python(["-S", "-c", "import ragged"], tmp_path).stderr
+
+
+def test_bfloat16_can_be_named_before_ml_dtypes_is_imported(tmp_path):
+    code = "import ragged; print(ragged.tensor([[1]]).astype('bfloat16').dtype)"
+    assert python(["-c", code], tmp_path).stdout.strip() == "bfloat16"

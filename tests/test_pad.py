@@ -143,3 +143,13 @@ def test_fills_of_unusual_dtypes():
         rg.pad(random_tensor([1], item_shape=(2,)), [[1], [2, 3]])
     with pytest.raises(ValueError, match="more than any array"):
         rg.pad([], length=2**70)
+
+
+def test_lists_with_no_items_take_the_dtype_of_the_fill():
+    assert rg.pad([[], []], "<pad>", length=1).values.tolist() == [["<pad>"], ["<pad>"]]
+    assert rg.pad([[]], -100, length=1).values.dtype == np.int64
+
+
+def test_skip_with_a_mask_that_has_gaps(on_each):
+    dense, mask = np.arange(8).reshape(2, 4), np.array([[1, 0, 1, 1], [0, 1, 1, 1]])
+    assert rg.unpad(on_each(dense), mask=on_each(mask), skip=(1, 1)).tolist() == [[2], [6]]

@@ -129,7 +129,7 @@ DENSE = np.zeros((2, 3))
             ),
             "item shape",
         ),
-        (lambda: rp.sequence_pad([[[1], []], [], [[2, 3]]], 0), "one level"),
+        (lambda: rp.sequence_pad([[[1], []], [], [[2, 3]]], 0), "must have depth 1, not 2"),
         (
             lambda: rp.sequence_scatter(DENSE, [[0], [1, 3]], [[1], [1, 1]]),
             "index 3 at sequence 1, item 1",

@@ -236,3 +236,15 @@ def test_pickle():
 def test_a_part_does_not_pickle_its_parent():
     x = random_tensor([[1] * 100_000, [3] * 100_000])
     assert len(pickle.dumps(next(iter(x)))) < 1000
+
+
+def test_an_empty_list_is_not_dropped_where_an_item_belongs():
+    with pytest.raises(rg.LoDError, match=r"items at \[1\] have shape \(0,\)"):
+        rg.tensor([np.array([1, 2]), [[]]], depth=1)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8", "u8", "f4", "f8", ">i4"])
+def test_tolist_of_many_repeated_numbers(dtype):
+    values = (np.arange(3000) % 700 - 100).astype(dtype)[::-1]
+    found = rg.from_lengths(values, [1000, 0, 2000]).tolist()
+    assert repr(found) == repr([values[:1000].tolist(), [], values[1000:].tolist()])

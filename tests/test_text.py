@@ -149,7 +149,7 @@ def test_pack(on_each, lengths, length, too_long):
 @pytest.mark.parametrize(
     ("fields", "options", "message"),
     [
-        ({"a": rg.tensor([[1], [2, 3, 4]], names=["sent"])}, {}, "sent 1 .* has length 3"),
+        ({"a": rg.tensor([[1], [2, 3, 4]], names=["sent"])}, {}, "sent 1 has length 3"),
         ({"a": [[1]], "b": [[1, 2]]}, {}, "a and b differ"),
         ({"a": [[[1]]]}, {}, "depth 1"),
         ({"a": [[1]]}, {"fill": {"b": 0}}, "fill names"),
@@ -189,7 +189,7 @@ def test_the_sampler(lengths, budget, ranks, shuffle):
 
 
 def test_a_sample_over_the_budget_is_named():
-    with pytest.raises(ValueError, match=r"sequence 1 .* has length 9, more than max_tokens=8"):
+    with pytest.raises(ValueError, match=r"sequence 1 has length 9, more than max_tokens=8"):
         rg.TokenBudgetSampler([1, 9], 8)
 
 
@@ -218,3 +218,24 @@ def test_collate():
 def test_collate_refusals(samples, message):
     with pytest.raises((ValueError, TypeError), match=message):
         rg.collate(samples)
+
+
+def test_pack_keeps_the_names_of_any_field():
+    packed = rg.pack({"a": [[1]], "b": rg.tensor([[2]], names="sent")}, 2)
+    assert packed.unpack(packed.fields["a"]).lod.names == ("sent",)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: rg.collate([{"a": None}]), TypeError, r"None at \[0\] is not a value$"),
+        (lambda: rg.wrap([[1]], "a", 2), TypeError, "'a' at start= cannot be stored as int64"),
+        (lambda: rg.windows([[1]], 2).cut([[]]), rg.AlignmentError, "what was cut and y differ"),
+        (lambda: rg.group([[1], [2]], 2), TypeError, "lengths must be a list"),
+        (lambda: rg.from_word_ids([[1]], [[0]], 1), TypeError, "word_counts must be a list"),
+        (lambda: rg.TokenBudgetSampler(5, 9), TypeError, "lengths must be a list"),
+    ],
+)
+def test_errors_speak_of_the_callers_arguments(call, error, message):
+    with pytest.raises(error, match=message):
+        call()

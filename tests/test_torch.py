@@ -407,3 +407,28 @@ def test_lists_follow_torch_values(torch):
     assert rg.collate([torch.ones((), requires_grad=True), 2.0]).requires_grad
     with pytest.raises(rg.BackendError, match="different places"):
         rg.pack({"a": x, "b": x.to("numpy")}, 4)
+
+
+def test_lists_are_not_narrowed_by_an_operand_that_they_are_not_combined_with(torch):
+    short = rg.tensor([[256.0, 1.0], [2.0]], "bfloat16").to("torch")
+    floats = [[257.0, 1.0], [2.0]]
+    assert rg.expand([257.0, 1e300], short).tolist() == [[257, 257], [1e300]]
+    assert rg.expand([257.0, 1.0], short).dtype == torch.float32
+    assert rg.regroup(floats, short).tolist() == floats
+    assert rg.pack({"a": short, "b": floats}, 3).fields["b"].tolist() == [[257, 1, 2]]
+    assert not rg.array_equal(short, floats)
+    assert (short + floats).dtype == torch.bfloat16
+    assert rg.tensor([torch.ones(1), [0.1]], "float64").tolist() == [[1], [0.1]]
+
+
+def test_numpy_conventions_on_torch_values(torch):
+    x = rg.tensor([[1, 2], [3]]).to("torch")
+    assert np.greater(x, 1, dtype=bool).tolist() == [[False, True], [True]]
+    with pytest.raises(rg.RaggedError, match="-100 at b= does not fit uint8"):
+        rg.where(x > 1, x.astype("uint8"), np.int64(-100))
+    ids = torch.tensor([7, 8], dtype=torch.uint16)
+    assert rg.expand(ids, x, rest=0).tolist() == [[7, 0], [8]]
+    assert rg.tensor([[1]]).astype(torch.float16).dtype == np.float16
+    assert rg.unpad([[1, 2, 3]], mask=torch.tensor([[1, 0, 1]])).tolist() == [[1, 3]]
+    with pytest.raises(rg.BackendError):
+        rg.concat([rg.tensor([[1]]), x])

@@ -12,6 +12,7 @@ from numpy import ndarray  # looking it up on `np` costs a twentieth of a small 
 from ragged._backend import cpu
 from ragged._backend.cuda_loader import load_cuda
 from ragged._backend.protocol import Backend
+from ragged._dtypes import as_dtype
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype, HostArray
 
@@ -21,7 +22,7 @@ def _is_cupy(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
 
-def _is_torch(value: object) -> bool:
+def is_torch(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
@@ -35,14 +36,14 @@ def _load_torch() -> Any:
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, ndarray) or _is_cupy(value) or _is_torch(value)
+    return isinstance(value, ndarray) or _is_cupy(value) or is_torch(value)
 
 
 def as_array(value: Any, name: str) -> Array:
     """`value` as a plain array of its back end, without a copy."""
     if type(value) is ndarray or _is_cupy(value):
         return value
-    if _is_torch(value):
+    if is_torch(value):
         if value.is_nested or str(value.layout) != "torch.strided":
             raise TypeError(f"{name} must be a dense tensor; for a nested one, use from_nested")
         return value
@@ -72,7 +73,7 @@ def backend_of(*arrays: Array | None) -> Backend:
 
 
 def _place(array: Array) -> str:
-    if _is_torch(array):
+    if is_torch(array):
         return f"torch on {array.device}"
     return f"CuPy on device {array.device.id}" if _is_cupy(array) else "NumPy"
 
@@ -84,13 +85,14 @@ def using(array: Array) -> AbstractContextManager[Any]:
 
 def dtype_of(array: Array) -> Dtype:
     """The NumPy dtype, whatever the back end calls it."""
-    is_torch = type(array) is not ndarray and _is_torch(array)
-    dtype: Dtype = _load_torch().dtype_of(array) if is_torch else array.dtype
+    is_foreign = type(array) is not ndarray and is_torch(array)
+    dtype: Dtype = _load_torch().dtype_of(array) if is_foreign else array.dtype
     return dtype
 
 
 def astype(array: Array, dtype: Any, copy: bool = False) -> Array:
-    if _is_torch(array):
+    dtype = as_dtype(dtype)
+    if is_torch(array):
         return _load_torch().astype(array, dtype, copy)
     with using(array):
         return array.astype(dtype, order="C" if copy else "K", copy=copy)
@@ -98,7 +100,7 @@ def astype(array: Array, dtype: Any, copy: bool = False) -> Array:
 
 def unshared(array: Array) -> Array:
     """What to pickle: torch would otherwise pickle all of the memory that a slice is part of."""
-    if _is_torch(array) and array.untyped_storage().nbytes() > array.nbytes:
+    if is_torch(array) and array.untyped_storage().nbytes() > array.nbytes:
         return array.detach().clone().requires_grad_(array.requires_grad)
     return array
 
@@ -107,13 +109,19 @@ def to_host(array: Array) -> HostArray:
     return backend_of(array).to_host(array)
 
 
-def adopt(values: Array, like: Array) -> Array:
-    """Values that came from lists, moved to where `like` is."""
+def adopt(values: Array, like: Array, combined: bool = True) -> Array:
+    """Values that came from lists, moved to where `like` is.
+
+    To torch, a Python float has no width of its own. It takes that of `like`, but a short one only
+    if the two are to be `combined` into one result, and none that it would overflow.
+    """
     if not isinstance(values, ndarray):
         return values
-    if _is_torch(like) and values.dtype == np.float64:
-        # To torch, a Python float has no width of its own.
-        values = values.astype(dtype_of(like.new_empty(0) * 0.5))
+    if is_torch(like) and values.dtype == np.float64:
+        dtype = dtype_of(like.new_empty(0) * 0.5)
+        with np.errstate(over="ignore"):
+            narrow = values.astype(dtype if combined or dtype.itemsize > 2 else np.float32)
+        values = narrow if (np.isinf(narrow) == np.isinf(values)).all() else values
     return backend_of(like).from_host(values, like)
 
 
@@ -122,7 +130,7 @@ def convert(array: Array, backend: str, device: Any) -> Array:
         return _load_torch().to_device(array, device)
     if backend == "cupy":
         return load_cuda().to_device(
-            _load_torch().to_cupy(array) if _is_torch(array) else array, device
+            _load_torch().to_cupy(array) if is_torch(array) else array, device
         )
     if backend != "numpy":
         raise BackendError(f"there is no back end {backend!r}; choose 'numpy', 'cupy' or 'torch'")

@@ -14,6 +14,7 @@ import numpy as np
 
 from ragged import _core
 from ragged._backend import cpu_elementwise
+from ragged._backend.protocol import check_not_broadcast
 from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._segments import range_indices, uniform
@@ -69,9 +70,9 @@ def memory_limit() -> int:
 
 
 def check_writable(out: HostArray) -> None:
-    repeats = any(size > 1 and step == 0 for size, step in zip(out.shape, out.strides, strict=True))
-    if (repeats and out.size) or not out.flags.writeable:
-        raise RaggedError("out is read-only or broadcast; pass an array that can be written to")
+    check_not_broadcast(out.shape, out.strides)
+    if not out.flags.writeable:
+        raise RaggedError("out is read-only; pass an array that can be written to")
 
 
 def concatenate(arrays: Sequence[HostArray]) -> HostArray:

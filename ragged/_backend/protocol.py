@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from ragged._core import Segments
+from ragged._errors import RaggedError
 from ragged._types import Array, Dtype, HostArray
 
 
@@ -13,6 +14,13 @@ class Repeated(NamedTuple):
 
     rows: Array
     segments: Segments
+
+
+def check_not_broadcast(shape: Sequence[int], strides: Sequence[int]) -> None:
+    if all(shape) and any(
+        size > 1 and step == 0 for size, step in zip(shape, strides, strict=True)
+    ):
+        raise RaggedError("out is broadcast; pass an array that can be written to")
 
 
 class Backend(Protocol):

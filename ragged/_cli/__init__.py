@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from ragged._cli import check, describe
-from ragged._cli.terminal import Progress, printable, show
+from ragged._cli.terminal import Progress, show, warn
 from ragged._errors import RaggedError
 from ragged._version import __version__
 
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (RaggedError, OSError, MemoryError) as error:
         reason = getattr(error, "strerror", None) or str(error) or "out of memory"
-        print(printable(f"ragged: {arguments.file}: {reason}"), file=sys.stderr)
+        warn(f"{arguments.file}: {reason}")
         return _CANNOT_RUN
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -50,7 +50,9 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "is present, without nulls, and of one depth and type.",
     )
     checker.set_defaults(run=check.run)
-    checker.add_argument("--aligned", nargs="+", metavar="FIELD", help="fields that must align")
+    checker.add_argument(
+        "--aligned", nargs="+", action="append", metavar="FIELD", help="fields that must align"
+    )
     raw = checker.add_mutually_exclusive_group()
     raw.add_argument("--offsets", metavar="FIELD", help="offsets that must describe --values")
     raw.add_argument("--lengths", metavar="FIELD", help="lengths that must describe --values")
@@ -63,7 +65,9 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "describe", parents=[common], help="show the levels and lengths of each field"
     )
     describer.set_defaults(run=describe.run)
-    describer.add_argument("--fields", nargs="+", metavar="FIELD", help="only these")
+    describer.add_argument(
+        "--fields", nargs="+", action="extend", metavar="FIELD", help="only these"
+    )
 
     arguments = parser.parse_args(argv)
     if arguments.command == "check":
@@ -71,7 +75,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
             checker.error("--values goes with --offsets or --lengths")
         if arguments.aligned and arguments.values is not None:
             checker.error("check --aligned and --values in separate runs")
-        if arguments.aligned and len(set(arguments.aligned)) < 2:
+        if any(len(set(group)) < 2 for group in arguments.aligned or ()):
             checker.error("--aligned needs at least two fields")
         if arguments.limit < 0:
             checker.error("--limit cannot be negative")

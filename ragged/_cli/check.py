@@ -2,13 +2,13 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
 
 from ragged import _segments
-from ragged._cli.terminal import Report, fault_data
+from ragged._cli.terminal import Report, fault_data, warn
 from ragged._errors import LoDError, counted
 from ragged._io.files import format_of
 from ragged._io.records import Chunk, Fault, as_columns
@@ -38,13 +38,19 @@ def _faults_of_fields(
     arguments: Namespace, progress: Callable[[float], None]
 ) -> Iterator[tuple[int, list[Fault]]]:
     """For each chunk: its size, and the first fault of each bad record."""
-    columns = as_columns(arguments.aligned)
+    groups = arguments.aligned or []
+    columns = as_columns(chain(*groups)) or None
+    unlisted: set[str] = set()
     for chunk in format_of(arguments.file).chunks(arguments.file, columns, progress):
         firsts = {fault.record: fault for fault in reversed(chunk.faults)}
-        for names in combinations(columns or (), 2):
+        for names in chain(*(combinations(group, 2) for group in groups)):
             is_sound = ~np.isin(chunk.records, list(firsts))
             firsts |= {fault.record: fault for fault in _misalignments(chunk, names, is_sound)}
         yield len(chunk.records), [firsts[record] for record in sorted(firsts)]
+        if len(firsts) < len(chunk.records):
+            unlisted |= {name for name in columns or () if not chunk.fields[name].levels}
+    for name in sorted(unlisted):
+        warn(f"{name} has one value per record, which aligns with anything")
 
 
 def _misalignments(chunk: Chunk, names: tuple[str, str], is_sound: Any) -> Iterator[Fault]:
@@ -72,14 +78,14 @@ def _faults_of_raw_records(
 ) -> Iterator[tuple[int, list[Fault]]]:
     kind: Kind = "lengths" if arguments.offsets is None else "offsets"
     names = [arguments.values, getattr(arguments, kind)]
-    for record in format_of(arguments.file).records(arguments.file, names, progress):
+    for record in format_of(arguments.file).raw_records(arguments.file, names, progress):
         fault = record if isinstance(record, Fault) else _raw_fault(*record, names, kind)
         yield 1, [] if fault is None else [fault]
 
 
 def _raw_fault(record: int, fields: list[Any], names: list[str], kind: Kind) -> Fault | None:
     for name, field in zip(names, fields, strict=True):
-        if not isinstance(field, list):
+        if not isinstance(field, list | range):
             return Fault(record, name, (), "it is null" if field is None else "it is not a list")
     values, levels = fields
     try:

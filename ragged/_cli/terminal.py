@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from ragged._io.records import Fault
 
+_BAR_WIDTH, _LINE_WIDTH = 30, 40
+
 
 class Report(NamedTuple):
     is_clean: bool
@@ -23,6 +25,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def warn(message: str) -> None:
+    wipe = "\r" + " " * _LINE_WIDTH + "\r" if sys.stderr.isatty() else ""
+    print(wipe + printable(f"ragged: {message}"), file=sys.stderr)
+
+
 def show(report: Report, as_json: bool) -> None:
     text = json.dumps(report.data) if as_json else "\n".join(map(printable, report.lines))
     encoding = sys.stdout.encoding or "utf-8"
@@ -37,8 +44,6 @@ def bar(share: float, width: int) -> str:
 class Progress:
     """A line on standard error, if that is a terminal, which is wiped at the end."""
 
-    _WIDTH = 30
-
     def __enter__(self) -> "Progress":
         self._due = 0.0
         self.update(0)
@@ -47,10 +52,10 @@ class Progress:
     def update(self, share: float) -> None:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + 0.1
-            self._draw(f"[{'#' * round(share * self._WIDTH):{self._WIDTH}}] {share:4.0%}")
+            self._draw(f"[{'#' * round(share * _BAR_WIDTH):{_BAR_WIDTH}}] {share:4.0%}")
 
     def __exit__(self, *error: object) -> None:
-        self._draw(" " * (self._WIDTH + 8) + "\r")
+        self._draw(" " * _LINE_WIDTH + "\r")
 
     def _draw(self, text: str) -> None:
         if sys.stderr.isatty():

@@ -14,6 +14,7 @@ from ragged._io.arrow_library import DTYPE_KEY, FORMAT_KEY, FORMAT_VERSION, pa
 from ragged._io.arrow_reading import chosen_columns, read_table
 from ragged._io.arrow_writing import table_of
 from ragged._io.records import Chunk, Fault, FilePath, Nulls, Outline
+from ragged._tensor import RaggedTensor
 
 UNIT = "row"
 _ROWS_PER_CHUNK = 4096
@@ -39,11 +40,15 @@ def load(path: FilePath, columns: list[str] | None, nulls: Nulls) -> dict[str, A
         if _is_parquet(file):
             with pa.OSFile(os.fsencode(path)) as source:
                 table = _read_parquet(_parquet().ParquetFile(source), columns)
-        else:
-            with pa.memory_map(os.fsencode(path)) as source:
-                table = _open_ipc(source).read_all()
-            _checked_columns(table.schema, columns)
-        return read_table(table, columns, nulls)
+            return {name: _writable(x) for name, x in read_table(table, columns, nulls).items()}
+        with pa.memory_map(os.fsencode(path)) as source:
+            table = _open_ipc(source).read_all()
+        return read_table(table, _checked_columns(table.schema, columns), nulls)
+
+
+def _writable(x: Any) -> Any:
+    values = x.values if isinstance(x, RaggedTensor) else x
+    return x if values.flags.writeable else x.copy()
 
 
 def chunks(
@@ -54,6 +59,8 @@ def chunks(
             Layout(column, field, field.name, row)
             for column, field in zip(batch.columns, batch.schema, strict=True)
         ]
+        for layout in layouts:
+            layout.validate(layout.items, full=True)
         fields = {
             name: Outline(tuple(layout.levels), tuple(layout.names), _type_name(layout))
             for name, layout in zip(batch.schema.names, layouts, strict=True)
@@ -62,15 +69,21 @@ def chunks(
         yield Chunk(np.arange(row, row + len(batch)), fields, faults)
 
 
-def records(
+def raw_records(
     path: FilePath, columns: list[str], progress: Callable[[float], None]
 ) -> Iterator[tuple[int, list[Any]] | Fault]:
-    """The Python values of these fields."""
     for row, batch in _batches(path, list(dict.fromkeys(columns)), progress):
         with _damage_reported():
             batch.validate(full=True)
-        for index in range(len(batch)):
-            yield row + index, [batch.column(name)[index].as_py() for name in columns]
+        for index, (values, levels) in enumerate(zip(*map(batch.column, columns), strict=True)):
+            is_list = isinstance(values, pa.ListScalar) and values.is_valid
+            try:
+                yield (
+                    row + index,
+                    [range(len(values)) if is_list else values.as_py(), levels.as_py()],
+                )
+            except (OverflowError, ValueError) as error:  # such as dates beyond Python's
+                yield Fault(row + index, None, (), str(error))
 
 
 def _batches(

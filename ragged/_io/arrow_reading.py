@@ -20,14 +20,16 @@ from ragged._types import Dtype, HostArray, Integers
 _MANY_CHUNKS = 64
 
 
-def read(source: Any, nulls: Nulls) -> Any:
+def read(source: Any, columns: list[str] | None, nulls: Nulls) -> Any:
     data = _as_pyarrow(source)
     if isinstance(data, pa.Table | pa.RecordBatch):
-        return read_table(data, None, nulls)
-    if pa.types.is_struct(data.type):
+        return read_table(data, columns, nulls)
+    if pa.types.is_struct(kind := getattr(data.type, "storage_type", data.type)):
         data.validate()
-        table = pa.Table.from_arrays(data.flatten(), schema=pa.schema(list(data.type)))
-        return read_table(table, None, nulls)
+        table = pa.Table.from_arrays(data.cast(kind).flatten(), schema=pa.schema(list(kind)))
+        return read_table(table, columns, nulls)
+    if columns is not None:
+        raise TypeError(f"columns= needs a table, not an array of {data.type}")
     return _read_column(data, pa.field("", data.type), None, nulls)
 
 
@@ -53,11 +55,9 @@ def _as_pyarrow(source: Any) -> Any:
     if isinstance(source, pa.Array | pa.ChunkedArray | pa.Table | pa.RecordBatch):
         return source
     # For `datasets`. Slicing follows a shuffle or a filter, which its `.data` does not.
-    if (
-        hasattr(source, "with_format")
-        and hasattr(source, "cache_files")
-        and hasattr(source, "select")
-    ):
+    if hasattr(source, "with_format") and hasattr(source, "select"):
+        if source.format["type"] == "custom":
+            raise TypeError("the dataset has a transform, which Arrow would skip; map it instead")
         return source.with_format("arrow")[:]
     if hasattr(source, "column_name") and hasattr(source, "source"):
         return _column_of_dataset(source.source, source.column_name)
@@ -67,7 +67,7 @@ def _as_pyarrow(source: Any) -> Any:
         return pa.array(source)
     hint = "for lists and NumPy arrays, use tensor"
     if type(source).__module__.startswith("datasets."):
-        hint = "pass one Dataset itself, since its .data ignores a shuffle or a filter"
+        hint = "pass a single Dataset, and not its .data, which ignores a shuffle or a filter"
     raise TypeError(f"{type(source).__name__} does not produce Arrow data; {hint}")
 
 
@@ -107,9 +107,15 @@ def _values(layouts: list[Layout]) -> HostArray:
     dtype, kind = _declared_dtype(first), first.items.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
         strings = joined_strings([_text_of(layout) for layout in layouts])
-        return strings.astype(dtype) if dtype is not None and dtype.kind in "UO" else strings
+        if dtype is None or dtype.kind not in "UO":
+            return strings
+        if dtype.kind == "U":  # tables that were joined keep the width of the first
+            dtype = np.dtype(f"U{np.strings.str_len(strings).max(initial=dtype.itemsize // 4)}")
+        return strings.astype(dtype)
     parts = [_plain_values(layout, dtype) for layout in layouts]
-    return parts[0] if len(parts) == 1 else cpu.concatenate(parts)
+    values = parts[0] if len(parts) == 1 else cpu.concatenate(parts)
+    values.flags.writeable = False  # even a copy, so that the chunks make no difference
+    return values
 
 
 def _declared_dtype(layout: Layout) -> Dtype | None:

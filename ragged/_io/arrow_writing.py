@@ -23,6 +23,16 @@ def table_of(fields: Mapping[str, Any], reader: Reader) -> Any:
     return pa.Table.from_arrays([array for array, _ in columns], schema=schema)
 
 
+def with_time_zones(table: Any, model: Any) -> Any:
+    """Gives timestamps back the zone that NumPy could not keep, from the schema they came in."""
+    zones = {field.name: getattr(field.type, "tz", None) for field in model}
+    for index, field in enumerate(table.schema):
+        if pa.types.is_timestamp(field.type) and zones.get(field.name):
+            zoned = table.column(index).cast(pa.timestamp(field.type.unit, zones[field.name]))
+            table = table.set_column(index, field.name, zoned)
+    return table
+
+
 def column_of(x: Any, name: str, reader: Reader) -> tuple[Any, Any]:
     """The array and its field, for a tensor or a plain array on the host."""
     values, lod = (x.values, x.lod) if isinstance(x, RaggedTensor) else (x, None)
@@ -64,6 +74,8 @@ def _items(values: HostArray, name: str, reader: Reader) -> tuple[Any, str | Non
     if dtype.kind == "b":
         return pa.array(values), None
     values = np.require(values, dtype if dtype.isnative else dtype.newbyteorder(), ["C", "A"])
+    if values.dtype == "M8[D]" and np.array_equal(days := values.astype("i4"), values.view("i8")):
+        return pa.array(days, pa.date32()), None
     units = ["ms", "us", "ns"] + ([] if reader == "parquet" else ["s"])
     is_time = dtype.kind in "mM" and np.datetime_data(dtype) in [(unit, 1) for unit in units]
     if is_time or dtype.kind in "iu" or dtype.char in "efd":

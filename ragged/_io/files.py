@@ -25,9 +25,10 @@ class Format(Protocol):
         self, path: FilePath, columns: list[str] | None, progress: Callable[[float], None]
     ) -> Iterator[Chunk]: ...
 
-    def records(
+    def raw_records(
         self, path: FilePath, columns: list[str], progress: Callable[[float], None]
-    ) -> Iterator[tuple[int, list[Any]] | Fault]: ...
+    ) -> Iterator[tuple[int, list[Any]] | Fault]:
+        """Each record's values and offsets, which need not be alike from record to record."""
 
 
 def save(path: FilePath, fields: Mapping[str, Any]) -> None:

@@ -15,12 +15,12 @@ from ragged._types import Array
 Transform: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
 
 
-def from_arrow(obj: Any, *, nulls: Nulls = "error") -> Any:
+def from_arrow(obj: Any, *, columns: Iterable[str] | None = None, nulls: Nulls = "error") -> Any:
     """Reads data from pyarrow, Polars, `datasets` or any other Arrow producer.
 
     Lists give a tensor, with fixed-size lists as its item shape. Other arrays give a plain array,
-    and a table gives a dict. Numbers in one chunk are shared, read-only. A null is refused, except
-    that `nulls="empty"` reads a null list as an empty one.
+    and a table gives a dict, of `columns` if they are given. Numbers are read-only, and shared if
+    they are in one chunk. A null is refused, but `nulls="empty"` reads a null list as empty.
 
     >>> import pyarrow as pa
     >>> rg.from_arrow(pa.array([["a"], None, ["b", "c"]]), nulls="empty").tolist()
@@ -32,7 +32,7 @@ def from_arrow(obj: Any, *, nulls: Nulls = "error") -> Any:
     from ragged._io import arrow_reading
 
     check_nulls(nulls)
-    return arrow_reading.read(obj, nulls)
+    return arrow_reading.read(obj, as_columns(columns), nulls)
 
 
 def to_arrow(x: TensorLike | Array | Mapping[str, Any]) -> Any:
@@ -89,6 +89,7 @@ class _ArrowFunction:
             )
         result = self._fn(arrow_reading.read_table(data, self._columns, self._nulls))
         table = arrow_writing.table_of(host_fields(result, "the result of fn"), "spark")
+        table = arrow_writing.with_time_zones(table, data.schema)
         if isinstance(data, pa.Table):
             return table
         return pa.RecordBatch.from_arrays([c.chunk(0) for c in table.columns], schema=table.schema)

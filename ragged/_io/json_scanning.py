@@ -12,6 +12,8 @@ from ragged._io.json_text import blocks_of
 from ragged._io.records import Fault
 from ragged._types import Dtype, Integers
 
+_SAMPLE_LINES, _SAMPLE_BYTES = 25, 1 << 16
+
 
 class Part(NamedTuple):
     """One field of one block. `items` has the bits of numbers, or where strings end in `text`."""
@@ -54,7 +56,9 @@ def _scans_ahead(file: BinaryIO, schema: Schema) -> Iterator[_Scan]:
     threads = _core.thread_count()
     ahead: deque[Future[_Scan]] = deque()
     with ThreadPoolExecutor(threads, "ragged") as pool:
-        for text in blocks_of(file):
+        for index, text in enumerate(blocks_of(file)):
+            if index == 0:
+                schema.start_from_the_usual(text[:_SAMPLE_BYTES].split(b"\n")[:_SAMPLE_LINES])
             ahead.append(pool.submit(_Scan, text, schema.for_scanner(), schema))
             if len(ahead) > threads or schema.first_line is None:
                 yield ahead.popleft().result()

@@ -9,6 +9,7 @@ import math
 import reprlib
 from collections import Counter
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any
@@ -102,8 +103,6 @@ class Record:
         except UnicodeDecodeError as error:
             raise Misfit(f"byte {error.start + 1} is not UTF-8; save the file as UTF-8") from None
         except json.JSONDecodeError as error:
-            if text.strip() == "[":
-                raise Misfit("this is one JSON array; put each record on a line instead") from None
             if error.pos >= len(text.rstrip()):
                 raise Misfit("the record is cut short; each must be whole on one line") from None
             problem = error.msg.removesuffix(" at")
@@ -137,6 +136,7 @@ class Field:
     # The first line with lists that deep, and with each trait.
     depth_line: int = 0
     traits: dict[Trait, int] = field(default_factory=dict)
+    depth_is_from_null: bool = False
 
     @property
     def dtype(self) -> Dtype:
@@ -158,6 +158,19 @@ class Schema:
             (name.encode(errors="surrogatepass"), each.depth, sum(each.traits))
             for name, each in self.fields.items()
         )
+
+    def start_from_the_usual(self, lines: list[bytes]) -> None:
+        """Learns from the commonest kind of record first, lest a bad first line set the rule."""
+        kinds: dict[frozenset[Any], list[int]] = {}
+        for number, text in enumerate(lines, 1):
+            trial = deepcopy(self)
+            if not list(trial.examine(number, text)) and all(
+                f.traits for f in trial.fields.values()
+            ):
+                kind = {(n, f.depth, min(*f.traits, Trait.FLOAT)) for n, f in trial.fields.items()}
+                kinds.setdefault(frozenset(kind), []).append(number)
+        for number in max(kinds.values(), key=len, default=[])[:1]:
+            list(self.examine(number, lines[number - 1]))
 
     def examine(self, line: int, text: bytes) -> Iterator[Fault]:
         """Learns from the fields that are sound, and gives the faults of the others."""
@@ -195,13 +208,15 @@ class Schema:
             raise Misfit(f"the lists are nested more than {MAX_DEPTH} deep", path[:1])
         if len(path) == known.depth:
             known.depth, known.depth_line = len(path) + 1, line
+            known.depth_is_from_null = node is None
         for index, child in enumerate(node or ()):
             self._widen(known, child, (*path, index), line)
         return None
 
     def _widen_by_item(self, known: Field, item: Any, path: Path, line: int) -> None:
         if len(path) < known.depth:
-            reason = f"{_show(item)} is not a list, but line {known.depth_line} has one there"
+            what = "a null for one" if known.depth_is_from_null else "one"
+            reason = f"{_show(item)} is not a list, but line {known.depth_line} has {what} there"
             raise Misfit(reason, path)
         if isinstance(item, _Object) and not self.objects_fit:
             raise Misfit("objects cannot be loaded; name the other fields in columns=", path)

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -29,6 +30,8 @@ def _start_of(file: Any) -> bytes:
 def _decoded(file: Any) -> Iterator[bytes]:
     start = _start_of(file)
     encoding = json.detect_encoding(start)
+    if re.match(r"\s*\[\s*\{", start.decode(encoding, "ignore")):
+        raise RaggedError("it is one JSON array; put each record on a line of its own instead")
     ends_lines_with_cr = b"\r" in start.rstrip(b"\r") and b"\n" not in start
     if encoding.startswith("utf-8") and not ends_lines_with_cr:
         while block := file.read(BLOCK_SIZE):

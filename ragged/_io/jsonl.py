@@ -66,10 +66,9 @@ def chunks(
         raise no_such_field(schema.never_seen[0], schema.first_names)
 
 
-def records(
+def raw_records(
     path: FilePath, columns: list[str], progress: Callable[[float], None]
 ) -> Iterator[tuple[int, list[Any]] | Fault]:
-    """The Python values of these fields, which need not be alike from line to line."""
     number, never_seen, first = 0, columns, None
     with open(path, "rb") as file:
         for block in blocks_of(file):

@@ -42,7 +42,7 @@ def reduce_level(
     if name == "mean" and weights is not None:
         rows = _weighted_means(values, segments, dtype, weights)
     elif name in ("first", "last"):
-        rows = _end_items(values, segments, name == "last", empty)
+        rows = _end_items(x.values, segments, name == "last", empty)
     else:
         rows = backend.reduce(name, values, segments, dtype, weights, ddof)
     if empty is not None and segments.has_empty:

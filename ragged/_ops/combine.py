@@ -30,6 +30,7 @@ def concat(xs: Iterable[TensorLike], level: Level | None = None) -> RaggedTensor
     tensors = _compatible_tensors(xs)
     lods, arrays = [x.lod for x in tensors], [x.values for x in tensors]
     backend = backend_of(*arrays)
+    _segments.from_lengths(np.array([lod.num_items for lod in lods]))  # refuses an overflow
     named = lods[0]._named_after(*lods)
     if level is None:
         levels = append_levels([lod._levels for lod in lods])
@@ -50,6 +51,7 @@ def _compatible_tensors(xs: Iterable[TensorLike]) -> list[RaggedTensor]:
     if not given:
         raise RaggedError("concat needs at least one tensor")
     tensors = as_tensors(given)
+    backend_of(*(x.values for x in tensors))
     first = tensors[0]
     for name, x in zip(given, tensors, strict=True):
         check_same_depth(first.depth, x.depth, ("xs[0]", name))

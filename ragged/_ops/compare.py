@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ragged import _elementwise
-from ragged._backend import backend_of, dtype_of, is_array
+from ragged._backend import backend_of, dtype_of, is_array, is_torch
 from ragged._casting import array_of, as_fill
 from ragged._dtypes import OBJECT, is_number
 from ragged._operands import TensorLike, as_operands, on_its_device
@@ -49,6 +49,7 @@ def array_equal(a: TensorLike | Array, b: TensorLike | Array, *, equal_nan: bool
 def allclose(
     a: TensorLike | Array,
     b: TensorLike | Array,
+    *,
     rtol: float = 1e-5,
     atol: float = 1e-8,
     equal_nan: bool = False,
@@ -70,14 +71,20 @@ def _without_loss(a: Any, b: Any) -> tuple[Any, Any]:
     """np.where would wrap an integer around, or turn a number into text, without a word."""
     if type(a) in (int, float) and type(b) in (int, float):
         a, b = array_of([a, b], None, lambda index: ("a=", "b=")[index])
+    if any(is_torch(_values(x)) for x in (a, b)):  # which gives a NumPy scalar no say in the dtype
+        a, b = (x.item() if isinstance(x, np.generic) else x for x in (a, b))
     a_dtype, b_dtype = (_dtype_of(x) for x in (a, b))
     if is_number(a_dtype) != is_number(b_dtype) and OBJECT not in (a_dtype, b_dtype):
         raise TypeError(f"a is {a_dtype} and b is {b_dtype}; convert one of them with astype")
     return _fitted(a, b_dtype, "a"), _fitted(b, a_dtype, "b")
 
 
+def _values(choice: Any) -> Any:
+    return choice.values if isinstance(choice, Parts) else choice
+
+
 def _dtype_of(choice: Any) -> Dtype:
-    choice = choice.values if isinstance(choice, Parts) else choice
+    choice = _values(choice)
     return dtype_of(choice if is_array(choice) else np.asarray(choice))
 
 
@@ -90,7 +97,7 @@ def _fitted(choice: Any, dtype: Dtype, name: str) -> Any:
 
 
 def _values_if_alike(a: Any, b: Any) -> tuple[Array, Array] | None:
-    a, b = as_operands({"a": a, "b": b})
+    a, b = as_operands({"a": a, "b": b}, combined=False)
     if isinstance(a, RaggedTensor) and isinstance(b, RaggedTensor):
         if a.lod != b.lod:
             return None

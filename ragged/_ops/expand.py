@@ -81,7 +81,7 @@ def expand(
 
     x = as_operand_beside(x, like)
     if isinstance(x, RaggedTensor):
-        rows, lod = x._values, as_lod(like, depth=x.depth)
+        rows, lod = x.values, as_lod(like, depth=x.depth)
         segments = _segments_for_items(x.lod, lod, level, strict)
         lod = lod._named_after(lod, x.lod)
     else:
@@ -139,6 +139,10 @@ def _first_and_rest(rows: Array, segments: Segments, rest: Any, out: Array | Non
     fill = fill_row(rest, dtype_of(rows), rows, "rest")
     filled = np.flatnonzero(segments.lengths)
     firsts = backend.take(rows, backend.from_host(filled, rows))
-    out = backend.repeat(fill, uniform(1, segments.total), out)
-    out[backend.from_host(segments.offsets[filled], rows)] = firsts
+    result = backend.repeat(fill, uniform(1, segments.total))
+    starts = backend.from_host(segments.offsets[filled], rows)
+    backend.put_ranges(result, starts, firsts, uniform(len(filled), 1))
+    if out is None:
+        return result
+    out[...] = result
     return out

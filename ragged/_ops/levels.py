@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ragged import _core, _segments
-from ragged._alignment import check_batch_sizes, length_difference
+from ragged._alignment import check_item_counts
 from ragged._arguments import MAX_SIZE, as_size
 from ragged._backend import backend_of, to_host
 from ragged._core import Segments
@@ -21,7 +21,7 @@ from ragged._operands import (
 )
 from ragged._tensor import RaggedTensor, as_values, trusted_tensor
 from ragged._types import Array, Integers, IntegersLike, Level
-from ragged._validation import check_depth, check_names, parse_levels
+from ragged._validation import check_depth, check_names, one_level_of, parse_levels
 
 
 def flatten(x: TensorLike, level: Level = -1) -> Any:
@@ -58,7 +58,7 @@ def group(x: TensorLike | Array, lengths: IntegersLike, *, name: str | None = No
     )
     check_depth(len(levels) + 1)
     names = check_names((name, *names), len(levels) + 1)
-    added, _ = parse_levels([lengths], "lengths", names[:1], len(x))
+    added, _ = parse_levels(one_level_of(lengths, "lengths"), "lengths", names[:1], len(x))
     return trusted_tensor(values, trusted_lod(added + levels, names))
 
 
@@ -77,12 +77,8 @@ def regroup(x: TensorLike | Array, like: TensorLike | LoD) -> RaggedTensor:
             message = f"x has {counted(len(x), 'row')} for {counted(lod.num_items, 'item')}"
             raise AlignmentError(message, expected=lod.num_items, actual=len(x))
         return trusted_tensor(x, lod)
-    check_batch_sizes(len(lod), len(x), ("like", "x"))
-    lod = lod._named_after(lod, x.lod._outer(1))
-    if not lod._items(0).same_as(x.lod._items(0)):
-        names = ("the item counts of like", "x")
-        raise length_difference(lod._items(0), x.lod._items(0), lod, 0, names)
-    return trusted_tensor(x.values, lod)
+    check_item_counts(lod, x.lod, ("like", "x"))
+    return trusted_tensor(x.values, lod._named_after(lod, x.lod._outer(1)))
 
 
 def from_row_ids(values: Array, ids: IntegersLike, count: int | None = None) -> RaggedTensor:

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ragged import _segments
-from ragged._alignment import check_batch_sizes
+from ragged._alignment import check_batch_sizes, check_longest, first_longer
 from ragged._arguments import as_integer, as_size, check_side
-from ragged._backend import adopt, backend_of, dtype_of, to_host
+from ragged._backend import backend_of, dtype_of, to_host
 from ragged._casting import fill_row
 from ragged._dtypes import BOOL, INT64
-from ragged._errors import AlignmentError, RaggedError, counted
+from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, trusted_lod
-from ragged._operands import TensorLike, as_lod, as_tensor, on_its_device
-from ragged._tensor import RaggedTensor, as_values, trusted_tensor
+from ragged._operands import TensorLike, as_lod, as_tensor_to_fill, on_its_device, plain_beside
+from ragged._tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, IntegersLike, Side
 
 
@@ -47,7 +47,7 @@ def pad(
     Traceback (most recent call last):
     ragged.RaggedError: sequence 1 has length 3, more than length=2 (1 of 2 sequences); ...
     """
-    x = as_tensor(x)
+    x = as_tensor_to_fill(x, fill)
     check_side(side)
     multiple_of = as_integer(multiple_of, "multiple_of", minimum=1)
     item_shape = x.values.shape[1:]
@@ -55,11 +55,8 @@ def pad(
     filler = fill_row(np.zeros((), dtype) if fill is None else fill, dtype, x.values, "fill")
     innermost = x.lod._levels[-1]
     length = innermost.longest if length is None else as_integer(length, "length", minimum=0)
-    if innermost.longest > length and not truncate:
-        raise RaggedError(
-            f"{_first_longer(x.lod, x.depth - 1, length, f'length={length}')}; "
-            "pass truncate=True to keep only the heads"
-        )
+    if not truncate:
+        check_longest(x.lod, length, "length", "pass truncate=True to keep only the heads")
     width = as_size(-(-length // multiple_of) * multiple_of, "the padded length")
     shape = (len(x), *(level.longest for level in x.lod._levels[:-1]), width)
 
@@ -101,7 +98,7 @@ def unpad(
     if not isinstance(skip, tuple | list) or len(skip) != 2:
         raise TypeError(f"skip must be a pair, for the start and the end, not {skip!r}")
     head, tail = (as_size(count, "skip") for count in skip)
-    dense = as_values(dense, "dense")
+    dense = plain_beside(dense, "dense", mask)
     if mask is not None:
         return _unpad_by_mask(dense, mask, head, tail)
 
@@ -142,8 +139,7 @@ def _row_starts(lod: LoD, shape: tuple[int, ...], side: Side, like: Array) -> Ar
 
 
 def _unpad_by_mask(dense: Array, mask: Any, head: int, tail: int) -> RaggedTensor:
-    is_list = isinstance(mask, list | tuple)
-    mask = adopt(as_values(mask, "mask"), dense) if is_list else as_values(mask, "mask")
+    mask = plain_beside(mask, "mask", dense)
     backend = backend_of(dense, mask)
     if mask.ndim != 2:
         raise AlignmentError(
@@ -191,7 +187,7 @@ def _check_fits(dense: Array, lod: LoD) -> None:
     for level, (segments, room) in enumerate(zip(lod._levels, dense.shape[1:], strict=False)):
         if segments.longest > room:
             index = int(np.argmax(segments.lengths > room))
-            message = _first_longer(lod, level, room, f"the {room} of axis {level + 1} of dense")
+            message = first_longer(lod, level, room, f"the {room} of axis {level + 1} of dense")
             length = int(segments.lengths[index])
             raise AlignmentError(message, level, lod._path(level, index), room, length)
 
@@ -207,15 +203,6 @@ def _skipping(lod: LoD, head: int, tail: int) -> LoD:
             f"too short for skip={(head, tail)}"
         )
     return trusted_lod((*above, _segments.from_lengths(level.lengths - head - tail)), lod.names)
-
-
-def _first_longer(lod: LoD, level: int, limit: int, described_limit: str) -> str:
-    lengths = lod.lengths(level)
-    longer = np.flatnonzero(lengths > limit)
-    return (
-        f"{lod._describe(level, longer[0])} has length {lengths[longer[0]]}, more than "
-        f"{described_limit} ({len(longer)} of {counted(len(lengths), 'sequence')})"
-    )
 
 
 def _too_large(lod: LoD, shape: tuple[int, ...], size: int) -> MemoryError:

@@ -11,7 +11,7 @@ from ragged._casting import fill_row
 from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._lod import LoD, trusted_lod
-from ragged._operands import TensorLike, as_operands, as_tensor
+from ragged._operands import TensorLike, as_tensor, as_tensor_to_fill
 from ragged._ops.combine import concat
 from ragged._selection import gather_ranges
 from ragged._tensor import RaggedTensor, trusted_tensor
@@ -83,13 +83,7 @@ def wrap(x: TensorLike, start: Any = None, end: Any = None, level: Level = 0) ->
     >>> rg.wrap([[[7], [8, 9]], []], 101, 102).tolist()
     [[101, 7, 8, 9, 102], [101, 102]]
     """
-    given = [value for value in (start, end) if np.isscalar(value)]
-    read = (
-        as_operands({"x": x, "start": given}, keep_depth=True)[0]
-        if isinstance(x, list | tuple)
-        else x
-    )
-    x = read if isinstance(read, RaggedTensor) else as_tensor(x)
+    x = as_tensor_to_fill(x, start, end)
     level, values = x.lod._resolve(level), x.values
     above, names, backend = x.lod._levels[:level], x.lod.names[: level + 1], backend_of(values)
     ones = trusted_lod((*above, _segments.uniform(x.lod.count(level), 1)), names)

@@ -5,9 +5,9 @@ from typing import Any
 
 from ragged._backend import backend_of, to_host
 from ragged._construct import from_offsets
-from ragged._errors import AlignmentError, RaggedError
+from ragged._errors import RaggedError
 from ragged._lod import LoD
-from ragged._operands import TensorLike, as_tensor
+from ragged._operands import TensorLike, one_level
 from ragged._selection import gather_ranges
 from ragged._tensor import RaggedTensor
 
@@ -39,10 +39,7 @@ def to_nested(x: TensorLike) -> Any:
     >>> [part.tolist() for part in rg.to_nested([[1, 2], [3]]).unbind()]
     [[1, 2], [3]]
     """
-    x = as_tensor(x)
-    if x.depth != 1:
-        message = f"a jagged tensor has one level, and x has {x.depth}; flatten it first"
-        raise AlignmentError(message, expected=1, actual=x.depth)
+    x = one_level(x, "x")
     values, level = x.to("torch").values, x.lod._levels[0]
     # torch tells structures apart by the identity of their offsets, so each LoD keeps one copy.
     if (key := ("jagged", values.device)) not in level.cache:

@@ -6,13 +6,13 @@ from typing import Any, Literal
 import numpy as np
 
 from ragged import _core, _segments
-from ragged._alignment import check_same_structure
+from ragged._alignment import check_longest, check_same_structure
 from ragged._arguments import as_integer
 from ragged._backend import backend_of, dtype_of
 from ragged._casting import fill_row
-from ragged._errors import AlignmentError, RaggedError, counted
-from ragged._lod import LoD
-from ragged._operands import TensorLike, as_tensors
+from ragged._errors import AlignmentError, RaggedError
+from ragged._lod import trusted_lod
+from ragged._operands import TensorLike, as_tensors, one_level
 from ragged._selection import gather_ranges
 from ragged._tensor import RaggedTensor, as_values, trusted_tensor
 from ragged._text.edges import truncate
@@ -33,23 +33,24 @@ class Packed:
         self, fields: dict[str, RaggedTensor], fills: dict[str, Array], length: int
     ) -> None:
         first = next(iter(fields.values()))
-        self._lod, lengths = first.lod, first.lod.lengths()
+        self._lod = first.lod._named_after(*(x.lod for x in fields.values()))
+        lengths = self._lod.lengths()
         counts = _segments.from_lengths(-(-lengths // length))
         owners = np.arange(len(lengths)).repeat(counts.lengths)
         done = _segments.range_indices(np.zeros_like(lengths), counts, length)
-        self._parts = _segments.from_lengths(np.minimum(lengths[owners] - done, length))
-        order = np.argsort(-self._parts.lengths, kind="stable")
-        self._starts, rows = _core.best_fit(self._parts, order, length)
+        parts = _segments.from_lengths(np.minimum(lengths[owners] - done, length))
+        self._parts = trusted_lod((parts,), (None,))
+        order = np.argsort(-parts.lengths, kind="stable")
+        self._starts, rows = _core.best_fit(parts, order, length)
         self._shape = rows, length
         if rows * length > _INT32_MAX:
             raise RaggedError(f"{rows} rows of {length} are too many for int32 offsets; pack fewer")
 
         self.fields = {name: self._place(x.values, fills[name]) for name, x in fields.items()}
-        ids = self._place(owners.repeat(self._parts.lengths), np.array([-1]))
+        ids = self._place(owners.repeat(parts.lengths), np.array([-1]))
         is_edge = np.zeros(rows * length + 1, bool)
-        is_edge[self._starts] = is_edge[self._starts + self._parts.lengths] = is_edge[::length] = (
-            True
-        )
+        for edges in (self._starts, self._starts + parts.lengths, slice(None, None, length)):
+            is_edge[edges] = True
         segments = _core.Segments(np.flatnonzero(is_edge).astype(np.int64, copy=False))
         positions = _core.take_ranges(
             np.arange(segments.longest), np.zeros(segments.count, np.int64), segments
@@ -73,12 +74,16 @@ class Packed:
                 f"dense has shape {tuple(dense.shape)}, but the rows were packed to {self._shape}"
             )
         flat = dense.reshape(self._shape[0] * self._shape[1], *dense.shape[2:])
-        return trusted_tensor(gather_ranges(flat, (), self._starts, self._parts)[0], self._lod)
+        return trusted_tensor(
+            gather_ranges(flat, (), self._starts, self._parts._levels[0])[0], self._lod
+        )
 
     def _place(self, values: Array, fill: Array) -> Array:
         backend, size = backend_of(values), self._shape[0] * self._shape[1]
         flat = backend.repeat(fill, _segments.uniform(1, size))
-        backend.put_ranges(flat, backend.from_host(self._starts, values), values, self._parts)
+        backend.put_ranges(
+            flat, backend.from_host(self._starts, values), values, self._parts._levels[0]
+        )
         return flat.reshape(*self._shape, *values.shape[1:])
 
 
@@ -107,30 +112,18 @@ def pack(
     length = as_integer(length, "length", minimum=1)
     if length > _INT32_MAX:
         raise RaggedError(f"length must fit in int32, and {length} does not")
-    tensors = dict(zip(fields, as_tensors(dict(fields)), strict=True))
+    tensors = dict(zip(fields, as_tensors(dict(fields), combined=False), strict=True))
     backend_of(*(x.values for x in tensors.values()))
     first_name, first = next(iter(tensors.items()))
-    if first.depth != 1:
-        raise AlignmentError(
-            f"{first_name} must have depth 1, not {first.depth}; flatten or wrap it"
-        )
+    one_level(first, first_name)
     for name, x in tensors.items():
         check_same_structure(first.lod, x.lod, (first_name, name))
     fills = _fills(fill, tensors)
     if too_long == "error":
-        check_lengths(first.lod, length, f"length={length}; pass too_long='truncate' or 'split'")
+        check_longest(first.lod, length, "length", "pass too_long='truncate' or 'split'")
     elif too_long == "truncate":
         tensors = {name: truncate(x, length) for name, x in tensors.items()}
     return Packed(tensors, fills, length)
-
-
-def check_lengths(lod: LoD, limit: int, described_limit: str) -> None:
-    if lod._levels[0].longest > limit:
-        longer = np.flatnonzero(lod.lengths(0) > limit)
-        raise RaggedError(
-            f"{lod._describe(0, longer[0])} ({len(longer)} of {counted(len(lod), 'sequence')}) "
-            f"has length {lod.lengths(0)[longer[0]]}, more than {described_limit}"
-        )
 
 
 def _fills(fill: Any, tensors: dict[str, RaggedTensor]) -> dict[str, Array]:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ragged import _segments
-from ragged._alignment import check_same_structure
+from ragged._alignment import check_item_counts, check_same_structure
 from ragged._arguments import as_integer
 from ragged._backend import backend_of, dtype_of
 from ragged._construct import tensor
@@ -14,7 +14,7 @@ from ragged._errors import RaggedError
 from ragged._lod import LoD, trusted_lod
 from ragged._operands import TensorLike, as_tensor
 from ragged._ops import reduce
-from ragged._ops.levels import from_row_ids, regroup
+from ragged._ops.levels import from_row_ids
 from ragged._selection import gather_ranges
 from ragged._tensor import RaggedTensor, trusted_tensor
 from ragged._text.edges import word_breaks
@@ -41,8 +41,9 @@ class Windows:
         >>> rg.windows([[1, 2, 3]], 2).cut([["a", "b", "c"]]).tolist()
         [['a', 'b'], ['c']]
         """
-        values = regroup(as_tensor(y, "y"), self._whole).values
-        values, _ = gather_ranges(values, (), self._begins, self._parts._levels[0])
+        y = as_tensor(y, "y")
+        check_item_counts(self._whole, y.lod, ("what was cut", "y"))
+        values, _ = gather_ranges(y.values, (), self._begins, self._parts._levels[0])
         return trusted_tensor(values, self._parts)
 
     def merge(self, outputs: TensorLike, how: Literal["mean", "center"] = "mean") -> RaggedTensor:

@@ -11,9 +11,10 @@ from ragged._construct import from_lengths, tensor
 from ragged._dtypes import INT64, OBJECT
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import LoD
-from ragged._operands import TensorLike, as_tensor, on_its_device
+from ragged._operands import TensorLike, on_its_device, one_level
 from ragged._tensor import RaggedTensor
 from ragged._types import Array, Integers, IntegersLike, Nested
+from ragged._validation import one_level_of
 
 
 @on_its_device
@@ -32,7 +33,7 @@ def from_word_ids(
     """
     x = _as_pieces(pieces)
     given = tensor(word_ids, OBJECT, depth=1, names=["sent"])
-    words = LoD.from_lengths([word_counts], names=["sent"])
+    words = LoD.from_lengths(one_level_of(word_counts, "word_counts"), names=["sent"])
     check_levels(x.lod, given.lod, ("pieces", "word_ids"))
     check_batch_sizes(len(x), len(words), ("pieces", "word_counts"))
     if given.values.ndim != 1:
@@ -52,10 +53,8 @@ def _as_pieces(pieces: Any) -> RaggedTensor:
     if is_array(pieces) and pieces.ndim >= 2:
         count, length, *item_shape = pieces.shape
         return from_lengths(pieces.reshape(count * length, *item_shape), np.full(count, length))
-    x = tensor(pieces, depth=1) if isinstance(pieces, list | tuple) else as_tensor(pieces, "pieces")
-    if x.depth != 1:
-        raise AlignmentError(f"pieces must have depth 1, not {x.depth}", expected=1, actual=x.depth)
-    return x
+    is_list = isinstance(pieces, list | tuple)
+    return one_level(tensor(pieces, depth=1) if is_list else pieces, "pieces")
 
 
 def _check_ids(

@@ -2,30 +2,17 @@
 
 from typing import Any
 
-from ragged._backend import adopt, dtype_of, to_host
+from ragged._backend import dtype_of, to_host
 from ragged._errors import AlignmentError, counted
-from ragged._operands import TensorLike, as_operand, as_tensor
+from ragged._operands import as_operand
 from ragged._tensor import RaggedTensor, as_values
 from ragged._types import Array, HostArray
-
-
-def one_level(x: TensorLike, name: str) -> RaggedTensor:
-    x = as_tensor(x, name)
-    if x.depth != 1:
-        message = f"{name} must have one level, not {x.depth}; ragged.flatten removes one"
-        raise AlignmentError(message, expected=1, actual=x.depth)
-    return x
 
 
 def rows_of(x: Any, name: str) -> Array:
     """The values, whatever LoD they have."""
     x = as_operand(x, name)
     return x.values if isinstance(x, RaggedTensor) else x
-
-
-def plain_beside(x: Any, name: str, like: Array) -> Array:
-    array = as_values(x, name)
-    return adopt(array, like) if isinstance(x, list | tuple) else array
 
 
 def column(values: Array, name: str, integers: bool = False) -> Array:

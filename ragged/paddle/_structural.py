@@ -18,6 +18,7 @@ from ragged._operands import (
     as_operand_beside,
     as_tensor,
     on_its_device,
+    one_level,
 )
 from ragged._ops.combine import concat
 from ragged._ops.expand import expand
@@ -27,7 +28,7 @@ from ragged._segments import from_lengths as level_from_lengths
 from ragged._selection import gather_ranges
 from ragged._tensor import RaggedTensor, as_values
 from ragged._types import Array, IntegersLike
-from ragged.paddle._inputs import column, one_level, one_per_sequence, rows_of
+from ragged.paddle._inputs import column, one_per_sequence, rows_of
 
 
 def sequence_expand(

@@ -12,9 +12,10 @@ import cupy
 import numpy as np
 
 from ragged._backend.cuda import compute, move, plans, sorting, ufuncs
+from ragged._backend.protocol import check_not_broadcast
 from ragged._core import Segments
 from ragged._dtypes import is_number
-from ragged._errors import BackendError, RaggedError
+from ragged._errors import BackendError
 from ragged._types import Array, HostArray
 
 repeat, take, compress = move.repeat, move.take, move.compress
@@ -79,10 +80,7 @@ def memory_size(like: Array) -> int:
 
 
 def check_writable(out: Array) -> None:
-    if out.size and any(
-        n > 1 and step == 0 for n, step in zip(out.shape, out.strides, strict=True)
-    ):
-        raise RaggedError("out is broadcast; pass an array that can be written to")
+    check_not_broadcast(out.shape, out.strides)
 
 
 def concatenate(arrays: Sequence[Array]) -> Array:

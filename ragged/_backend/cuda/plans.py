@@ -10,7 +10,7 @@ import numpy as np
 
 from ragged import _core, _segments
 from ragged._core import Segments
-from ragged._errors import LoDError
+from ragged._errors import resized
 from ragged._types import Array, Integers
 
 # As in compute.cu.
@@ -38,10 +38,7 @@ def _uploaded_once(function: _Function) -> _Function:
 
 def check_rows(array: Array, expected: int) -> None:
     if len(array) != expected:
-        raise LoDError(
-            f"the offsets cover {expected} items, but the values have {len(array)}: "
-            "were the values reshaped after the tensor was built?"
-        )
+        raise resized(len(array), expected)
 
 
 @_uploaded_once
@@ -58,7 +55,7 @@ def tile_firsts(segments: Segments, tile_rows: int) -> Array:
 
 @_uploaded_once
 def packs(segments: Segments) -> Array:
-    return cupy.asarray(_core.pack_sequences(segments, SHORT, PIECE, PACK_SEQUENCES))
+    return cupy.asarray(_core.short_runs(segments, SHORT, PIECE, PACK_SEQUENCES))
 
 
 @_uploaded_once

@@ -12,8 +12,9 @@ from typing import Any
 import torch
 
 from ragged._backend import cpu
+from ragged._backend.protocol import check_not_broadcast
 from ragged._backend.torch import bridge, differentiable, plain, ufuncs
-from ragged._errors import BackendError, RaggedError
+from ragged._errors import BackendError
 from ragged._types import Array, Dtype, HostArray
 
 repeat, take, compress = differentiable.repeat, differentiable.take, differentiable.compress
@@ -80,10 +81,7 @@ def memory_size(like: Array) -> int:
 
 
 def check_writable(out: Array) -> None:
-    if out.numel() and any(
-        n > 1 and step == 0 for n, step in zip(out.shape, out.stride(), strict=True)
-    ):
-        raise RaggedError("out is broadcast; pass a tensor that can be written to")
+    check_not_broadcast(out.shape, out.stride())
 
 
 def concatenate(arrays: Sequence[Array]) -> Array:

@@ -12,7 +12,7 @@ import torch
 
 from ragged._backend import cpu
 from ragged._backend.cuda_loader import load_cuda
-from ragged._dtypes import dtype_named
+from ragged._dtypes import as_dtype
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype
 
@@ -20,7 +20,7 @@ from ragged._types import Array, Dtype
 @cache
 def numpy_dtype(dtype: Any) -> Dtype:
     try:
-        return dtype_named(str(dtype).removeprefix("torch."))
+        return as_dtype(dtype)
     except TypeError:
         raise BackendError(f"values of dtype {dtype} are not supported") from None
 

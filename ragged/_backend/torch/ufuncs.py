@@ -44,13 +44,18 @@ def elementwise(
     if any(out is not None for out in outs) and is_tracked(*filter(torch.is_tensor, operands)):
         # The gradient may need an operand that is about to be overwritten.
         operands = [x.clone() if torch.is_tensor(x) else x for x in operands]
-    if dtype is not None:
+    if dtype is not None and not _is_predicate(function):
         operands = [x.to(torch_dtype(dtype)) if torch.is_tensor(x) else x for x in operands]
     like = next(filter(torch.is_tensor, (*operands, *outs)))
     names = ("floor_divide", "remainder") if function is np.divmod else (function.__name__,)
     results = [_call(_OTHER_NAMES.get(name, name), operands, like, options) for name in names]
     results = list(results[0]) if isinstance(results[0], tuple) else results
     return [_written(result, out, mask) for result, out in zip(results, outs, strict=True)]
+
+
+def _is_predicate(function: Any) -> bool:
+    """`dtype=` names the result's, which for these is not that of the operands."""
+    return "dd->?" in function.types or "d->?" in function.types
 
 
 def _materialised(operand: Any) -> Any:

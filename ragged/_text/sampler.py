@@ -1,20 +1,17 @@
-"""For a DataLoader: batches within a token budget, and collation into tensors."""
+"""For a DataLoader: batches within a token budget."""
 
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
+from ragged._alignment import check_longest
 from ragged._arguments import as_integer
-from ragged._backend import is_array
-from ragged._construct import tensor
 from ragged._errors import RaggedError, counted
 from ragged._lod import LoD
-from ragged._tensor import RaggedTensor, as_values
-from ragged._text.packing import check_lengths
 from ragged._types import Integers, IntegersLike
+from ragged._validation import one_level_of
 
 
 class TokenBudgetSampler:
@@ -37,17 +34,13 @@ class TokenBudgetSampler:
         rank: int = 0,
         world_size: int = 1,
     ) -> None:
-        lod, max_tokens = (
-            LoD.from_lengths([lengths]),
-            as_integer(max_tokens, "max_tokens", minimum=1),
-        )
+        lod = LoD.from_lengths(one_level_of(lengths, "lengths"))
+        max_tokens = as_integer(max_tokens, "max_tokens", minimum=1)
         self._world_size = as_integer(world_size, "world_size", minimum=1)
         self._rank = as_integer(rank, "rank", minimum=0)
         if rank >= world_size:
             raise RaggedError(f"rank must be less than world_size={world_size}, not {rank}")
-        check_lengths(
-            lod, max_tokens, f"max_tokens={max_tokens}; truncate it, or cut it into windows"
-        )
+        check_longest(lod, max_tokens, "max_tokens", "truncate it, or cut it into windows")
         self._lengths, self._shuffle = lod.lengths(), shuffle
         self._seed, self._epoch = as_integer(seed, "seed", minimum=0), 0
         # Shuffling only reorders samples of equal length, so these hold in every epoch.
@@ -99,49 +92,3 @@ def _evened(bounds: list[tuple[int, int]], world_size: int) -> list[tuple[int, i
         for low, high in pairwise((start, (start + stop) // 2, stop)):
             heapq.heappush(heap, (low - high, low, high))
     return sorted((start, stop) for _, start, stop in heap)
-
-
-def collate(samples: Sequence[Any]) -> Any:
-    """A `collate_fn` that does not pad.
-
-    Dicts and tuples are records, whose fields are collated one by one. Scalars stack into an array.
-    Lists, arrays and tensors always become a `RaggedTensor`, even if they are equally long.
-
-    >>> rg.collate([{"ids": [1, 2], "label": 0}, {"ids": [3], "label": 1}])
-    {'ids': RaggedTensor([[1, 2], [3]], dtype=int64), 'label': array([0, 1])}
-    """
-    if isinstance(samples, Mapping | str):
-        raise TypeError(f"collate takes a list of samples, not a {type(samples).__name__}")
-    if not len(samples):
-        raise RaggedError("there are no samples to collate")
-    return _collate(list(samples), "")
-
-
-def _collate(samples: list[Any], field: str) -> Any:
-    first, form = samples[0], _form(samples[0])
-    for index, sample in enumerate(samples):
-        if _form(sample) != form:
-            raise RaggedError(
-                f"sample {index}{field} is {_form(sample)}, but sample 0{field} is {form}"
-            )
-    if isinstance(first, Mapping):
-        return {key: _collate([s[key] for s in samples], f"{field}[{key!r}]") for key in first}
-    if isinstance(first, tuple):
-        parts = [_collate([s[i] for s in samples], f"{field}[{i}]") for i in range(len(first))]
-        return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)
-    try:
-        return as_values(samples) if form == "a scalar" else tensor(samples)
-    except (RaggedError, TypeError) as error:
-        error.args = (f"in the samples{field}: {error}",)
-        raise
-
-
-def _form(sample: Any) -> str:
-    if isinstance(sample, Mapping):
-        return f"a dict of {sorted(map(repr, sample))}".replace('"', "")
-    if isinstance(sample, tuple):
-        return f"a tuple of {len(sample)}"
-    is_sequence = isinstance(sample, list | range | RaggedTensor) or (
-        is_array(sample) and sample.ndim
-    )
-    return "a sequence" if is_sequence else "a scalar"

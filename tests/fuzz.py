@@ -1,0 +1,147 @@
+"""Targets for a coverage-guided fuzzer: `.ci/fuzz TARGET` runs one.
+
+Each takes any bytes. It must get one of our errors, or else the result that plain Python gives.
+"""
+
+import json
+import math
+import os
+import sys
+import tempfile
+from contextlib import nullcontext
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+if __name__ == "__main__":
+    import atheris
+
+with atheris.instrument_imports(include=["ragged"]) if __name__ == "__main__" else nullcontext():
+    import ragged as rg
+    import ragged.paddle
+    from ragged._io import json_text, jsonl
+
+from ragged._io.json_schema import is_blank
+
+SCALARS = [
+    *(0, 1, 2, 3, 5, -1, 255, 2**31, 2**53 + 1, 2**62, 2**63 - 1, 2**63, 2**64, -(2**63), 10**400),
+    *(0.5, 1.0, 1e300, math.inf, True, False, None, "", "a", "b" * 20, "\ud800", b"a\0", 1j),
+    *(np.float32(0.5), np.int8(-1), np.uint64(2**63), np.bool_(1), np.array(3), range(2)),
+]
+DTYPES = [None, None, None, "i8", "u1", "u8", "f2", "f8", "?", "T", "O", "c16"]
+
+
+def draw_nested(source, depth=0):
+    """Lists, tuples, arrays and scalars, as the bytes of an iterator direct."""
+    kind, size = divmod(next(source, 255), 8)
+    if kind < 12 and depth < 80:
+        children = [draw_nested(source, depth + 1) for _ in range(size)]
+        return tuple(children) if kind == 0 else children
+    if kind < 14:
+        dtype = np.dtype(["i8", "u8", "f4", "?", ">i4", "u1"][next(source, 0) % 6])
+        values = np.array([next(source, 0) - 2 for _ in range(size)]).astype(dtype)
+        return values.reshape(-1, 1) if kind == 13 else values
+    return size if kind < 26 else SCALARS[next(source, 0) % len(SCALARS)]
+
+
+def plain(node):
+    node = node.tolist() if isinstance(node, np.ndarray | np.generic) else node
+    return [plain(child) for child in node] if isinstance(node, list | tuple | range) else node
+
+
+def nested_lists(data):
+    source = iter(data)
+    dtype, depth = DTYPES[next(source, 0) % len(DTYPES)], next(source, 0) % 8 - 4
+    nested = draw_nested(source)
+    try:
+        x = rg.tensor(nested, dtype, depth=depth if depth > 0 else None)
+    except (rg.RaggedError, TypeError) as error:
+        assert was_raised_by_us(error)
+        return
+    assert rg.is_valid(x.values, offsets=[x.lod.offsets(i) for i in range(x.depth)])
+    assert plain(x.tolist()) == plain(nested)
+
+
+def was_raised_by_us(error):
+    frame = error.__traceback__
+    while frame.tb_next:
+        frame = frame.tb_next
+    lines = Path(frame.tb_frame.f_code.co_filename).read_text(encoding="utf-8").splitlines()
+    return "raise" in lines[frame.tb_lineno - 1]
+
+
+def offsets(data):
+    source = iter(data)
+    kind, items = divmod(next(source, 0) % 32, 16)
+    given = draw_nested(source)
+    levels = plain(given)
+    is_nested = isinstance(given, list | tuple) and levels and isinstance(levels[0], list)
+    levels = levels if is_nested else [levels]
+    expected = all(isinstance(x, list) and all(type(n) is int for n in x) for x in levels)
+    if expected:
+        ends = [[0, *accumulate(level)] for level in levels] if kind else levels
+        counts = [len(level) - 1 for level in ends[1:]] + [items]
+        expected = all(
+            level[:1] == [0] and level == sorted(level) and level[-1] == count
+            for level, count in zip(ends, counts, strict=True)
+        )
+    parts = given if is_nested else [given]
+    expected &= all(getattr(part, "ndim", 1) == 1 for part in parts)
+    build = rg.from_lengths if kind else rg.from_offsets
+    try:
+        x = build(np.ones(items), given)
+    except rg.LoDError as error:
+        assert error.problems
+        assert not expected
+    else:
+        assert expected
+        assert np.sum(rg.sum(x, 0)) == items
+
+
+def in_file(data, suffix, read):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, f"x{suffix}").write_bytes(data)
+        return read(Path(folder, f"x{suffix}"))
+
+
+def paddle_files(data):
+    try:
+        x = in_file(data, ".bin", rg.paddle.load)
+    except rg.RaggedError:
+        return
+    values = getattr(x, "values", x)
+    assert data.endswith(values.tobytes())
+    if values is not x:
+        assert rg.is_valid(values, offsets=[x.lod.offsets(i) for i in range(x.depth)])
+
+
+def json_lines(data):
+    json_text.BLOCK_SIZE = 1 if len(data) % 2 else 1 << 20
+    for columns in (None, ["a"]):
+        try:
+            chunks = in_file(data, ".jsonl", lambda p, c=columns: list(jsonl.chunks(p, c, abs)))
+            # The scanner and Python's parser may disagree on nothing but great depth.
+            is_deep = data.count(b"[") + data.count(b"{") > 200
+            assert is_deep or not any("deeply" in f.reason for c in chunks for f in c.faults)
+            fields = in_file(data, ".jsonl", lambda p, c=columns: rg.load(p, c))
+        except rg.RaggedError:
+            continue
+        if json.detect_encoding(data).startswith("utf-8") and b"\n" in data and data[0] != 0x1F:
+            lines = [line for line in data.split(b"\n") if not is_blank(line)]
+            records = [json.loads(line.decode().strip(" \t\r").lstrip("\ufeff")) for line in lines]
+            for name in columns or (records[0] if records else ()):
+                assert same(fields[name].tolist(), [record[name] for record in records])
+
+
+def same(a, b):
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(same, a, b))
+    return a == b or (a != a and b != b)
+
+
+TARGETS = {f.__name__: f for f in (nested_lists, offsets, paddle_files, json_lines)}
+
+if __name__ == "__main__":
+    atheris.Setup(sys.argv, TARGETS[os.environ["TARGET"]])
+    atheris.Fuzz()

@@ -1,0 +1,53 @@
+"""One call of every operation, for tests of what must hold for them all."""
+
+import pickle
+from functools import partial
+
+import numpy as np
+
+import ragged as rg
+
+_OF_ONE_TENSOR = (
+    "softmax log_softmax sum prod any all logsumexp reverse cumsum sort argsort row_ids positions "
+    "pad flatten"
+)
+_NEED_EMPTY = "mean var std max min argmax argmin first last"
+
+
+def _ones(x):
+    return rg.RaggedTensor(np.ones(x.lod.num_items, "f4"), x.lod)
+
+
+# Each takes a tensor of depth 1.
+OPERATIONS = {
+    **{name: getattr(rg, name) for name in _OF_ONE_TENSOR.split()},
+    **{name: partial(getattr(rg, name), empty=0) for name in _NEED_EMPTY.split()},
+    "weighted sum": lambda x: rg.sum(x, weights=x),
+    "expand": lambda x: rg.expand(x, x.lod),
+    "topk": lambda x: rg.topk(x, 3),
+    "concat": lambda x: rg.concat([x, x]),
+    "join": lambda x: rg.concat([x, x], 0),
+    "add": lambda x: x + x,
+    "where": lambda x: rg.where(_ones(x) > 0, x, x),
+    "allclose": lambda x: rg.allclose(x, x),
+    "last sequence": lambda x: x[-1],
+    "pick": lambda x: x[[-1, 0]],
+    "slice": lambda x: x[:, ::-2],
+    "filter": lambda x: x[_ones(x) > 0],
+    "gather": lambda x: x[rg.positions(_ones(x))],
+    "truncate": lambda x: rg.truncate(x, 5, side="left"),
+    "wrap": lambda x: rg.wrap(x, 1, 2),
+    "windows": lambda x: rg.windows(x, 7, overlap=2).tensor,
+    "pack": lambda x: rg.pack({"x": x}, 9, too_long="split").fields["x"],
+    "tolist": lambda x: x.tolist(),
+    "copy": lambda x: x.copy(),
+    "pickle": lambda x: pickle.loads(pickle.dumps(x)),
+    "Arrow": lambda x: rg.from_arrow(rg.to_arrow(x)),
+}
+
+
+def outcome(result):
+    """A result as text that does not depend on its layout in memory."""
+    if isinstance(result, tuple):
+        return [outcome(part) for part in result]
+    return repr(result.tolist() if hasattr(result, "tolist") else result)
