@@ -3,7 +3,7 @@
     python examples/spark_preprocessing.py INPUT OUTPUT [--master URL]
 
 INPUT is a folder of Parquet files with the columns `id`, `pieces` (for each word of a sentence, its
-piece ids) and `labels` (one for each word). It needs pyspark, pandas and Java 17.
+piece ids) and `labels` (one for each word). It needs the spark extra and Java 17.
 """
 
 import argparse

@@ -44,6 +44,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--interop", action="store_true", help="fail, not skip, without the interop extra"
     )
+    parser.addoption("--heavy", action="store_true", help="also test huge inputs, and for leaks")
     parser.addoption("--paddle", action="store_true", help="also test against the real Paddle")
 
 

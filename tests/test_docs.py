@@ -56,6 +56,9 @@ def test_page(request, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if page.name == "torch.md":
         request.getfixturevalue("torch")
+    if page.name == "migrating.md":
+        for library in ("awkward", "tensorflow"):
+            request.getfixturevalue("optional")(library)
     text = page.read_text(encoding="utf-8")
     assert "```python" not in text, "write examples as ```pycon, so that they run"
     run_examples(re.sub(r"(?m)^```.*$", "", text), page.name, {})

@@ -79,14 +79,14 @@ __device__ void run_piece(const Job& job, const Piece& piece, Index number, Inde
 }
 
 template <class R, class Stored>
-__global__ void __launch_bounds__(kThreads) blocks(const Job job) {
+__global__ void __launch_bounds__(kThreads, blocks_at_once<R>(8)) blocks(const Job job) {
   const Piece piece = job.pieces[blockIdx.x];
   run_piece<R, Stored, kThreads, kSame<Stored, Any> ? 1 : kChain>(job, piece, blockIdx.x, 0);
 }
 
 // With no table of pieces, this takes every sequence that is short enough to be one.
 template <class R, class Stored>
-__global__ void __launch_bounds__(kThreads) columns(const Job job) {
+__global__ void __launch_bounds__(kThreads, blocks_at_once<R>(4)) columns(const Job job) {
   const Index number = thread_number() / job.values.cols, col = thread_number() % job.values.cols;
   if (number >= job.count) return;
   const Piece piece = job.pieces ? job.pieces[number]
@@ -137,7 +137,7 @@ __global__ void __launch_bounds__(kThreads) packs(const Job job) {
   };
   for (int first = thread / 32 * 8; first < count; first += kThreads / 4) {
     const int s = first + thread % 32 / 4;
-    run_packed<R, 4, 6>(job, pack, s, s < count && length(s) <= kTiny);
+    run_packed<R, 4, 8>(job, pack, s, s < count && length(s) <= kTiny);
   }
   for (int first = thread / 32; first < count; first += kThreads) {
     unsigned waiting = __ballot_sync(kAllLanes, length(first + thread % 32 * kWarps) > kTiny);

@@ -91,7 +91,7 @@ struct Team {
     for (int k = 0; k < Held; ++k) {
       if (lane + k * Lanes < size) visit(held[k], lane + k * Lanes);
     }
-#pragma unroll 4
+#pragma unroll(Lanes == 4 || Lanes == 32 ? 1 : 4)
     for (int i = lane + Held * Lanes; i < size; i += Lanes) visit(source(i), i);
   }
 
