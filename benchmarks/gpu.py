@@ -45,6 +45,11 @@ def rows_for(workload: str) -> Iterator[Row]:
         exps = (values - repeat(reduce(values, "max"))).exp_()
         return exps.div_(repeat(reduce(exps, "sum")))
 
+    if workload == "skewed":  # torch is too slow on the giant sequence to wait for
+        yield Row("softmax", lambda: rg.softmax(x), 2 * size, {})
+        yield Row("expand", lambda: rg.expand(our_rows, x), size + rows_size, {})
+        yield Row("sum", lambda: rg.sum(x), size + rows_size, {})
+        return
     softmaxes: dict[str, Call] = {"segment_reduce": softmax}
     longest = int(lod.lengths().max())
     if len(lod) * longest * values[0].numel() < 2**31:  # torch pads, and counts in int32
@@ -116,10 +121,8 @@ def report(only: str) -> None:
             for peer in peers.values():
                 result = ours()
                 found = torch.from_dlpack(getattr(result, "values", result))
-                # torch adds the items of a giant sequence with little care for rounding.
-                rtol, atol = (1e-2, 1e-3) if workload == "skewed" else (1e-4, 1e-3)
-                atol *= operation == "sum"
-                torch.testing.assert_close(found, peer(), rtol=rtol, atol=atol, equal_nan=True)
+                atol = 1e-3 if operation == "sum" else 0
+                torch.testing.assert_close(found, peer(), rtol=1e-4, atol=atol, equal_nan=True)
             times = seconds(peers | {"ours": ours})
             time = times.pop("ours")
             best = min(times, key=times.__getitem__, default=None)

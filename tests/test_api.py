@@ -22,7 +22,9 @@ def describe(name, value):
     if not inspect.isclass(value):
         yield name + (signature_of(value) if inspect.isroutine(value) else "")
         return
-    bases = [base.__name__ for base in value.__mro__[1:] if base.__name__.endswith(("Error", "Warning"))]
+    bases = [
+        base.__name__ for base in value.__mro__[1:] if base.__name__.endswith(("Error", "Warning"))
+    ]
     yield f"class {name}: {', '.join(bases)}" if bases else f"class {name}{signature_of(value)}"
     for member in sorted(set(public(value)) - set(public(Exception))):
         yield from describe(f"{name}.{member}", getattr(value, member))
