@@ -34,8 +34,11 @@ def cast(array: Array, dtype: Dtype, place: Place) -> Array:
         raise TypeError(f"{_show(array.flat[0])} at {place(0)} cannot be stored as {dtype}")
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
-        converted = _astype(array, dtype)
-        lost = _lost(array, converted)
+        try:
+            converted = _astype(array, dtype)
+            lost = _lost(array, converted)
+        except OverflowError:  # of a time, since NumPy 2.5; before that it wrapped around
+            lost = np.reshape([_overflows(item, dtype) for item in array.flat], array.shape)
     if lost.any():
         first = np.unravel_index(int(lost.argmax()), lost.shape)
         raise _misfit(array[first], dtype, place(int(first[0])))
@@ -209,6 +212,14 @@ def _astype(array: HostArray, dtype: Dtype) -> HostArray:
     if array.dtype.kind == "T" and dtype.itemsize == 0:  # NumPy will not pick a width itself
         return np.array(array.tolist(), dtype)
     return array.astype(dtype)
+
+
+def _overflows(item: np.generic, dtype: Dtype) -> bool:
+    try:
+        np.array(item).astype(dtype).astype(item.dtype)
+    except OverflowError:
+        return True
+    return False
 
 
 def _lost(before: HostArray, after: HostArray) -> Any:

@@ -10,7 +10,7 @@ from tests import reference
 from tests.strategies import BFLOAT16, FLOATS
 
 # About two units in the last place for the short floats, which are computed in float32.
-TOLERANCES = dict(zip(FLOATS, [4e-6, 1e-13, 2e-3, 1.6e-2], strict=True))
+TOLERANCES = {"float32": 4e-6, "float64": 1e-13, "float16": 2e-3, "bfloat16": 1.6e-2}
 
 
 def host(x):
@@ -62,9 +62,9 @@ def assert_matches(result, expected, scale=0.0, roundings=1):
         return
     with np.errstate(over="ignore"):
         wanted = np.array(numbers, float).astype(values.dtype).astype(float)
-    rtol = TOLERANCES[values.dtype] * max(1, roundings / 8)
+    rtol = TOLERANCES[values.dtype.name] * max(1, roundings / 8)
     tiny = {2: 1e-7, 4: 1e-37, 8: 1e-300}[values.dtype.itemsize]
-    atol = tiny + scale * min(rtol, TOLERANCES[np.dtype("f4")])
+    atol = tiny + scale * min(rtol, TOLERANCES["float32"])
     np.testing.assert_allclose(values.ravel().astype(float), wanted, rtol, atol)
 
 

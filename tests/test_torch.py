@@ -110,9 +110,9 @@ def assert_close(result, expected, scale=0):
     assert type(values_of(result)).__name__ == "Tensor"
     ours, theirs = in_numpy(result), values_of(expected)
     assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-    if ours.dtype not in TOLERANCES:
+    if ours.dtype.name not in TOLERANCES:
         return np.testing.assert_array_equal(ours, theirs)
-    rtol = 4 * TOLERANCES[ours.dtype]
+    rtol = 4 * TOLERANCES[ours.dtype.name]
     return np.testing.assert_allclose(ours.astype(float), theirs.astype(float), rtol, rtol * scale)
 
 

@@ -154,7 +154,8 @@ def _plain_values(layout: Layout, declared: Dtype | None) -> HostArray:
     if declared is not None and not declared.hasobject and kind == storage_type(declared):
         return numbers_in(items, declared)
     if types.is_integer(kind) or types.is_floating(kind):
-        return numbers_in(items, kind.to_pandas_dtype())
+        code = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
+        return numbers_in(items, f"{code}{kind.byte_width}")
     if isinstance(items, pa.BinaryArray | pa.LargeBinaryArray | pa.BinaryViewArray) or (
         types.is_fixed_size_binary(kind)
     ):
