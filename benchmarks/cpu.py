@@ -84,6 +84,7 @@ def table_row(contest: Contest, w: Workload) -> list[str]:
     calls = contest.peers | {name: call for name, call in beside.items() if call}
     rounds, seconds = (30, 0.01) if w.name == "batch" else (3, 0.06)
     times = time_in_turn(calls, rounds, seconds)
+    is_weighed = contest.keeps_result and w.name != "batch"
     input_bytes = contest.input_bytes or w.values.nbytes + w.offsets.nbytes
     peer = min(contest.peers, key=times.__getitem__)
     shown = {name: f"{1e3 * time:.3g}" for name, time in times.items()}
@@ -93,7 +94,7 @@ def table_row(contest: Contest, w: Workload) -> list[str]:
         f"**{times[peer] / times['ours']:.2f}x**",
         shown.get("Numba", ""),
         shown.get("floor", ""),
-        "" if w.name == "batch" else f"{memory_beyond_result(contest.ours) / input_bytes:.0%}",
+        f"{memory_beyond_result(contest.ours) / input_bytes:.0%}" if is_weighed else "",
     ]
 
 

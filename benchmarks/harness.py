@@ -24,6 +24,8 @@ class Contest:
     tolerance: float = 1e-4
     # If it is not just the workload's tensor.
     input_bytes: int = 0
+    # If `ours` throws its result away, that would be weighed as scratch memory.
+    keeps_result: bool = True
 
 
 def flat(result: Any) -> list[Any]:

@@ -90,7 +90,9 @@ def pack(w: Workload) -> Contest:
         return np.array(full + len(rooms))
 
     return Contest(
-        lambda: np.array(len(rg.pack({"ids": ids}, 512).sequence_ids)), {"Python": in_python}
+        lambda: np.array(len(rg.pack({"ids": ids}, 512).sequence_ids)),
+        {"Python": in_python},
+        keeps_result=False,
     )
 
 
