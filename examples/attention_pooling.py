@@ -8,6 +8,7 @@ import argparse
 import codecs
 import io
 import re
+import signal
 import sys
 import unicodedata
 from collections import Counter
@@ -116,4 +117,6 @@ def documents_from_command_line(description: str | None) -> Documents:
 
 
 if __name__ == "__main__":
+    if hasattr(signal, "SIGPIPE"):  # to end quietly under `head`
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     report(documents_from_command_line(__doc__))
