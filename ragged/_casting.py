@@ -160,7 +160,7 @@ def _array_of_one_type(items: list[Any], place: Place) -> HostArray:
         try:
             return np.array(items, np.dtypes.StringDType())
         except (UnicodeError, TypeError):
-            index = next(i for i, item in enumerate(items) if _has_surrogates(item))
+            index = next(i for i, item in enumerate(items) if has_surrogates(item))
             raise _misfit(items[index], np.dtypes.StringDType(), place(index)) from None
     if not isinstance(first, int | float | complex | bytes | np.generic | np.ndarray):
         return np.fromiter(items, object, len(items))
@@ -178,7 +178,7 @@ def _inferred(dtype: Dtype, items: list[Any]) -> Dtype:
     return dtype
 
 
-def _has_surrogates(text: str) -> bool:
+def has_surrogates(text: str) -> bool:
     return text.encode(errors="ignore").decode() != text
 
 

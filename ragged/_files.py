@@ -7,10 +7,11 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from ragged._errors import RaggedError
+from ragged._types import FilePath
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """A new file, which takes the place of `path` once all of it is on disk."""
     target = os.path.realpath(path)
     if os.path.exists(target) and not os.path.isfile(target):

@@ -1,6 +1,7 @@
 """Type aliases."""
 
 from collections.abc import Sequence
+from os import PathLike
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -18,4 +19,5 @@ NamesLike: TypeAlias = str | Sequence[str | None] | None
 Path: TypeAlias = tuple[int, ...]
 Nested: TypeAlias = list[Any] | tuple[Any, ...]
 IntegersLike: TypeAlias = Sequence[Any] | HostArray
+FilePath: TypeAlias = str | PathLike[str]
 Side: TypeAlias = Literal["left", "right"]

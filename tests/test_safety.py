@@ -14,6 +14,7 @@ import pytest
 import ragged as rg
 from ragged import _core
 from tests import fuzz
+from tests.conftest import running_on
 from tests.helpers import random_tensor
 from tests.operations import OPERATIONS, outcome
 from tests.strategies import laid_out
@@ -38,10 +39,8 @@ def guarded(values, side):
 
 @pytest.fixture(params=_core.simd_levels())
 def simd_level(request):
-    before = _core.simd_level()
-    _core.set_simd_level(request.param)
-    yield
-    _core.set_simd_level(before)
+    with running_on(request.param):
+        yield
 
 
 @needs_posix

@@ -13,8 +13,8 @@ from ragged._io.arrow_layout import Layout
 from ragged._io.arrow_library import DTYPE_KEY, FORMAT_KEY, FORMAT_VERSION, pa
 from ragged._io.arrow_reading import chosen_columns, read_table
 from ragged._io.arrow_writing import table_of
-from ragged._io.records import Chunk, Fault, FilePath, Nulls, Outline
-from ragged._tensor import RaggedTensor
+from ragged._io.records import Chunk, Fault, Nulls, Outline
+from ragged._types import FilePath
 
 UNIT = "row"
 _ROWS_PER_CHUNK = 4096
@@ -40,15 +40,10 @@ def load(path: FilePath, columns: list[str] | None, nulls: Nulls) -> dict[str, A
         if _is_parquet(file):
             with pa.OSFile(os.fsencode(path)) as source:
                 table = _read_parquet(_parquet().ParquetFile(source), columns)
-            return {name: _writable(x) for name, x in read_table(table, columns, nulls).items()}
+            return read_table(table, columns, nulls, writable=True)
         with pa.memory_map(os.fsencode(path)) as source:
             table = _open_ipc(source).read_all()
         return read_table(table, _checked_columns(table.schema, columns), nulls)
-
-
-def _writable(x: Any) -> Any:
-    values = x.values if isinstance(x, RaggedTensor) else x
-    return x if values.flags.writeable else x.copy()
 
 
 def chunks(

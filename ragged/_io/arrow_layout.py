@@ -157,13 +157,11 @@ class Layout:
 
 
 def numbers_in(array: Any, dtype: Any, buffer: int = 1, extra: int = 0) -> HostArray:
-    """A read-only view of the part of a buffer that belongs to `array`."""
+    """A view of the part of a buffer that belongs to `array`."""
     if len(array) == 0:
         return np.zeros(extra, dtype)
     start = array.offset * np.dtype(dtype).itemsize
-    view = np.frombuffer(array.buffers()[buffer], dtype, len(array) + extra, start)
-    view.flags.writeable = False
-    return view
+    return np.frombuffer(array.buffers()[buffer], dtype, len(array) + extra, start)
 
 
 def without_views(array: Any) -> Any:

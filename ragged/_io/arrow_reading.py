@@ -30,12 +30,14 @@ def read(source: Any, columns: list[str] | None, nulls: Nulls) -> Any:
         return read_table(table, columns, nulls)
     if columns is not None:
         raise TypeError(f"columns= needs a table, not an array of {data.type}")
-    return _read_column(data, pa.field("", data.type), None, nulls)
+    return _read_column(data, pa.field("", data.type), None, nulls, writable=False)
 
 
-def read_table(table: Any, columns: list[str] | None, nulls: Nulls) -> dict[str, Any]:
+def read_table(
+    table: Any, columns: list[str] | None, nulls: Nulls, writable: bool = False
+) -> dict[str, Any]:
     return {
-        name: _read_column(table.column(name), table.schema.field(name), name, nulls)
+        name: _read_column(table.column(name), table.schema.field(name), name, nulls, writable)
         for name in chosen_columns(table.schema, columns)
     }
 
@@ -78,7 +80,7 @@ def _column_of_dataset(parent: Any, name: str) -> Any:
     return structs.flatten()[structs.type.get_field_index(name)]
 
 
-def _read_column(column: Any, field: Any, name: str | None, nulls: Nulls) -> Any:
+def _read_column(column: Any, field: Any, name: str | None, nulls: Nulls, writable: bool) -> Any:
     layouts, row = [], 0
     for chunk in _chunks_of(column):
         layouts.append(Layout(chunk, field, name, row))
@@ -87,7 +89,7 @@ def _read_column(column: Any, field: Any, name: str | None, nulls: Nulls) -> Any
             raise RaggedError(refusal(fault, "row"))
     first = layouts[0]
     count = sum(layout.item_count for layout in layouts)
-    values = _values(layouts).reshape(count, *first.item_shape)
+    values = _values(layouts, writable).reshape(count, *first.item_shape)
     levels = append_levels([tuple(layout.levels) for layout in layouts])
     return from_parts(values, trusted_lod(levels, tuple(first.names)) if levels else None)
 
@@ -102,7 +104,7 @@ def _chunks_of(column: Any) -> list[Any]:
     return [chunk for chunk in column.chunks if len(chunk)] or [pa.nulls(0, column.type)]
 
 
-def _values(layouts: list[Layout]) -> HostArray:
+def _values(layouts: list[Layout], writable: bool) -> HostArray:
     first = layouts[0]
     dtype, kind = _declared_dtype(first), first.items.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
@@ -114,6 +116,8 @@ def _values(layouts: list[Layout]) -> HostArray:
         return strings.astype(dtype)
     parts = [_plain_values(layout, dtype) for layout in layouts]
     values = parts[0] if len(parts) == 1 else cpu.concatenate(parts)
+    if writable:
+        return np.require(values, requirements="W")
     values.flags.writeable = False  # even a copy, so that the chunks make no difference
     return values
 

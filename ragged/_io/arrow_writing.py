@@ -35,7 +35,7 @@ def with_time_zones(table: Any, model: Any) -> Any:
 
 def column_of(x: Any, name: str, reader: Reader) -> tuple[Any, Any]:
     """The array and its field, for a tensor or a plain array on the host."""
-    values, lod = (x.values, x.lod) if isinstance(x, RaggedTensor) else (x, None)
+    values, depth = (x.values, x.depth) if isinstance(x, RaggedTensor) else (x, 0)
     if reader == "parquet" and 0 in values.shape[1:]:
         raise RaggedError(f"Parquet cannot hold the empty items of {name}; save it as .arrow")
     array, dtype = _items(np.ravel(values), name, reader)
@@ -44,17 +44,15 @@ def column_of(x: Any, name: str, reader: Reader) -> tuple[Any, Any]:
         kind = pa.list_(pa.field("item", array.type, metadata=metadata), values.shape[axis])
         array = pa.Array.from_buffers(kind, prod(values.shape[:axis]), [None], children=[array])
         metadata = {}
-    for level in reversed(range(0 if lod is None else lod.depth)):
+    for level in reversed(range(depth)):
         if x.lod.names[level] is not None:
             metadata[LEVEL_KEY] = x.lod.names[level]
         offsets = _narrowed(x.lod.offsets(level), reader)
         list_of = pa.large_list if offsets.itemsize == 8 else pa.list_
         kind = list_of(pa.field("item", array.type, metadata=metadata))
         buffers = [None, pa.py_buffer(offsets)]
-        array, metadata = (
-            pa.Array.from_buffers(kind, len(offsets) - 1, buffers, children=[array]),
-            {},
-        )
+        array = pa.Array.from_buffers(kind, len(offsets) - 1, buffers, children=[array])
+        metadata = {}
     return array, pa.field(name, array.type, metadata=metadata)
 
 

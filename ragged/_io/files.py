@@ -7,7 +7,8 @@ from typing import Any, BinaryIO, Protocol
 from ragged._errors import RaggedError
 from ragged._files import replacing
 from ragged._io.interchange import host_fields
-from ragged._io.records import Chunk, Fault, FilePath, Nulls, as_columns, check_nulls
+from ragged._io.records import Chunk, Fault, Nulls, as_columns, check_nulls
+from ragged._types import FilePath
 
 _SAVED = (".arrow", ".parquet", ".jsonl", ".jsonl.gz")
 _BINARY = (".arrow", ".parquet", ".arrows", ".feather", ".ipc")

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from ragged._casting import has_surrogates
 from ragged._errors import RaggedError
 from ragged._io.records import Fault, list_fields, null_reason
 from ragged._types import Dtype, Path
@@ -234,7 +235,7 @@ def _traits_of(item: Any, path: Path) -> list[Trait]:
     if isinstance(item, _OutOfRange):
         raise Misfit(f"{_show(item)} does not fit in 64 bits", path)
     if isinstance(item, str):
-        if item.encode(errors="ignore").decode() != item:
+        if has_surrogates(item):
             raise Misfit(f"{_show(item)} has half of a surrogate pair", path)
         return [Trait.STRING]
     if type(item) is not int:

@@ -19,7 +19,6 @@ from ragged._io.json_text import blocks_of
 from ragged._io.records import (
     Chunk,
     Fault,
-    FilePath,
     Nulls,
     Outline,
     joined_strings,
@@ -29,7 +28,7 @@ from ragged._io.records import (
 from ragged._lod import trusted_lod
 from ragged._nested import append_levels
 from ragged._tensor import RaggedTensor, trusted_tensor
-from ragged._types import HostArray
+from ragged._types import FilePath, HostArray
 
 UNIT = "line"
 _ITEMS_PER_WRITE = 1 << 16

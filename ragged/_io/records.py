@@ -1,6 +1,5 @@
 """What every source of records has in common, be it Arrow or JSON Lines."""
 
-import os
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -11,7 +10,6 @@ from ragged._core import Segments
 from ragged._errors import RaggedError, brackets
 from ragged._types import HostArray, Integers, Names, Path
 
-FilePath: TypeAlias = str | os.PathLike[str]
 Nulls: TypeAlias = Literal["error", "empty"]
 
 

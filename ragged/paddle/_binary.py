@@ -23,7 +23,7 @@ from ragged._files import replacing
 from ragged._lod import trusted_lod
 from ragged._operands import TensorLike
 from ragged._tensor import RaggedTensor
-from ragged._types import Array, Dtype, HostArray
+from ragged._types import Array, Dtype, FilePath, HostArray
 from ragged._validation import check_depth, parse_levels
 from ragged.paddle._convert import DTYPE_CODES, for_paddle
 
@@ -32,7 +32,7 @@ _MAX_AXES = 64
 _MAX_DESCRIPTION = (_MAX_AXES + 1) * 11
 
 
-def save(x: TensorLike | Array, path: str | os.PathLike[str]) -> None:
+def save(x: TensorLike | Array, path: FilePath) -> None:
     """Writes what `paddle.save(x, path, use_binary_format=True)` would. Level names are not kept.
 
     If it fails, a file that was already there is left as it was.
@@ -58,7 +58,7 @@ def save(x: TensorLike | Array, path: str | os.PathLike[str]) -> None:
         file.write(_bytes_of(values if np.little_endian else values.byteswap()))
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: FilePath) -> Any:
     """Reads Paddle's binary format: a tensor, or a plain array if it has no LoD.
 
     A file whose sizes or offsets do not add up is refused before the values are allocated.
