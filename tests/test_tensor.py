@@ -248,3 +248,7 @@ def test_tolist_of_many_repeated_numbers(dtype):
     values = (np.arange(3000) % 700 - 100).astype(dtype)[::-1]
     found = rg.from_lengths(values, [1000, 0, 2000]).tolist()
     assert repr(found) == repr([values[:1000].tolist(), [], values[1000:].tolist()])
+
+
+def test_astype_takes_a_dtype_class_as_numpy_does():
+    assert rg.tensor([[1]]).astype(np.dtypes.StringDType).tolist() == [["1"]]

@@ -91,7 +91,8 @@ def dtype_of(array: Array) -> Dtype:
 
 
 def astype(array: Array, dtype: Any, copy: bool = False) -> Array:
-    dtype = as_dtype(dtype)
+    if not isinstance(dtype, type):  # np.dtype would take a class such as StringDType for "object"
+        dtype = as_dtype(dtype)
     if is_torch(array):
         return _load_torch().astype(array, dtype, copy)
     with using(array):
