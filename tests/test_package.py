@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -53,12 +54,32 @@ def python(code, cwd):
     return subprocess.run([sys.executable, *code], cwd=cwd, capture_output=True, text=True)
 
 
-def imported_modules(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def imported_modules(source, package):
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
+
+
+def imports_of(path):
+    package = ".".join(path.parent.relative_to(PACKAGE.parent).parts)
+    return imported_modules(path.read_text(encoding="utf-8"), package)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import ragged._ops",
+        "from ragged import _ops",
+        "from .. import _ops",
+        "from .._ops import x",
+    ],
+)
+def test_every_form_of_import_is_seen(source):
+    (name,) = imported_modules(source, "ragged._backend")
+    assert name.split(".")[:2] == ["ragged", "_ops"]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +88,7 @@ def imported_modules(path):
 )
 def test_imports_point_down(layer):
     paths = [PACKAGE / layer] if layer.endswith(".py") else (PACKAGE / layer).rglob("*.py")
-    names = {name for path in paths for name in imported_modules(path)}
+    names = {name for path in paths for name in imports_of(path)}
     imported = {name.split(".")[1] for name in names if name.startswith("ragged.")}
     assert imported <= set(LAYERS[LAYERS.index(layer.removesuffix(".py")) :])
 
