@@ -11,7 +11,7 @@ from numpy import ndarray  # looking it up on `np` costs a twentieth of a small 
 
 from ragged._backend import cpu
 from ragged._backend.cuda_loader import load_cuda
-from ragged._backend.protocol import Backend
+from ragged._backend.protocol import Backend, TorchBackend
 from ragged._dtypes import as_dtype
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype, HostArray
@@ -27,12 +27,15 @@ def is_torch(value: object) -> bool:
 
 
 @cache
-def _load_torch() -> Any:
+def _load_torch() -> TorchBackend:
     try:
         import_module("torch")
     except ImportError as error:
         raise BackendError("the torch back end needs torch: install the torch extra") from error
-    return import_module("ragged._backend.torch")
+    # With a plain import, mypy holds the module to the protocol.
+    from ragged._backend import torch
+
+    return torch
 
 
 def is_array(value: object) -> bool:
@@ -67,9 +70,9 @@ def backend_of(*arrays: Array | None) -> Backend:
             f"the operands are in different places, {' and '.join(places)}: "
             "move them to one with x.to(...), or convert the plain array"
         )
-    loaders: dict[str, Any] = {"NumPy": lambda: cpu, "CuPy": load_cuda, "torch": _load_torch}
-    backend: Backend = loaders[places[0].split()[0]]()
-    return backend
+    if places[0] == "NumPy":
+        return cpu
+    return load_cuda() if places[0].startswith("CuPy") else _load_torch()
 
 
 def _place(array: Array) -> str:

@@ -4,11 +4,12 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from ragged._backend.protocol import DeviceBackend
 from ragged._errors import BackendError
 
 
 @cache
-def load_cuda() -> Any:
+def load_cuda() -> DeviceBackend:
     try:
         cupy = import_module("cupy")
     except ImportError as error:
@@ -24,7 +25,10 @@ def load_cuda() -> Any:
             "CuPy cannot find NVRTC, which compiles the kernels: install it with "
             "`pip install 'cuda-toolkit[nvrtc,cudart]'`, of the same major version as CuPy's CUDA"
         ) from error
-    return import_module("ragged._backend.cuda")
+    # With a plain import, mypy holds the module to the protocol.
+    from ragged._backend import cuda
+
+    return cuda
 
 
 def _check_device(runtime: Any) -> None:

@@ -123,3 +123,20 @@ class Backend(Protocol):
         /,
     ) -> tuple[Array, Array]:
         """The start of each sorted sequence, as long as in `kept`, and where its items were."""
+
+
+class DeviceBackend(Backend, Protocol):
+    """A back end that has devices of its own."""
+
+    def to_device(self, array: Array, device: object, /) -> Array:
+        """`array` on the device that its library calls `device`; by default, where it is."""
+
+
+class TorchBackend(DeviceBackend, Protocol):
+    """Adds what a NumPy or CuPy array can do for itself, but a torch tensor spells otherwise."""
+
+    def dtype_of(self, array: Array, /) -> Dtype: ...
+
+    def astype(self, array: Array, dtype: Dtype | type, copy: bool, /) -> Array: ...
+
+    def to_cupy(self, array: Array, /) -> Array: ...
