@@ -242,3 +242,30 @@ def test_pickle(real):
     x = pickle.loads(pickle.dumps(rg.tensor([[1], []]).to("cupy")))
     assert isinstance(x.values, real.ndarray)
     assert x.tolist() == [[1], []]
+
+
+OVERLAPPING = {
+    "expand": lambda x, out: rg.expand(x[:3000], rg.LoD.from_lengths([4] * 3000), out=out),
+    "softmax": lambda x, out: rg.softmax(rg.from_lengths(x, [4] * 3000), out=out),
+    "add": lambda x, out: np.add(rg.from_lengths(x, [4] * 3000), 1, out=out),
+}
+
+
+@pytest.mark.parametrize("name", OVERLAPPING)
+@pytest.mark.parametrize(
+    "parts", [np.s_[:12_000, 6000:], np.s_[6000:, :12_000], np.s_[:12_000, :5999:-1]]
+)
+def test_overlap_between_arrays_that_were_imported_separately(cupy, name, parts):
+    memory = np.sin(np.arange(18_000.0))
+    expected = OVERLAPPING[name](memory[parts[0]], np.empty(12_000))
+    memory = cupy.asarray(memory)
+    x, out = (cupy.from_dlpack(memory[part]) for part in parts)
+    assert not cupy.may_share_memory(x, out)
+    np.testing.assert_allclose(host(OVERLAPPING[name](x, out)), expected.values)
+
+
+def test_a_workspace_that_was_imported_separately_may_not_overlap(cupy):
+    memory = cupy.asarray(np.zeros(10))
+    with pytest.raises(rg.RaggedError, match="must not overlap"):
+        rg.softmax(rg.from_lengths(memory[:6], [6]), workspace=cupy.from_dlpack(memory[5:]))
+    rg.softmax(rg.from_lengths(memory[:5], [5]), workspace=cupy.from_dlpack(memory[5:]))

@@ -1,11 +1,13 @@
 """The part of CuPy that the back end uses, over NumPy, on two pretend devices.
 
 It is as strict as CuPy or more: it mixes with no host array, computes only on the current device,
-and counts allocations, uploads and waits for the device.
+and counts allocations, uploads and waits for the device. It is also as blind as CuPy to overlap
+between arrays that were imported separately.
 """
 
 from collections import Counter
 from functools import cache
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -137,7 +139,34 @@ def asarray(array):
 
 
 def from_dlpack(tensor):
-    return _wrap(tensor.numpy())
+    return _wrap(np.from_dlpack(tensor))
+
+
+def _allocation(array):
+    """Where the memory starts that CuPy takes an array to be part of."""
+    host = array._host
+    while isinstance(host.base, np.ndarray):
+        host = host.base
+    return host.ctypes.data
+
+
+def may_share_memory(a, b):
+    return _allocation(a) == _allocation(b) and np.may_share_memory(a._host, b._host)
+
+
+def _refusing_races(ufunc):
+    """CuPy copies an input only if it sees it overlap `out`. NumPy would hide the other cases."""
+
+    def call(*inputs, out=None, **options):
+        for source, target in product(inputs, out if isinstance(out, tuple) else [out]):
+            if isinstance(source, ndarray) and isinstance(target, ndarray):
+                a, b = source._host, target._host
+                is_shifted = (a.ctypes.data, a.strides) != (b.ctypes.data, b.strides)
+                if is_shifted and np.shares_memory(a, b) and not may_share_memory(source, target):
+                    raise RuntimeError("threads would read what other threads are writing")
+        return _on_device(ufunc)(*inputs, out=out, **options)
+
+    return call
 
 
 def empty(shape, dtype):
@@ -147,15 +176,15 @@ def empty(shape, dtype):
 
 
 flatnonzero = _on_device(np.flatnonzero, waits=True)
-_FUNCTIONS = (
-    "arange ascontiguousarray broadcast_to concatenate copyto isclose isin may_share_memory where"
-)
+_FUNCTIONS = "arange ascontiguousarray broadcast_to concatenate copyto isclose isin where"
 
 
 def __getattr__(name):
     function = vars(np).get(name)
-    if name in _FUNCTIONS.split() or (isinstance(function, np.ufunc) and name != "spacing"):
+    if name in _FUNCTIONS.split():
         return _on_device(function)
+    if isinstance(function, np.ufunc) and name != "spacing":
+        return _refusing_races(function)
     raise AttributeError(name)
 
 

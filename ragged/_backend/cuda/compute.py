@@ -12,6 +12,7 @@ from ragged._backend.cuda.launch import (
     THREADS,
     as_source,
     as_target,
+    could_spoil,
     delivered,
     describe,
     launch,
@@ -173,7 +174,7 @@ def softmax(
 def _as_bytes(workspace: Array, *others: Array | None) -> Array:
     if not workspace.flags.c_contiguous or workspace.data.ptr % 8:
         raise RaggedError("the workspace must be contiguous and aligned to 8 bytes")
-    if any(other is not None and cupy.may_share_memory(workspace, other) for other in others):
+    if any(could_spoil(other, workspace) for other in others):
         raise RaggedError("the workspace must not overlap x or out")
     return workspace.reshape(workspace.size).view(np.uint8)
 

@@ -101,14 +101,28 @@ def describe(array: Array) -> tuple[Any, ...]:
 
 def as_source(array: Array, out: Array | None = None, in_place: bool = False) -> Array:
     """`array`, or a copy if it is irregular or writing `out` could spoil it."""
-    is_at_risk = out is not None and cupy.may_share_memory(array, out)
-    if is_at_risk and in_place:
-        is_at_risk = _layout(array) != _layout(out)
+    is_at_risk = could_spoil(out, array, in_place)
     return array.copy() if is_at_risk or column_stride(array) is None else array
 
 
+def could_spoil(out: Array | None, array: Array, in_place: bool = False) -> bool:
+    """Whether writing `out` could change `array`. With `in_place`, they may be the same view."""
+    if out is None or out.size == 0 or array.size == 0:
+        return False
+    # cupy.may_share_memory is false for two parts of a tensor that each came through DLPack.
+    (start, stop), (out_start, out_stop) = _byte_range(array), _byte_range(out)
+    overlaps = start < out_stop and out_start < stop
+    return overlaps and not (in_place and _layout(array) == _layout(out))
+
+
+def _byte_range(array: Array) -> tuple[int, int]:
+    reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
+    start = array.data.ptr + sum(reach for reach in reaches if reach < 0)
+    return start, start + sum(map(abs, reaches)) + array.itemsize
+
+
 def _layout(array: Array) -> tuple[Any, ...]:
-    return array.data.ptr, array.strides, array.itemsize
+    return array.data.ptr, array.shape, array.strides, array.itemsize
 
 
 def as_target(out: Array | None, shape: tuple[int, ...], dtype: Dtype) -> Array:

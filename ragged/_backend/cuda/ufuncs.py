@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from ragged._backend.cuda import move
-from ragged._backend.cuda.launch import NO_ARRAY, as_source, describe, launch
+from ragged._backend.cuda.launch import NO_ARRAY, as_source, could_spoil, describe, launch
 from ragged._backend.protocol import Repeated
 from ragged._dtypes import FLOAT64, is_float, is_number
 from ragged._errors import BackendError
@@ -38,7 +38,7 @@ def elementwise(
         if function is np.matmul or not isinstance(function, np.ufunc):
             results = [_in_cupy(function)(*operands, **options)]
             return _written(results, outs, True)
-        mask = options.pop("where", True)
+        mask, *operands = (_safe_from(x, outs) for x in (options.pop("where", True), *operands))
         dtypes = _result_dtypes(function, operands, outs, options)
         shape = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in (*operands, *outs, mask)))
         if function in _DIVISIONS and is_float(dtypes[0]):
@@ -67,6 +67,14 @@ def _materialised(operand: Any) -> Any:
     if not is_number(np.asarray(operand).dtype) and not isinstance(operand, int):
         raise BackendError(f"the GPU takes only numbers, not {operand!r}")
     return operand[()] if isinstance(operand, np.ndarray) else operand
+
+
+def _safe_from(operand: Any, outs: Sequence[Array | None]) -> Any:
+    """CuPy copies an operand that overlaps `out` too, but it does not see every overlap."""
+    if not isinstance(operand, cupy.ndarray):
+        return operand
+    is_at_risk = any(could_spoil(out, operand, in_place=True) for out in outs)
+    return operand.copy() if is_at_risk else operand
 
 
 def _result_dtypes(
