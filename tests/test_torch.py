@@ -113,7 +113,9 @@ def assert_close(result, expected, scale=0):
     if ours.dtype.name not in TOLERANCES:
         return np.testing.assert_array_equal(ours, theirs)
     rtol = 4 * TOLERANCES[ours.dtype.name]
-    return np.testing.assert_allclose(ours.astype(float), theirs.astype(float), rtol, rtol * scale)
+    # Short floats are summed in float32, so terms that cancel leave only float32's rounding.
+    atol = scale * min(rtol, 4 * TOLERANCES["float32"])
+    return np.testing.assert_allclose(ours.astype(float), theirs.astype(float), rtol, atol)
 
 
 DTYPES = [*strategies.FLOATS, np.dtype("i8"), np.dtype("u1"), np.dtype("?")]
@@ -128,7 +130,8 @@ def test_results_are_numpys(on_torch, name, x):
         name.startswith("prod") and x.dtype.kind in "fV"
     ):
         x = x.astype("f8")  # torch promotes otherwise; long products overflow in another order
-    assert_close(OPERATIONS[name](on_torch(x)), OPERATIONS[name](x), 1 + magnitude(x) ** 2)
+    largest_term = magnitude(x) ** (2 if name in ("weighted sum", "sum by row weights") else 1)
+    assert_close(OPERATIONS[name](on_torch(x)), OPERATIONS[name](x), largest_term)
 
 
 @pytest.mark.parametrize("name", [*(n for n in OPERATIONS if "weight" not in n), *ON_FLOATS])
@@ -432,3 +435,9 @@ def test_numpy_conventions_on_torch_values(torch):
     assert rg.unpad([[1, 2, 3]], mask=torch.tensor([[1, 0, 1]])).tolist() == [[1, 3]]
     with pytest.raises(rg.BackendError):
         rg.concat([rg.tensor([[1]]), x])
+
+
+def test_out_may_overlap_an_input(torch, on_torch):
+    memory = on_torch(np.arange(20_000.0)).values
+    rg.expand(memory[10_000:], rg.LoD.from_lengths([2] * 10_000), out=memory)
+    assert memory.tolist() == np.arange(10_000.0, 20_000).repeat(2).tolist()
