@@ -1,5 +1,6 @@
 """Reads nested lists, of scalars, arrays or tensors, into flat values and levels of offsets."""
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -199,14 +200,8 @@ class _Reader:
             dtype = common_dtype(
                 [_sample(arrays[i]) for i in filled], lambda i: self.place(above)(filled[i])
             )
-        parts, start, place = [], 0, self.place()
         with backend.using(arrays[0]):
-            for array in map(arrays.__getitem__, telling):
-                parts.append(
-                    array if dtype_of(array) == dtype else cast(array, dtype, _from(start, place))
-                )
-                start += len(array)
-        return backend.concatenate(parts)
+            return _concatenate_as([arrays[i] for i in telling], dtype, self.place())
 
     def result(self, values: Array) -> Flat:
         return Flat(values, tuple(self.levels))
@@ -226,6 +221,38 @@ class _Reader:
         return LoDError(reason, [Problem(len(self.prefix) + len(self.levels), index, reason)])
 
 
+def _concatenate_as(arrays: list[Array], dtype: Dtype, place: Place) -> Array:
+    """Checking a cast has a fixed cost, so all the arrays of one dtype are cast together."""
+    backend = backend_of(*arrays)
+    groups = defaultdict(list)
+    for index, array in enumerate(arrays):
+        groups[array.dtype].append(index)
+    if len(groups) == 1:
+        joined = backend.concatenate(arrays)
+        return joined if dtype_of(joined) == dtype else cast(joined, dtype, place)
+
+    rows = _segments.from_lengths(np.fromiter(map(len, arrays), np.int64))
+    places = [_place_in(group, rows, place) for group in groups.values()]
+    parts = [
+        _concatenate_as([arrays[i] for i in group], dtype, at)
+        for group, at in zip(groups.values(), places, strict=True)
+    ]
+    backend = backend_of(*parts)
+    if isinstance(parts[0], np.ndarray):  # `str` or "M8" leaves each its own width or unit
+        widest = np.result_type(*parts)
+        parts = [cast(part, widest, at) for part, at in zip(parts, places, strict=True)]
+    order = np.concatenate(list(groups.values()))
+    starts = _segments.from_lengths(rows.lengths[order]).offsets[order.argsort()]
+    grouped = backend.concatenate(parts)
+    return backend.take_ranges(grouped, backend.from_host(starts, grouped), rows)
+
+
+def _place_in(group: list[int], rows: Segments, place: Place) -> Place:
+    """`place`, for an index that counts only the rows of the sequences in `group`."""
+    picked = _segments.from_lengths(rows.lengths[group])
+    return lambda index: place(_segments.range_indices(rows.offsets[group], picked)[index])
+
+
 def _sample(array: Array) -> HostArray:
     """A host array that can speak for this one's dtype."""
     return array if isinstance(array, np.ndarray) else np.zeros(1, dtype_of(array))
@@ -233,10 +260,6 @@ def _sample(array: Array) -> HostArray:
 
 def _has_axes(kind: type) -> bool:
     return kind is range or (hasattr(kind, "__array__") and not issubclass(kind, np.generic))
-
-
-def _from(start: int, place: Place) -> Place:
-    return lambda index: place(start + index)
 
 
 def _endless(path: Path) -> LoDError:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 
 import ragged as rg
+from ragged import _casting
 from tests import strategies
 from tests.helpers import lists, nest, random_tensor
 from tests.strategies import BFLOAT16, NUMBERS, UNCOMPUTABLE
@@ -252,3 +253,22 @@ def test_tolist_of_many_repeated_numbers(dtype):
 
 def test_astype_takes_a_dtype_class_as_numpy_does():
     assert rg.tensor([[1]]).astype(np.dtypes.StringDType).tolist() == [["1"]]
+
+
+@pytest.mark.parametrize("dtypes", [["i8"], ["i8", "u1", "f4"]])
+def test_arrays_are_cast_once_for_each_dtype(monkeypatch, dtypes):
+    checked, check = [], _casting._lost
+    monkeypatch.setattr(_casting, "_lost", lambda *pair: checked.append(pair) or check(*pair))
+    arrays = [np.arange(i % 7, i % 11).astype(dtypes[i % len(dtypes)]) for i in range(300)]
+    x = rg.tensor(arrays, "int32")
+    assert (x.dtype, x.tolist()) == ("int32", [array.tolist() for array in arrays])
+    assert len(checked) == len(dtypes)
+    with pytest.raises(rg.RaggedError, match=r" at \[300\]\[1\] does not fit"):
+        rg.tensor([*arrays, np.array([0, 2**31])], "int32")
+
+
+def test_a_dtype_with_no_width_or_unit_fits_every_array():
+    assert rg.tensor([np.array(["a"]), np.array(["abc"])], str).tolist() == [["a"], ["abc"]]
+    assert rg.tensor([rg.tensor([["a"]]), [["abc"]]], str).tolist() == [[["a"]], [["abc"]]]
+    days = rg.tensor([np.array(["2020"], "M8[Y]"), np.array(["2020-02-03"], "M8[D]")], "M8")
+    assert days.values.astype(str).tolist() == ["2020-01-01", "2020-02-03"]
