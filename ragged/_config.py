@@ -20,8 +20,8 @@ _threads_were_chosen = False
 def set_num_threads(n: int) -> None:
     """Sets how many threads an operation may use. Results do not depend on it.
 
-    The default is `RAGGED_NUM_THREADS`, or else the cores that this process may use, or else 1 in
-    a forked or `multiprocessing` worker.
+    The default is `RAGGED_NUM_THREADS`. Without it, a forked or `multiprocessing` worker has 1, and
+    any other process has `OMP_NUM_THREADS`, or else the cores that it may use.
 
     >>> before = rg.get_num_threads()
     >>> rg.set_num_threads(1)
@@ -98,6 +98,10 @@ def _is_worker_process() -> bool:
 def _default_threads() -> int:
     if _is_worker_process():
         return 1
+    # torchrun and Spark set this. It is not our variable, so a bad value is not ours to refuse.
+    launchers = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if launchers.isdecimal() and int(launchers) > 0:
+        return min(int(launchers), _MAX_THREADS)
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(allowed or 1, _cgroup_cores())
 

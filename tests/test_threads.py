@@ -15,7 +15,8 @@ from tests.helpers import bits, random_tensor
 def run(code, tmp_path, **environment):
     script = tmp_path / "script.py"
     script.write_text("import ragged as rg\n" + textwrap.dedent(code))
-    env = {k: v for k, v in os.environ.items() if not k.startswith("RAGGED_")} | environment
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("RAGGED_", "OMP_"))}
+    env |= environment
     return subprocess.run(
         [sys.executable, script], env=env, capture_output=True, text=True, timeout=120
     )
@@ -35,6 +36,15 @@ def test_the_environment(tmp_path):
     assert "SIMD: baseline" in shown
     assert "threads: 7" in shown
     assert f"SIMD: {_core.simd_levels()[0]}" in run("rg.show_config()", tmp_path).stdout
+
+
+def test_the_launchers_limit_is_the_default(tmp_path):
+    def count(**environment):
+        return int(run("print(rg.get_num_threads())", tmp_path, **environment).stdout)
+
+    assert (count(OMP_NUM_THREADS="1"), count(OMP_NUM_THREADS="97,2")) == (1, 97)
+    assert count(OMP_NUM_THREADS="1", RAGGED_NUM_THREADS="5") == 5
+    assert count(OMP_NUM_THREADS="0") == count(OMP_NUM_THREADS="many") == count()
 
 
 @pytest.mark.parametrize("variable", ["RAGGED_NUM_THREADS", "RAGGED_SIMD"])
@@ -68,6 +78,7 @@ def test_workers_default_to_one_thread(tmp_path, method):
                 print(pool.apply(rg.get_num_threads))
     """
     assert run(code, tmp_path).stdout == "1\n"
+    assert run(code, tmp_path, OMP_NUM_THREADS="4").stdout == "1\n"
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
