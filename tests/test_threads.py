@@ -135,3 +135,22 @@ def test_the_gil_is_released():
         sys.setswitchinterval(before)
         watcher.join()
     assert released
+
+
+@pytest.mark.parametrize("warm", [False, True])
+@pytest.mark.parametrize("suffix", ["jsonl", "jsonl.gz", "arrow", "parquet"])
+def test_a_thread_that_outlives_the_main_one(tmp_path, suffix, warm):
+    code = f"""
+        import threading
+        import numpy as np
+        path = __file__ + ".{suffix}"
+        def work():
+            rg.save(path, {{"x": [[1, 2], [3]]}})
+            x = rg.load(path)["x"]
+            print(x.tolist(), rg.sum(rg.from_lengths(np.ones(1 << 21), [1 << 21]) + 1)[0])
+        if {warm}:
+            work()
+        threading.Thread(target=lambda: (threading.main_thread().join(), work())).start()
+    """
+    result = run(code, tmp_path, RAGGED_NUM_THREADS="2")
+    assert result.stdout == "[[1, 2], [3]] 4194304.0\n" * (1 + warm), result.stderr

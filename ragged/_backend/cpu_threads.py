@@ -1,21 +1,41 @@
-"""Threads for work that calls NumPy, which the native pool must not: its threads have no GIL."""
+"""Threads for work that runs Python, which the native pool must not: its threads have no GIL."""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Callable
 from contextvars import copy_context
-from functools import cache
+from functools import lru_cache, partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 from ragged import _core
 
+if TYPE_CHECKING:  # slow to import, and seldom needed
+    from concurrent.futures import Executor, Future
 
-@cache
-def _executor(process: int) -> Any:
-    """One for each process, since a forked child has none of its parent's threads."""
-    from concurrent.futures import ThreadPoolExecutor  # slow to import, and seldom needed
+_Result = TypeVar("_Result")
 
-    return ThreadPoolExecutor(os.cpu_count(), "ragged")
+
+@lru_cache(maxsize=1)
+def _executor(process: int, threads: int) -> Executor:
+    """A new one for a new thread count, or for a forked child, which inherits no threads."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(threads, "ragged")
+
+
+def start(work: Callable[[], _Result]) -> Future[_Result]:
+    """Runs `work` on another thread or, once the main thread has ended, on this one."""
+    try:
+        executor = _executor(os.getpid(), _core.thread_count())
+        return executor.submit(copy_context().run, work)  # the context carries np.errstate
+    except RuntimeError:
+        from concurrent.futures import Future
+
+        done: Future[_Result] = Future()
+    done.set_result(work())
+    return done
 
 
 def share_rows(work: Callable[[int, int], None], rows: int, most_parts: int) -> None:
@@ -25,11 +45,7 @@ def share_rows(work: Callable[[int, int], None], rows: int, most_parts: int) -> 
     pending = []
     try:
         for bounds in others:
-            try:
-                # The context carries np.errstate.
-                pending.append(_executor(os.getpid()).submit(copy_context().run, work, *bounds))
-            except RuntimeError:  # the interpreter is shutting down
-                work(*bounds)
+            pending.append(start(partial(work, *bounds)))
         work(*own)
     finally:
         for future in pending:

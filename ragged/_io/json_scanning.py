@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 from ragged import _core
+from ragged._backend import cpu_threads
 from ragged._core import Segments
 from ragged._io.json_schema import Schema
 from ragged._io.json_text import blocks_of
@@ -55,15 +57,14 @@ def _scans_ahead(file: BinaryIO, schema: Schema) -> Iterator[_Scan]:
     """Threads scan the next blocks, in the hope that the schema will not change meanwhile."""
     threads = _core.thread_count()
     ahead: deque[Future[_Scan]] = deque()
-    with ThreadPoolExecutor(threads, "ragged") as pool:
-        for index, text in enumerate(blocks_of(file)):
-            if index == 0:
-                schema.start_from_the_usual(text[:_SAMPLE_BYTES].split(b"\n")[:_SAMPLE_LINES])
-            ahead.append(pool.submit(_Scan, text, schema.for_scanner(), schema))
-            if len(ahead) > threads or schema.first_line is None:
-                yield ahead.popleft().result()
-        while ahead:
+    for index, text in enumerate(blocks_of(file)):
+        if index == 0:
+            schema.start_from_the_usual(text[:_SAMPLE_BYTES].split(b"\n")[:_SAMPLE_LINES])
+        ahead.append(cpu_threads.start(partial(_Scan, text, schema.for_scanner(), schema)))
+        if len(ahead) > threads or schema.first_line is None:
             yield ahead.popleft().result()
+    while ahead:
+        yield ahead.popleft().result()
 
 
 def _faults(scan: _Scan, schema: Schema, first_line: int, first_only: bool) -> list[Fault] | None:
