@@ -20,15 +20,28 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     try:
         with open(draft, "xb") as file:
             with suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
+                _copy_permissions(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
     except OSError as error:
-        if error.filename == draft:
+        if error.filename in (draft, target):
             error.filename = os.fspath(path)
         raise
     finally:
         with suppress(OSError):
             os.remove(draft)
+
+
+def _copy_permissions(target: str, draft: str) -> None:
+    # Renaming needs only the folder to be writable, so ask whether the file itself is.
+    os.close(os.open(target, os.O_WRONLY))
+    shutil.copystat(target, draft)  # unlike copymode, this brings an access control list along
+    os.utime(draft)
+    if hasattr(os, "chown"):
+        old = os.stat(target)
+        # Only root may give a file away, but any member of a group may hand it to that group.
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(draft, owner, group)

@@ -4,6 +4,8 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ import pytest
 from hypothesis import given
 
 import ragged as rg
+import ragged.paddle
 from tests.helpers import assert_identical
 from tests.strategies import BFLOAT16, tensors
 from tests.test_arrow import STORABLE
@@ -185,3 +188,67 @@ def test_a_save_that_stops_halfway_leaves_the_old_file(tmp_path, suffix, action)
         assert os.listdir(tmp_path) == [path.name]
     else:
         assert result.returncode < 0
+
+
+SAVERS = {
+    **{suffix: lambda path, x: rg.save(path, {"x": x}) for suffix in EVERY},
+    "bin": lambda path, x: rg.paddle.save(x, path),
+}
+as_root = pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="needs root")
+NOBODY = 65534
+
+
+@contextmanager
+def unprivileged():
+    is_root = sys.platform == "linux" and os.geteuid() == 0
+    if is_root:
+        os.seteuid(NOBODY)
+    try:
+        yield
+    finally:
+        if is_root:
+            os.seteuid(0)
+
+
+@pytest.fixture
+def open_folder():
+    """Unlike `tmp_path`, one that any user can write in."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        yield Path(folder)
+
+
+@pytest.mark.parametrize("suffix", SAVERS)
+def test_a_read_only_file_is_not_replaced(open_folder, suffix):
+    path = open_folder / f"x.{suffix}"
+    SAVERS[suffix](path, rg.tensor([[1]]))
+    path.chmod(0o444)
+    before = path.read_bytes()
+    with unprivileged():
+        SAVERS[suffix](open_folder / f"other.{suffix}", rg.tensor([[2]]))
+        with pytest.raises(PermissionError, match=rf"x\.{suffix}"):
+            SAVERS[suffix](path, rg.tensor([[2]]))
+    assert (path.read_bytes(), len(os.listdir(open_folder))) == (before, 2)
+
+
+@as_root
+@pytest.mark.parametrize("suffix", SAVERS)
+def test_a_replaced_file_keeps_its_owner_and_mode(tmp_path, suffix):
+    path = tmp_path / f"x.{suffix}"
+    path.touch(0o640)
+    os.chown(path, NOBODY, NOBODY - 1)
+    os.utime(path, (0, 0))
+    SAVERS[suffix](path, rg.tensor([[1]]))
+    found = path.stat()
+    assert (found.st_uid, found.st_gid, found.st_mode & 0o777) == (NOBODY, NOBODY - 1, 0o640)
+    assert min(found.st_size, found.st_mtime) > 0
+
+
+@as_root
+def test_anothers_file_can_be_replaced_if_it_is_writable(open_folder):
+    path = open_folder / "x.jsonl"
+    rg.save(path, {"x": [[1]]})
+    path.chmod(0o666)
+    with unprivileged():
+        rg.save(path, {"x": [[2]]})
+    assert (rg.load(path)["x"].tolist(), path.stat().st_mode & 0o777) == ([[2]], 0o666)
