@@ -170,6 +170,20 @@ def test_a_file_with_no_records(run, tmp_path, suffix):
     assert run("describe", tmp_path / f"x.{suffix}")[0] == 0
 
 
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl.gz"])
+def test_a_flipped_bit_is_found(run, tmp_path, suffix):
+    path, rng = tmp_path / f"x.{suffix}", np.random.default_rng(0)
+    rg.save(path, {"values": rg.from_lengths(rng.random(2000), [2000]), "lengths": [[2000]]})
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(rg.RaggedError, match="damaged"):
+        rg.load(path)
+    for command in (["check"], ["describe"], ["check", "--values=values", "--lengths=lengths"]):
+        code, output = run(*command, path)
+        assert (code, "damaged" in output) == (2, True)
+
+
 def test_what_cannot_run_exits_with_2(run, write, tmp_path):
     path = write(RECORDS)
     for flags in (["--aligned", "tokens", "tags"], ["--offsets", "tags", "--values", "tokens"]):

@@ -27,7 +27,7 @@ def save(file: BinaryIO, name: str, fields: dict[str, Any]) -> None:
     table = table.replace_schema_metadata({FORMAT_KEY: FORMAT_VERSION})
     if is_parquet:
         rows = len(table) * _BYTES_PER_ROW_GROUP // max(table.nbytes, _BYTES_PER_ROW_GROUP)
-        _parquet().write_table(table, file, row_group_size=max(rows, 1))
+        _parquet().write_table(table, file, row_group_size=max(rows, 1), write_page_checksum=True)
         return
     # As one batch, each field's values can be mapped as one array.
     options = pa.ipc.IpcWriteOptions(allow_64bit=True)
@@ -39,7 +39,7 @@ def load(path: FilePath, columns: list[str] | None, nulls: Nulls) -> dict[str, A
     with open(path, "rb") as file, _damage_reported():
         if _is_parquet(file):
             with pa.OSFile(os.fsencode(path)) as source:
-                table = _read_parquet(_parquet().ParquetFile(source), columns)
+                table = _read_parquet(_open_parquet(source), columns)
             return read_table(table, columns, nulls, writable=True)
         with pa.memory_map(os.fsencode(path)) as source:
             table = _open_ipc(source).read_all()
@@ -105,7 +105,7 @@ def _read_parquet(reader: Any, columns: list[str] | None) -> Any:
 
 
 def _parquet_batches(file: BinaryIO, columns: list[str] | None) -> tuple[Any, Iterator[Any]]:
-    reader = _parquet().ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+    reader = _open_parquet(file, buffer_size=1 << 20, pre_buffer=False)
 
     def batches() -> Iterator[tuple[Any, float]]:
         rows = 0
@@ -154,6 +154,10 @@ def _open_ipc(source: Any) -> Any:
     is_file_format = source.read(6) == b"ARROW1"
     source.seek(0)
     return pa.ipc.open_file(source) if is_file_format else pa.ipc.open_stream(source)
+
+
+def _open_parquet(source: Any, **options: int) -> Any:
+    return _parquet().ParquetFile(source, page_checksum_verification=True, **options)
 
 
 def _parquet() -> Any:
