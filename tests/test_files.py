@@ -16,6 +16,7 @@ from hypothesis import given
 
 import ragged as rg
 import ragged.paddle
+from ragged._cli import main
 from tests.helpers import assert_identical
 from tests.strategies import BFLOAT16, tensors
 from tests.test_arrow import STORABLE
@@ -252,3 +253,32 @@ def test_anothers_file_can_be_replaced_if_it_is_writable(open_folder):
     with unprivileged():
         rg.save(path, {"x": [[2]]})
     assert (rg.load(path)["x"].tolist(), path.stat().st_mode & 0o777) == ([[2]], 0o666)
+
+
+@pytest.mark.parametrize("suffix", BINARY)
+@pytest.mark.parametrize(
+    "dtype", ["M8[us]", "M8[s]", "M8[D]", "M8[h]", ">M8[ms]", "m8[ns]", "m8[W]"]
+)
+def test_nat_is_stored_as_a_null(tmp_path, suffix, dtype):
+    path, times = tmp_path / f"x.{suffix}", np.arange(12).astype(dtype)
+    times[[1, 8, 11]] = "NaT"
+    fields = {"flat": times[:3], "wide": rg.from_lengths(times.reshape(6, 2), [4, 0, 2])}
+    rg.save(path, fields)
+    table = pq.read_table(path) if suffix == "parquet" else pa.ipc.open_file(path).read_all()
+    assert table["flat"].is_null().to_pylist() == [False, True, False]
+    assert table["wide"].chunk(0).values.values.null_count == 3
+    native = times.dtype.newbyteorder("=")
+    assert_identical(rg.load(path), {name: x.astype(native) for name, x in fields.items()})
+    assert_identical(rg.from_arrow(table[2:])["wide"], fields["wide"][2:].astype(native))
+    assert main(["check", str(path)]) == 0
+
+
+def test_nat_that_was_stored_as_a_number_still_loads(tmp_path):
+    bits = pa.array([0, -(2**63)])
+    days = pa.field("days", pa.int64(), metadata={"ragged.dtype": "<M8[D]"})
+    schema = pa.schema([days, ("times", pa.timestamp("us"))], {"ragged.format": "1"})
+    pq.write_table(
+        pa.table([bits, bits.view(pa.timestamp("us"))], schema=schema), tmp_path / "x.parquet"
+    )
+    for found in rg.load(tmp_path / "x.parquet").values():
+        assert np.isnat(found).tolist() == [False, True]

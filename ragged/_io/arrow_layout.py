@@ -9,7 +9,7 @@ import numpy as np
 from ragged import _core, _segments
 from ragged._core import Segments
 from ragged._errors import LoDError, Problem
-from ragged._io.arrow_library import LEVEL_KEY, pa
+from ragged._io.arrow_library import DTYPE_KEY, LEVEL_KEY, pa
 from ragged._io.records import Fault, null_reason
 from ragged._types import HostArray, Integers
 from ragged._validation import check_depth
@@ -32,8 +32,9 @@ class Layout:
         while (inner := self._unwrap(array)) is not None:
             field = getattr(array.type, "value_field", field)
             array = inner
-        self._note_nulls(array, is_list=False)
         self.items, self.metadata = array, field.metadata or {}
+        if not self._holds_times():
+            self._note_nulls(array, is_list=False)
 
     @property
     def item_count(self) -> int:
@@ -62,6 +63,13 @@ class Layout:
             depth, _, is_list = found[kinds[first]]
             row, *path = _segments.path_of(indices[first], self.levels[:depth])
             yield Fault(self.first_row + row, self.name, tuple(path), null_reason(is_list))
+
+    def _holds_times(self) -> bool:
+        """Among times, a null is no fault: it is NumPy's NaT."""
+        kind, types = self.items.type, pa.types
+        if kind == pa.int64():
+            return self.metadata.get(DTYPE_KEY, b"")[1:3] in (b"M8", b"m8")
+        return bool(types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind))
 
     def _rows_of(self, depth: int, indices: Integers) -> Integers:
         for level in reversed(self.levels[:depth]):

@@ -114,11 +114,20 @@ def _values(layouts: list[Layout], writable: bool) -> HostArray:
         if dtype.kind == "U":  # tables that were joined keep the width of the first
             dtype = np.dtype(f"U{np.strings.str_len(strings).max(initial=dtype.itemsize // 4)}")
         return strings.astype(dtype)
-    parts = [_plain_values(layout, dtype) for layout in layouts]
+    parts = [_with_nats(_plain_values(layout, dtype), layout.items) for layout in layouts]
     values = parts[0] if len(parts) == 1 else cpu.concatenate(parts)
     if writable:
         return np.require(values, requirements="W")
     values.flags.writeable = False  # even a copy, so that the chunks make no difference
+    return values
+
+
+def _with_nats(values: HostArray, items: Any) -> HostArray:
+    """NaT for each null. A null among any other items has been refused by now."""
+    if not items.null_count:
+        return values
+    values = values.copy()
+    values[items.is_null().to_numpy(zero_copy_only=False)] = "NaT"
     return values
 
 

@@ -72,8 +72,10 @@ def _items(values: HostArray, name: str, reader: Reader) -> tuple[Any, str | Non
     if dtype.kind == "b":
         return pa.array(values), None
     values = np.require(values, dtype if dtype.isnative else dtype.newbyteorder(), ["C", "A"])
-    if values.dtype == "M8[D]" and np.array_equal(days := values.astype("i4"), values.view("i8")):
-        return pa.array(days, pa.date32()), None
+    if values.dtype == "M8[D]":
+        days, is_nat = values.astype("i4"), np.isnat(values)
+        if ((days == values.view("i8")) | is_nat).all():
+            return pa.array(days, pa.date32(), mask=is_nat), None
     units = ["ms", "us", "ns"] + ([] if reader == "parquet" else ["s"])
     is_time = dtype.kind in "mM" and np.datetime_data(dtype) in [(unit, 1) for unit in units]
     if is_time or dtype.kind in "iu" or dtype.char in "efd":
@@ -81,8 +83,15 @@ def _items(values: HostArray, name: str, reader: Reader) -> tuple[Any, str | Non
     else:
         kind = storage_type(dtype)
         declared = "bfloat16" if kind == pa.uint16() else values.dtype.str
-    buffers = [None, pa.py_buffer(values.view(np.uint8))]
+    buffers = [_validity(values), pa.py_buffer(values.view(np.uint8))]
     return pa.Array.from_buffers(kind, len(values), buffers), declared
+
+
+def _validity(values: HostArray) -> Any:
+    """Arrow's bitmap of the items that are not null. Other readers would take NaT for a time."""
+    if values.dtype.kind not in "mM" or not (is_nat := np.isnat(values)).any():
+        return None
+    return pa.py_buffer(np.packbits(~is_nat, bitorder="little"))
 
 
 def _strings(values: HostArray, name: str, reader: Reader) -> Any:

@@ -20,7 +20,8 @@ def from_arrow(obj: Any, *, columns: Iterable[str] | None = None, nulls: Nulls =
 
     Lists give a tensor, with fixed-size lists as its item shape. Other arrays give a plain array,
     and a table gives a dict, of `columns` if they are given. Numbers are read-only, and shared if
-    they are in one chunk. A null is refused, but `nulls="empty"` reads a null list as empty.
+    they are in one chunk. A null time is NaT. Any other null is refused, but `nulls="empty"` reads
+    a null list as empty.
 
     >>> import pyarrow as pa
     >>> rg.from_arrow(pa.array([["a"], None, ["b", "c"]]), nulls="empty").tolist()
