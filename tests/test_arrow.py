@@ -229,6 +229,11 @@ def test_a_udf_keeps_wide_offsets_that_would_not_fit():
     assert pa.types.is_large_list(result["x"].type)
 
 
+def test_outside_spark_a_udf_keeps_item_axes_and_dtypes():
+    fields = {"x": rg.tensor([np.ones((2, 3), "u1")]), "y": np.ones((1, 2), "f2")}
+    assert_identical(rg.from_arrow(rg.arrow_udf(dict)(rg.to_arrow(fields))), fields)
+
+
 def test_a_udf_can_leave_columns_unread():
     table = pa.table({"a": [[1], None], "meta": [{"x": 1}, None]})
     udf = pickle.loads(pickle.dumps(rg.arrow_udf(dict, columns=["a"], nulls="empty")))

@@ -3,6 +3,7 @@
 import runpy
 import subprocess
 import sys
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -97,3 +98,45 @@ def test_spark_agrees_with_one_process(optional, tmp_path):
     assert expected["input_ids"].lod.lengths().max() == 128
     assert as_lists(found) == as_lists(expected)
     assert_identical(found["id"], expected["id"])
+
+
+SPARK_TYPES = """
+import numpy as np, ragged as rg
+from pyspark.sql import SparkSession
+
+@rg.arrow_udf
+def convert(batch):
+    ids = batch["ids"]
+    return {
+        "padded": rg.pad(ids)[0],
+        "vectors": ids.with_values(np.ones((3, 1, 2), "float16")),
+        "unsigned": ids.astype("uint8") * 80,
+        "halves": ids.astype("bfloat16"),
+        "bytes": ids.astype("S2"),
+        "times": np.array(["2020-01-02T03", "NaT"], "M8[h]"),
+    }
+
+builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
+with builder.config("spark.driver.host", "127.0.0.1").getOrCreate() as spark:
+    frame = spark.sql("select explode(array(array(1L, 2L), array(3L))) as ids")
+    schema = (
+        "padded array<long>, vectors array<array<array<float>>>, unsigned array<short>, "
+        "halves array<float>, bytes array<binary>, times timestamp_ntz"
+    )
+    print(frame.mapInArrow(convert, schema).toArrow().to_pydict())
+"""
+
+
+def test_spark_takes_item_axes_and_dtypes_that_it_lacks(optional, tmp_path):
+    optional("pyspark")
+    command = [sys.executable, "-c", SPARK_TYPES]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    expected = {
+        "padded": [[1, 2], [3, 0]],
+        "vectors": [[[[1.0, 1.0]]] * 2, [[[1.0, 1.0]]]],
+        "unsigned": [[80, 160], [240]],
+        "halves": [[1.0, 2.0], [3.0]],
+        "bytes": [[b"1", b"2"], [b"3"]],
+        "times": [datetime(2020, 1, 2, 3), None],
+    }
+    assert str(expected) in result.stdout, result.stderr

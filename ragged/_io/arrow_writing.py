@@ -6,15 +6,17 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ragged import _core
-from ragged._casting import array_of
+from ragged import _core, _segments
+from ragged._casting import array_of, cast
+from ragged._dtypes import FLOAT32, is_float
 from ragged._errors import RaggedError
 from ragged._io.arrow_library import DTYPE_KEY, LEVEL_KEY, pa, storage_type
 from ragged._tensor import RaggedTensor
-from ragged._types import HostArray, Integers
+from ragged._types import Dtype, HostArray, Integers
 
-# Spark refuses 64-bit offsets, and Parquet has no times in seconds.
-Reader: TypeAlias = Literal["arrow", "spark", "parquet"]
+# Who the data is for. A UDF's caller gets 32-bit offsets. Spark needs those too, and also lacks
+# fixed-size lists and many dtypes. Parquet has no times in seconds.
+Reader: TypeAlias = Literal["arrow", "udf", "spark", "parquet"]
 
 
 def table_of(fields: Mapping[str, Any], reader: Reader) -> Any:
@@ -38,33 +40,56 @@ def column_of(x: Any, name: str, reader: Reader) -> tuple[Any, Any]:
     values, depth = (x.values, x.depth) if isinstance(x, RaggedTensor) else (x, 0)
     if reader == "parquet" and 0 in values.shape[1:]:
         raise RaggedError(f"Parquet cannot hold the empty items of {name}; save it as .arrow")
-    array, dtype = _items(np.ravel(values), name, reader)
+    items = np.ravel(values)
+    if reader == "spark":
+        items = cast(items, _spark_dtype(items.dtype), lambda i: f"{name} item {i}, for Spark,")
+    array, dtype = _items(items, name, reader)
     metadata = {} if dtype is None else {DTYPE_KEY: dtype}
     for axis in reversed(range(1, values.ndim)):
-        kind = pa.list_(pa.field("item", array.type, metadata=metadata), values.shape[axis])
-        array = pa.Array.from_buffers(kind, prod(values.shape[:axis]), [None], children=[array])
+        item = pa.field("item", array.type, metadata=metadata)
+        count, size = prod(values.shape[:axis]), values.shape[axis]
+        if reader == "spark":
+            array = _lists(array, item, _segments.uniform(count, size).offsets, reader)
+        else:
+            array = pa.Array.from_buffers(pa.list_(item, size), count, [None], children=[array])
         metadata = {}
     for level in reversed(range(depth)):
         if x.lod.names[level] is not None:
             metadata[LEVEL_KEY] = x.lod.names[level]
-        offsets = _narrowed(x.lod.offsets(level), reader)
-        list_of = pa.large_list if offsets.itemsize == 8 else pa.list_
-        kind = list_of(pa.field("item", array.type, metadata=metadata))
-        buffers = [None, pa.py_buffer(offsets)]
-        array = pa.Array.from_buffers(kind, len(offsets) - 1, buffers, children=[array])
-        metadata = {}
+        item = pa.field("item", array.type, metadata=metadata)
+        array, metadata = _lists(array, item, x.lod.offsets(level), reader), {}
     return array, pa.field(name, array.type, metadata=metadata)
 
 
+def _lists(children: Any, item: Any, offsets: Integers, reader: Reader) -> Any:
+    stored = _narrowed(offsets, reader)
+    kind = pa.large_list(item) if stored.itemsize == 8 else pa.list_(item)
+    buffers = [None, pa.py_buffer(stored)]
+    return pa.Array.from_buffers(kind, len(stored) - 1, buffers, children=[children])
+
+
 def _narrowed(offsets: Integers, reader: Reader) -> HostArray:
-    return offsets.astype(np.int32) if reader == "spark" and offsets[-1] < 2**31 else offsets
+    is_narrow = reader in ("udf", "spark") and offsets[-1] < 2**31
+    return offsets.astype(np.int32) if is_narrow else offsets
+
+
+def _spark_dtype(dtype: Dtype) -> Dtype:
+    """Spark has no unsigned integers, no short floats, and only days and microseconds."""
+    if dtype.kind == "u":
+        return np.dtype(f"i{min(2 * dtype.itemsize, 8)}")
+    if dtype.kind in "mM":
+        is_date = dtype.kind == "M" and np.datetime_data(dtype)[0] in ("Y", "M", "W", "D")
+        return np.dtype("M8[D]" if is_date else f"{dtype.kind}8[us]")
+    return FLOAT32 if is_float(dtype) and dtype.itemsize == 2 else dtype
 
 
 def _items(values: HostArray, name: str, reader: Reader) -> tuple[Any, str | None]:
     """A flat array in Arrow, and its dtype if the Arrow type does not imply that."""
     dtype = values.dtype
-    if dtype.kind == "O" and len(values) and all(isinstance(item, bytes) for item in values):
-        return pa.array(values, pa.binary() if reader == "spark" else pa.large_binary()), None
+    are_bytes = dtype.kind == "O" and len(values) and all(isinstance(v, bytes) for v in values)
+    if are_bytes or (dtype.kind == "S" and reader == "spark"):
+        kind = pa.binary() if reader in ("udf", "spark") else pa.large_binary()
+        return pa.array(values.astype(object, copy=False), kind), None
     if dtype.kind in "TU" or (dtype.kind == "O" and all(isinstance(v, str) for v in values)):
         return _strings(values, name, reader), None if dtype.kind == "T" else dtype.str
     if dtype.hasobject or dtype.names or dtype.itemsize == 0:

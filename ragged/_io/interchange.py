@@ -57,7 +57,8 @@ def arrow_udf(
 
     That takes a table, a record batch or an iterator of them, and returns the same kind, as
     `datasets.Dataset.map` and Spark's `mapInArrow` need. `fn` gets only `columns`, if they are
-    given. Results are `list` rather than `large_list` wherever their offsets fit.
+    given. Results are `list` rather than `large_list` wherever their offsets fit. In a Spark task,
+    item axes become lists too, and a dtype that Spark lacks becomes the nearest that it has.
 
     >>> import pyarrow as pa
     >>> def add_totals(batch):
@@ -89,7 +90,8 @@ class _ArrowFunction:
                 'with datasets, use .with_format("arrow").map(udf, batched=True)'
             )
         result = self._fn(arrow_reading.read_table(data, self._columns, self._nulls))
-        table = arrow_writing.table_of(host_fields(result, "the result of fn"), "spark")
+        fields = host_fields(result, "the result of fn")
+        table = arrow_writing.table_of(fields, "spark" if _is_spark_task() else "udf")
         table = arrow_writing.with_time_zones(table, data.schema)
         if isinstance(data, pa.Table):
             return table
@@ -101,6 +103,11 @@ class _ArrowFunction:
         if getattr(module, name, None) is self:
             self._fn.__qualname__ = f"{name}._fn"
         return partial(arrow_udf, columns=self._columns, nulls=self._nulls), (self._fn,)
+
+
+def _is_spark_task() -> bool:
+    pyspark = sys.modules.get("pyspark")
+    return pyspark is not None and pyspark.TaskContext.get() is not None
 
 
 def host_fields(fields: Mapping[str, Any], name: str) -> dict[str, Any]:
