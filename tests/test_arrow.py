@@ -254,3 +254,49 @@ def test_joined_tables_keep_their_widest_string():
 
 def test_numbers_are_read_only_however_they_are_chunked():
     assert not rg.from_arrow(pa.chunked_array([[[1]], [[2]]])).values.flags.writeable
+
+
+def extended(values, name, parameters=""):
+    """A table as pyarrow reads it from a file while the extension's library is not imported."""
+    array = pa.array(values)
+    metadata = {"ARROW:extension:name": name, "ARROW:extension:metadata": parameters}
+    return pa.table([array], pa.schema([pa.field("x", array.type, metadata=metadata)]))
+
+
+def test_bool8_is_a_mask():
+    flags = pa.ExtensionArray.from_storage(pa.bool8(), pa.array([0, 1, 0, 2], pa.int8()))
+    mask = rg.from_arrow(pa.ListArray.from_arrays([1, 3, 4], flags))
+    assert rg.tensor([[7, 8], [9]])[mask].tolist() == [[7], [9]]
+    assert rg.from_arrow(flags).tolist() == [False, True, False, True]
+
+
+def test_the_shape_of_a_datasets_array_is_read_without_datasets():
+    name, pairs = (
+        "datasets.features.features.Array2DExtensionType",
+        [[[1, 2], [3, 4]], [], [[5, 6]]],
+    )
+    x = rg.from_arrow(extended(pairs, name, '[[null, 2], "int64"]')[1:])["x"]
+    assert (x.shape, x.tolist()) == ((2, None, 2), pairs[1:])
+    assert rg.from_arrow(extended(pairs[:1], name, '[[2, 2], "int64"]'))["x"].shape == (1, 2, 2)
+    for parameters in ('[[null, 3], "int64"]', '[[null, 2, 2], "int64"]', "[7, 7]", "{"):
+        with pytest.raises(rg.LoDError, match="x is damaged: its lists are not what its type says"):
+            rg.from_arrow(extended(pairs, name, parameters))
+
+
+def test_an_extension_whose_meaning_would_be_lost_is_refused():
+    money = pa.ExtensionArray.from_storage(pa.opaque(pa.int64(), "money", "db"), pa.array([150]))
+    pairs = pa.array([{"low": 1}])
+    ranges = pa.ExtensionArray.from_storage(pa.opaque(pairs.type, "range", "db"), pairs)
+    for data in (money, pa.ListArray.from_arrays([0, 1], money), ranges):
+        with pytest.raises(TypeError, match=r"holds the extension type arrow\.opaque"):
+            rg.from_arrow(data)
+    with pytest.raises(TypeError, match=r"x holds the extension type pandas\.period.*columns="):
+        rg.from_arrow(extended([600], "pandas.period"))
+
+
+def test_extensions_that_their_storage_explains():
+    assert rg.from_arrow(extended(["{}"], "arrow.json"))["x"].tolist() == ["{}"]
+    ids = pa.ExtensionArray.from_storage(pa.uuid(), pa.array([b"a" * 16], pa.binary(16)))
+    assert rg.from_arrow(ids).tolist() == [b"a" * 16]
+    blocks = np.arange(12).reshape(2, 3, 2)
+    assert_identical(rg.from_arrow(pa.FixedShapeTensorArray.from_numpy_ndarray(blocks)), blocks)

@@ -41,9 +41,11 @@ def test_polars(optional, tmp_path):
         assert as_lists(rg.load(tmp_path / f"theirs.{suffix}")) == COLUMNS
 
 
-def test_awkward(optional):
+def test_awkward(optional, tmp_path):
     ak = optional("awkward")
     assert as_lists(rg.from_arrow(ak.to_arrow(ak.Array(COLUMNS)))) == COLUMNS
+    ak.to_parquet(ak.Array(COLUMNS), tmp_path / "x.parquet", extensionarray=True)
+    assert as_lists(rg.load(tmp_path / "x.parquet")) == COLUMNS
     for nested in (COLUMNS["words"], COLUMNS["pieces"]):
         assert rg.from_arrow(ak.to_arrow(ak.Array(nested)[::-1])).tolist() == nested[::-1]
         assert ak.from_arrow(rg.to_arrow(nested)).to_list() == nested
@@ -62,6 +64,20 @@ def test_a_dataset_is_read_in_its_present_order(optional, tmp_path):
         rg.from_arrow(dataset.with_transform(dict)["id"])
     shuffled.save_to_disk(tmp_path)
     assert as_lists(rg.load(next(tmp_path.glob("*.arrow")))) == shuffled[:]
+
+
+def test_a_datasets_array_keeps_its_item_shape(optional, tmp_path):
+    datasets, pairs = optional("datasets"), [[[1, 2], [3, 4]], [], [[5, 6]]]
+    feature = datasets.Array2D((None, 2), "int32")
+    features = datasets.Features({"x": feature, "deep": datasets.List(feature)})
+    dataset = datasets.Dataset.from_dict({"x": pairs, "deep": [pairs, [], pairs[2:]]}, features)
+    dataset.to_parquet(tmp_path / "x.parquet")
+    for found in (rg.from_arrow(dataset), rg.load(tmp_path / "x.parquet")):
+        assert (found["x"].shape, found["deep"].shape) == ((3, None, 2), (3, None, None, 2))
+        assert as_lists(found) == dataset[:]
+    code = "import ragged; print(*(x.shape for x in ragged.load('x.parquet').values()))"
+    without_datasets = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
+    assert without_datasets.strip() == b"(3, None, 2) (3, None, None, 2)"
 
 
 def count_pieces(batch):

@@ -9,6 +9,7 @@ import numpy as np
 from ragged import _core, _segments
 from ragged._core import Segments
 from ragged._errors import LoDError, Problem
+from ragged._io.arrow_extensions import extension_of
 from ragged._io.arrow_library import DTYPE_KEY, LEVEL_KEY, pa
 from ragged._io.records import Fault, null_reason
 from ragged._types import HostArray, Integers
@@ -28,10 +29,14 @@ class Layout:
         self.item_shape: list[int] = []
         # The depth and flat indices of nulls, and whether they stand for lists.
         self._nulls: list[tuple[int, Integers, bool]] = []
+        # The name of an extension type whose meaning the levels and items do not carry.
+        self.unknown_extension: str | None = None
         self.validate(array)
+        array = self._without_extension(array, field)
         while (inner := self._unwrap(array)) is not None:
-            field = getattr(array.type, "value_field", field)
-            array = inner
+            child = getattr(array.type, "value_field", None)
+            field = field if child is None else child
+            array = self._without_extension(inner, child or pa.field("", inner.type))
         self.items, self.metadata = array, field.metadata or {}
         if not self._holds_times():
             self._note_nulls(array, is_list=False)
@@ -76,6 +81,17 @@ class Layout:
             indices = level.offsets.searchsorted(indices, side="right") - 1
         return indices
 
+    def _without_extension(self, array: Any, field: Any) -> Any:
+        extension = extension_of(field)
+        if extension is None or isinstance(array.type, pa.FixedShapeTensorType):
+            return array
+        if not extension.is_understood:
+            self.unknown_extension = extension.name
+        try:
+            return extension.as_plain(getattr(array, "storage", array))
+        except (ValueError, pa.ArrowException) as error:
+            raise self.damage(0, str(error)) from None
+
     def _unwrap(self, array: Any) -> Any:
         """The array within this one, or None if it holds the items."""
         kind = array.type
@@ -83,8 +99,6 @@ class Layout:
             items = self._unwrap(array.storage)
             self.item_shape[-1:] = kind.shape
             return items
-        if isinstance(kind, pa.BaseExtensionType) and not _is_permuted(kind):
-            return array.storage
         if pa.types.is_dictionary(kind):
             self.validate(array, full=True)
             return without_views(array.dictionary).take(array.indices)

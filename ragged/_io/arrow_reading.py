@@ -8,6 +8,7 @@ import numpy as np
 from ragged._backend import cpu
 from ragged._dtypes import dtype_named
 from ragged._errors import RaggedError
+from ragged._io.arrow_extensions import extension_of
 from ragged._io.arrow_layout import Layout, numbers_in, without_views
 from ragged._io.arrow_library import DTYPE_KEY, pa, storage_type
 from ragged._io.records import Nulls, joined_strings, no_such_field, refusal
@@ -24,13 +25,15 @@ def read(source: Any, columns: list[str] | None, nulls: Nulls) -> Any:
     data = _as_pyarrow(source)
     if isinstance(data, pa.Table | pa.RecordBatch):
         return read_table(data, columns, nulls)
-    if pa.types.is_struct(kind := getattr(data.type, "storage_type", data.type)):
+    field, kind = pa.field("", data.type), getattr(data.type, "storage_type", data.type)
+    extension = extension_of(field)
+    if pa.types.is_struct(kind) and (extension is None or extension.is_understood):
         data.validate()
         table = pa.Table.from_arrays(data.cast(kind).flatten(), schema=pa.schema(list(kind)))
         return read_table(table, columns, nulls)
     if columns is not None:
         raise TypeError(f"columns= needs a table, not an array of {data.type}")
-    return _read_column(data, pa.field("", data.type), None, nulls, writable=False)
+    return _read_column(data, field, None, nulls, writable=False)
 
 
 def read_table(
@@ -88,6 +91,8 @@ def _read_column(column: Any, field: Any, name: str | None, nulls: Nulls, writab
         for fault in layouts[-1].null_faults(of_lists=nulls == "error"):
             raise RaggedError(refusal(fault, "row"))
     first = layouts[0]
+    if first.unknown_extension:
+        raise _unreadable(first, f"the extension type {first.unknown_extension}")
     count = sum(layout.item_count for layout in layouts)
     values = _values(layouts, writable).reshape(count, *first.item_shape)
     levels = append_levels([tuple(layout.levels) for layout in layouts])
@@ -174,5 +179,9 @@ def _plain_values(layout: Layout, declared: Dtype | None) -> HostArray:
     ):
         layout.validate(items, full=True)
         return np.asarray(items.to_numpy(zero_copy_only=False))
+    raise _unreadable(layout, str(kind))
+
+
+def _unreadable(layout: Layout, kind: str) -> TypeError:
     advice = "name the other fields in columns=" if layout.name else "convert it in Arrow first"
-    raise TypeError(f"{layout.name or 'the array'} holds {kind}, which NumPy cannot; {advice}")
+    return TypeError(f"{layout.name or 'the array'} holds {kind}, which NumPy cannot; {advice}")
