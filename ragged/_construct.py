@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 from ragged._arguments import as_integer
 from ragged._backend import as_array, astype, dtype_of, is_array, using
 from ragged._casting import cast
+from ragged._columns import is_column
+from ragged._core import is_list_in_array
 from ragged._dtypes import as_dtype
 from ragged._errors import LoDError, Problem
 from ragged._lod import trusted_lod
@@ -32,6 +34,9 @@ def tensor(
     and item shape; a list of tensors gains a level. Lists deeper than `depth` become the item
     shape. The dtype is inferred as NumPy would, with `StringDType` for strings. `None`, numbers
     among strings and values that the dtype cannot hold are refused, with their path.
+
+    A Series, a dataset's column or a generator is read as a list. So is an object array of arrays
+    or lists, as pandas gives them, unless `dtype=object` keeps those as items.
 
     >>> rg.tensor([[[4, 5]], [], [[7], [8, 9]]], names=("doc", "sent"))
     RaggedTensor([[[4, 5]], [], [[7], [8, 9]]], dtype=int64, names=('doc', 'sent'))
@@ -85,9 +90,12 @@ def _flatten(nested: Any, dtype: Dtype | None, depth: int | None) -> Flat:
         return flatten_lists(nested, dtype, depth)
     if isinstance(nested, RaggedTensor):
         flat = Flat(nested.values, nested.lod._levels, nested.lod.names)
+    elif is_column(nested):
+        return flatten_lists(list(nested), dtype, depth)
     elif not is_array(nested) or nested.ndim == 0:
-        raise TypeError(f"expected nested lists, not {type(nested).__name__}")
-    elif dtype_of(nested).kind == "O" and nested.ndim == 1:
+        hint = "; from_arrow reads it" if _is_arrow(nested) else ""
+        raise TypeError(f"expected nested lists, not {type(nested).__name__}{hint}")
+    elif (dtype_of(nested).kind == "O" and nested.ndim == 1) or is_list_in_array(nested):
         return flatten_lists(list(nested), dtype, depth)
     else:
         flat = with_depth(Flat(as_array(nested, "nested"), ()), min(nested.ndim - 1, 1))
@@ -96,3 +104,7 @@ def _flatten(nested: Any, dtype: Dtype | None, depth: int | None) -> Flat:
         if dtype is not None:
             values = cast(values, dtype, lambda index: f"flat item {index}")
     return with_depth(flat._replace(values=values), depth or len(flat.levels))
+
+
+def _is_arrow(x: object) -> bool:
+    return hasattr(x, "__arrow_c_array__") or hasattr(x, "__arrow_c_stream__")

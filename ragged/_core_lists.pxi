@@ -26,6 +26,18 @@ cdef inline bint is_list(object node) noexcept:
     return isinstance(node, (list, tuple))
 
 
+cpdef bint is_list_in_array(object node) except -1:
+    """Whether this is an object array with lists or arrays in it, as pandas holds nested lists."""
+    if not cnp.PyArray_CheckExact(node) or cnp.PyArray_TYPE(node) != cnp.NPY_OBJECT:
+        return False
+    if cnp.PyArray_NDIM(node) == 0:
+        return False
+    for item in node.flat:
+        if isinstance(item, list) or (cnp.PyArray_Check(item) and cnp.PyArray_NDIM(item)):
+            return True
+    return False
+
+
 def path_deeper_than(object node, int limit):
     """The indices that lead more than `limit` lists down, or None."""
     return find_deep_path(node, limit) if is_list(node) else None
@@ -35,11 +47,15 @@ cdef tuple find_deep_path(object node, int limit):
     cdef Py_ssize_t i = 0
     if limit == 0:
         return ()
-    while i < size_of(node) and is_list(<object>items_of(node)[i]):
+    while i < size_of(node):
         child = <object>items_of(node)[i]
+        if not is_list(child) and not cnp.PyArray_Check(child):
+            break
         if i % 1024 == 1:
             PyErr_CheckSignals()  # lists that share their children can take for ever
-        path = find_deep_path(child, limit - 1)
+        if is_list_in_array(child):
+            child = child.tolist()
+        path = find_deep_path(child, limit - 1) if is_list(child) else None
         if path is not None:
             return (i, *path)
         i += 1

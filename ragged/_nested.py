@@ -8,7 +8,8 @@ import numpy as np
 from ragged import _core, _segments
 from ragged._backend import adopt, as_array, backend_of, dtype_of, is_array
 from ragged._casting import Place, array_of, cast, common_dtype
-from ragged._core import Segments
+from ragged._core import Segments, is_list_in_array
+from ragged._dtypes import OBJECT
 from ragged._errors import LoDError, Problem, brackets, counted
 from ragged._lod import LoD, trusted_lod
 from ragged._types import Array, Dtype, HostArray, Names, NamesLike, Nested, Path
@@ -37,11 +38,21 @@ class Flat(NamedTuple):
 
 
 def flatten_lists(nested: Nested, dtype: Dtype | None = None, depth: int | None = None) -> Flat:
+    """Lists and arrays within an object array are levels, unless `dtype` asks for objects."""
+    flat = _read(nested, dtype, depth, opens_arrays=dtype is None or dtype.kind != "O")
+    return flat if depth is None else with_depth(flat, depth)
+
+
+def structure_of_lists(nested: Nested) -> Flat:
+    """The levels that `flatten_lists` finds. The items are left as objects, so none is refused."""
+    return _read(nested, OBJECT, None, opens_arrays=True)
+
+
+def _read(nested: Nested, dtype: Dtype | None, depth: int | None, opens_arrays: bool) -> Flat:
     too_deep = _core.path_deeper_than(nested, _MAX_NESTING)
     if too_deep is not None:
         raise _endless(too_deep)
-    flat = _Reader((), dtype).read(list(nested), depth)
-    return flat if depth is None else with_depth(flat, depth)
+    return _Reader((), dtype, opens_arrays).read(list(nested), depth)
 
 
 def with_depth(flat: Flat, depth: int) -> Flat:
@@ -90,9 +101,10 @@ def append_levels(batches: list[tuple[Segments, ...]]) -> tuple[Segments, ...]:
 class _Reader:
     """Goes down the lists a level at a time, so that Cython can do each level in one call."""
 
-    def __init__(self, prefix: Path, dtype: Dtype | None) -> None:
+    def __init__(self, prefix: Path, dtype: Dtype | None, opens_arrays: bool) -> None:
         self.prefix = prefix
         self.dtype = dtype
+        self.opens_arrays = opens_arrays
         self.levels: list[Segments] = []
 
     def read(self, nodes: list[Any], depth: int | None) -> Flat:
@@ -107,7 +119,7 @@ class _Reader:
                 return self.result(values if dtype is None else cast(values, dtype, self.place()))
             children = _core.children_of(nodes)
             if children is None:
-                return self.read_leaves(nodes, None if depth is None else depth - len(self.levels))
+                return self.read_leaves(nodes, depth)
             nodes, offsets = children
             self.levels.append(Segments(offsets))
         return Flat(np.empty(0, dtype), tuple(self.levels), is_blank=True)
@@ -130,10 +142,19 @@ class _Reader:
             return self.result(array_of(scalars, self.dtype, self.place()))
         if not all(is_sequence):
             raise self.uneven(is_sequence.index(not is_sequence[0]), 0)
-        if kinds == {np.ndarray} and (depth is None or depth <= 1):
+        if kinds != {np.ndarray}:
+            nodes = [
+                n if isinstance(n, list | tuple) or hasattr(n, "lod") else self.array(i, n)
+                for i, n in enumerate(nodes)
+            ]
+        if self.opens_arrays and any(map(is_list_in_array, nodes)):
+            # `datasets` gives a sample that happens to be rectangular as one array of numbers.
+            return self.read([list(n) if type(n) is np.ndarray else n for n in nodes], depth)
+        remaining = None if depth is None else depth - len(self.levels)
+        if kinds == {np.ndarray} and (remaining is None or remaining <= 1):
             self.levels.append(_segments.from_lengths(np.fromiter(map(len, nodes), np.int64)))
             return self.result(self.join(nodes, self.levels[:-1]))
-        parts = [self.read_part(i, node, depth) for i, node in enumerate(nodes)]
+        parts = [self.read_part(i, node, remaining) for i, node in enumerate(nodes)]
         are_lists = [isinstance(node, list | tuple) for node in nodes]
         like = parts[are_lists.index(False)].values
         for index in np.flatnonzero(are_lists):
@@ -144,11 +165,11 @@ class _Reader:
         """What is within one sequence. `depth` counts that sequence's level too."""
         within = None if depth is None else max(depth - 1, 0)
         if isinstance(node, list | tuple):
-            part = _Reader(self.path(index), self.dtype).read(list(node), within)
+            part = _Reader(self.path(index), self.dtype, self.opens_arrays).read(list(node), within)
         elif hasattr(node, "lod"):
             part = Flat(node.values, node.lod._levels, node.lod.names)
         else:
-            part = Flat(self.array(index, node), ())
+            part = Flat(node, ())
         deepest = len(part.levels) + part.values.ndim - 1
         return (
             part

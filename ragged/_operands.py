@@ -7,11 +7,11 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from ragged._backend import adopt, dtype_of, is_array, using
+from ragged._columns import column_as_list
 from ragged._construct import tensor
-from ragged._dtypes import OBJECT
 from ragged._errors import AlignmentError
 from ragged._lod import LoD
-from ragged._nested import blank_like, flatten_lists
+from ragged._nested import blank_like, structure_of_lists
 from ragged._parts import Parts, read_lists, writable_values
 from ragged._tensor import RaggedTensor, as_values, to_parts, trusted_tensor
 from ragged._types import Array, Dtype, Nested
@@ -40,6 +40,7 @@ def on_its_device(function: _Function) -> _Function:
 def as_tensor(x: Any, name: str = "x") -> RaggedTensor:
     if isinstance(x, RaggedTensor):
         return x
+    x = column_as_list(x)
     if isinstance(x, list | tuple):
         return tensor(x)
     hint = "; give it structure with from_lengths or tensor" if is_array(x) else ""
@@ -50,13 +51,16 @@ def as_lod(like: Any, name: str = "like", depth: int = 1) -> LoD:
     """The structure of `like`. Lists with no items are taken to be at least `depth` deep."""
     if isinstance(like, LoD):
         return like
+    if isinstance(like, RaggedTensor):
+        return like._lod
+    like = column_as_list(like)
     lod = lod_of_lists(like, depth) if isinstance(like, list | tuple) else None
     return as_tensor(like, name)._lod if lod is None else lod
 
 
 def lod_of_lists(nested: Nested, depth: int = 1) -> LoD | None:
     """None for a flat list. Only the nesting matters, so no value is refused."""
-    flat = flatten_lists(nested, OBJECT)
+    flat = structure_of_lists(nested)
     if flat.is_blank:
         flat = blank_like(flat, flat.values, depth)
     return flat.lod() if flat.levels else None
@@ -66,6 +70,7 @@ def as_operand(x: Any, name: str) -> RaggedTensor | Array:
     """A tensor, or a plain array with rows."""
     if isinstance(x, RaggedTensor):
         return x
+    x = column_as_list(x)
     return as_operands({name: x})[0] if isinstance(x, list | tuple) else as_values(x, name)
 
 

@@ -66,6 +66,30 @@ def test_a_dataset_is_read_in_its_present_order(optional, tmp_path):
     assert as_lists(rg.load(next(tmp_path.glob("*.arrow")))) == shuffled[:]
 
 
+@pytest.mark.parametrize(
+    "library", ["pandas", "pandas on Arrow", "polars", "datasets", "formatted"]
+)
+def test_columns_are_read_as_lists(optional, tmp_path, library):
+    path, lod = tmp_path / "x.parquet", rg.tensor(COLUMNS["pieces"]).lod
+    rg.save(path, COLUMNS | {"other": [[[1, 2], [3]], [], [[]], [[4], [5]]]})
+    if library.startswith("pandas"):
+        options = {} if library == "pandas" else {"dtype_backend": "pyarrow"}
+        frame = optional("pandas").read_parquet(path, **options)
+    elif library == "polars":
+        frame = optional("polars").read_parquet(path)
+    else:
+        frame = optional("datasets").Dataset(pq.read_table(path))
+        frame = frame.with_format("numpy" if library == "formatted" else None)
+    for column in (frame["pieces"], list(frame["pieces"])):
+        x = rg.tensor(column)
+        assert (x.tolist(), x.lod, x.dtype) == (COLUMNS["pieces"], lod, "i8")
+        assert rg.sum(column, 0).tolist() == [6, 0, 0, 9]
+        assert rg.group(column, [4]).depth == 3
+        rg.check_aligned(pieces=column, words=frame["words"], id=frame["id"])
+        with pytest.raises(rg.AlignmentError, match="1 against 2"):
+            rg.check_aligned(pieces=column, other=frame["other"])
+
+
 def test_a_datasets_array_keeps_its_item_shape(optional, tmp_path):
     datasets, pairs = optional("datasets"), [[[1, 2], [3, 4]], [], [[5, 6]]]
     feature = datasets.Array2D((None, 2), "int32")

@@ -33,6 +33,7 @@ LAYERS = [
     "_parts",
     "_repr",
     "_nested",
+    "_columns",
     "_casting",
     "_backend",
     "_dtypes",

@@ -1,9 +1,11 @@
 import pickle
+from collections import deque
 from datetime import datetime
 
 import numpy as np
+import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 
 import ragged as rg
 from ragged import _casting
@@ -272,3 +274,61 @@ def test_a_dtype_with_no_width_or_unit_fits_every_array():
     assert rg.tensor([rg.tensor([["a"]]), [["abc"]]], str).tolist() == [[["a"]], [["abc"]]]
     days = rg.tensor([np.array(["2020"], "M8[Y]"), np.array(["2020-02-03"], "M8[D]")], "M8")
     assert days.values.astype(str).tolist() == ["2020-01-01", "2020-02-03"]
+
+
+def as_pandas_holds(nested):
+    """An object array for each level but the last, which is how Arrow hands lists to NumPy."""
+    return pa.array(nested).to_numpy(zero_copy_only=False)
+
+
+@given(strategies.tensors(dtypes=[np.dtype("i8"), STRING], item_shapes=[()]))
+def test_nesting_inside_object_arrays(x):
+    assume(len(x.values))
+    column = as_pandas_holds(x.tolist())
+    for nested in (column, list(column), iter(column), deque(column)):
+        found = rg.tensor(nested)
+        assert (found.lod, found.tolist()) == (x.lod, x.tolist())
+        assert found.dtype == (object if x.dtype == STRING else x.dtype)
+
+
+def test_object_arrays_beside_lists_and_with_options():
+    first, empty, last = as_pandas_holds([[[1, 2], [3, 4]], [], [[5, 6]]])
+    assert rg.tensor([first, [[7]], empty], "u1").tolist() == [[[1, 2], [3, 4]], [[7]], []]
+    assert rg.tensor([first, empty, last], depth=1).shape == (3, None, 2)
+    assert rg.tensor(np.stack([first, first])).shape == (2, None, None)
+    assert rg.collate([{"ids": first}, {"ids": last}])["ids"].depth == 2
+    with pytest.raises(rg.LoDError, match=r"\[0\]\[0\] and \[0\]\[1\]"):
+        rg.tensor(as_pandas_holds([[[1], None]]))
+
+
+def test_only_dtype_object_keeps_arrays_as_items():
+    kept = rg.tensor(as_pandas_holds([[[1, 2], [3]], [[4]]]), object)
+    assert (kept.depth, kept.values[0].tolist()) == (1, [1, 2])
+    assert rg.expand(rg.first(kept), kept).values[1] is kept.values[0]
+    records = np.fromiter([(0, "ORG")], object)
+    assert rg.tensor([records]).values.tolist() == [(0, "ORG")]
+
+
+def test_check_aligned_sees_inside_object_arrays():
+    tokens, tags = as_pandas_holds([[["a", "b"], ["c"]]]), as_pandas_holds([[[1], [2, 3]]])
+    for form in (list, np.asarray, deque):
+        rg.check_aligned(tokens=form(tokens), again=form(tokens), label=form([1]))
+        with pytest.raises(rg.AlignmentError, match="2 against 1"):
+            rg.check_aligned(tokens=form(tokens), tags=form(tags))
+
+
+@pytest.mark.parametrize("first", [None, np.ones(0), np.ones(1)])
+def test_an_object_array_that_contains_itself(first):
+    nested = np.fromiter([first] * 100, object)
+    for index in range(first is not None, 100):
+        nested[index] = nested
+    with pytest.raises(rg.LoDError, match="contain itself"):
+        rg.tensor(nested)
+
+
+@pytest.mark.parametrize(
+    "nested", ["ab", {(1,): 2}, {(1,), (2,)}, pa.array([[1]]), pa.table({"x": [[1]]})]
+)
+def test_what_is_iterable_but_no_column(nested):
+    with pytest.raises(TypeError, match="expected nested lists"):
+        rg.tensor(nested)

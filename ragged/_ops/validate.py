@@ -3,9 +3,11 @@
 from typing import Any
 
 from ragged._alignment import check_batch_sizes, check_levels
+from ragged._columns import column_as_list
+from ragged._core import is_list_in_array
 from ragged._errors import LoDError
 from ragged._lod import LoD
-from ragged._operands import as_lod, as_operand, lod_of_lists
+from ragged._operands import as_lod, lod_of_lists
 from ragged._tensor import RaggedTensor, as_values
 from ragged._types import Array, IntegersLike
 from ragged._validation import parse_levels
@@ -72,9 +74,10 @@ def check_aligned(**fields: Any) -> None:
 
 
 def _structure(field: Any, name: str) -> LoD | range:
+    if isinstance(field, LoD | RaggedTensor):
+        return as_lod(field)
+    field = list(field) if is_list_in_array(field) else column_as_list(field)
     if isinstance(field, list | tuple):
         lod = lod_of_lists(field)
         return range(len(field)) if lod is None else lod
-    if isinstance(field, LoD | RaggedTensor):
-        return as_lod(field)
-    return range(len(as_operand(field, name)))
+    return range(len(as_values(field, name)))
