@@ -30,7 +30,7 @@ def same_dtype(dtype: Dtype) -> Dtype:
             f"cannot compute on values of dtype {dtype}: "
             "use bool, an integer, float16, bfloat16, float32 or float64"
         )
-    return dtype if dtype.isnative else dtype.newbyteorder()
+    return np.dtype(dtype.type)  # with no metadata, which the cache would hand to other callers
 
 
 @cache

@@ -10,8 +10,14 @@ from ragged._backend import as_array, backend_of, is_array
 from ragged._backend.protocol import Repeated
 from ragged._errors import AlignmentError, counted
 from ragged._lod import LoD
-from ragged._parts import Parts, read_lists, writable_values
+from ragged._no_items import is_undecided
+from ragged._parts import Parts, decided_beside, read_lists, values_of, writable_values
 from ragged._types import Array
+
+_FOR_INTEGERS = {
+    np.bitwise_and, np.bitwise_count, np.bitwise_or, np.bitwise_xor, np.gcd, np.invert, np.lcm,
+    np.left_shift, np.right_shift,
+}  # fmt: skip
 
 
 def apply(
@@ -29,6 +35,8 @@ def apply(
     if function is np.matmul:
         return _matmul(operands[0], operands[1], outs[0], options)
 
+    if isinstance(function, np.ufunc) and any(is_undecided(values_of(x)) for x in operands):
+        operands = _decided(function, operands[:count]) + operands[count:]
     ragged = [(f"operand {i + 1}", x) for i, x in enumerate(operands) if isinstance(x, Parts)]
     ragged += [("out", out) for out in outs if isinstance(out, Parts)]
     lod = _common_lod(ragged)
@@ -38,8 +46,7 @@ def apply(
     targets = [None if out is None else writable_values(out, lod, shape) for out in outs]
     if len(flat) > count:
         options["where"] = flat.pop()
-    arrays = [x.values if isinstance(x, Parts) else x for x in operands]
-    backend = backend_of(*targets, *filter(is_array, arrays))
+    backend = backend_of(*targets, *filter(is_array, map(values_of, operands)))
     return backend.elementwise(function, flat, targets, options), lod
 
 
@@ -55,6 +62,20 @@ def read_operands(operands: Sequence[Any], outs: Sequence[Any] = ()) -> list[Any
         return as_array(x, "an operand") if is_array_like and not isinstance(x, str | bytes) else x
 
     return read_lists([*map(read, operands), *outs])[: len(operands)]
+
+
+def _decided(ufunc: np.ufunc, operands: list[Any]) -> list[Any]:
+    """The result will have no items, so an undecided dtype changes only if float64 cannot work."""
+    if ufunc in _FOR_INTEGERS:
+        return [decided_beside(decided_beside(x, operands), [False]) for x in operands]
+    texts = [x for x in operands if _is_text(values_of(x))]
+    return [decided_beside(x, texts) for x in operands]
+
+
+def _is_text(operand: object) -> bool:
+    return isinstance(operand, str | bytes) or (
+        isinstance(operand, np.ndarray) and operand.dtype.kind in "STU"
+    )
 
 
 def _common_lod(ragged: list[tuple[str, Parts]]) -> LoD:

@@ -28,8 +28,7 @@ def index(x: Parts, key: Any) -> tuple[Array, LoD | None]:
         values, levels = view(values, lod._levels[1:], start, stop)
         return values, trusted_lod(levels, lod._names[1:]) if levels else None
     if isinstance(key, list) and (flat := flatten_lists(key)).levels:
-        indices = flat.values.astype(np.int64) if flat.is_blank else flat.values
-        key = Parts(adopt(indices, values), flat.lod())
+        key = Parts(adopt(flat.values, values), flat.lod())
     if isinstance(key, Parts):
         return index_by_tensor(x, key)
 

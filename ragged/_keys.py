@@ -8,6 +8,7 @@ import numpy as np
 from ragged._backend import as_array, is_array, to_host
 from ragged._errors import RaggedError
 from ragged._nested import flatten_lists
+from ragged._no_items import decided_by
 from ragged._types import HostArray
 
 _FORMS = "integers, slices, ..., None, arrays of integers or bools, and ragged tensors of those"
@@ -56,7 +57,7 @@ def _read_entry(entry: Any) -> Any:
         return entry
     if hasattr(entry, "lod"):
         raise IndexError("a ragged index must be the only index; use two steps")
-    array = _as_host_array(entry)
+    array = decided_by(_as_host_array(entry), 0)
     if array is None or array.dtype.kind not in ("biu" if array.ndim else "iu"):
         kind = type(entry).__name__ if array is None else array.dtype
         raise TypeError(f"cannot index with {kind}; the choices are {_FORMS}")
@@ -70,7 +71,7 @@ def _as_host_array(entry: Any) -> HostArray | None:
             raise IndexError("nested lists are a ragged index, which must be the only index")
         if flat.values.dtype.kind == "O" and all(type(i) is int for i in flat.values):
             raise IndexError(f"index {max(flat.values, key=abs)} is out of range")
-        return np.empty(0, np.int64) if flat.is_blank else to_host(flat.values)
+        return to_host(flat.values)
     if hasattr(entry, "__array__") or isinstance(entry, range):
         return to_host(as_array(entry, "an index"))
     return None

@@ -12,6 +12,7 @@ from ragged._core import Segments, is_list_in_array
 from ragged._dtypes import OBJECT
 from ragged._errors import LoDError, Problem, brackets, counted
 from ragged._lod import LoD, trusted_lod
+from ragged._no_items import UNDECIDED, deciding_index, is_undecided
 from ragged._types import Array, Dtype, HostArray, Names, NamesLike, Nested, Path
 from ragged._validation import check_depth, check_names
 
@@ -85,7 +86,7 @@ def with_depth(flat: Flat, depth: int) -> Flat:
 def blank_like(blank: Flat, values: Array, depth: int) -> Flat:
     """Lists with no items, given the dtype and item shape of `values` and at least this depth."""
     levels = with_depth(blank, max(depth, len(blank.levels))).levels
-    return Flat(values[:0], levels)
+    return Flat(values[:0], levels, blank.names)
 
 
 def append_levels(batches: list[tuple[Segments, ...]]) -> tuple[Segments, ...]:
@@ -122,7 +123,8 @@ class _Reader:
                 return self.read_leaves(nodes, depth)
             nodes, offsets = children
             self.levels.append(Segments(offsets))
-        return Flat(np.empty(0, dtype), tuple(self.levels), is_blank=True)
+        nothing = np.empty(0, UNDECIDED if dtype is None else dtype)
+        return Flat(nothing, tuple(self.levels), is_blank=True)
 
     def read_leaves(self, nodes: list[Any], depth: int | None) -> Flat:
         kinds = set(map(type, nodes))
@@ -167,7 +169,7 @@ class _Reader:
         if isinstance(node, list | tuple):
             part = _Reader(self.path(index), self.dtype, self.opens_arrays).read(list(node), within)
         elif hasattr(node, "lod"):
-            part = Flat(node.values, node.lod._levels, node.lod.names)
+            part = Flat(node.values, node.lod._levels, node.lod.names, is_undecided(node.values))
         else:
             part = Flat(node, ())
         deepest = len(part.levels) + part.values.ndim - 1
@@ -187,7 +189,8 @@ class _Reader:
 
     def stack(self, parts: list[Flat]) -> Flat:
         """Makes each part one sequence of a new level."""
-        model = next(i for i, part in enumerate(parts) if not part.is_blank)
+        deepest = max(range(len(parts)), key=lambda i: len(parts[i].levels))
+        model = next((i for i, part in enumerate(parts) if not part.is_blank), deepest)
         depth = len(parts[model].levels)
         parts = [blank_like(p, parts[model].values, depth) if p.is_blank else p for p in parts]
         for index, part in enumerate(parts):
@@ -205,7 +208,8 @@ class _Reader:
         """Concatenates the values of the children of the levels `above`."""
         backend = backend_of(*arrays)
         # An empty `np.array([])` is float64 and one-dimensional by accident.
-        telling = [i for i, array in enumerate(arrays) if len(array) or array.ndim > 1] or [0]
+        telling = [i for i, array in enumerate(arrays) if len(array) or array.ndim > 1]
+        telling = telling or [deciding_index(arrays)]
         item_shape = arrays[telling[0]].shape[1:]
         for index in telling:
             if arrays[index].shape[1:] != item_shape:

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeAlias, TypeVar
 
-import numpy as np
-
 from ragged._backend import adopt, dtype_of, is_array, using
 from ragged._columns import column_as_list
 from ragged._construct import tensor
 from ragged._errors import AlignmentError
 from ragged._lod import LoD
 from ragged._nested import blank_like, structure_of_lists
+from ragged._no_items import decided_by, is_undecided
 from ragged._parts import Parts, read_lists, writable_values
 from ragged._tensor import RaggedTensor, as_values, to_parts, trusted_tensor
 from ragged._types import Array, Dtype, Nested
@@ -105,14 +104,10 @@ def as_operand_beside(x: Any, like: Any) -> RaggedTensor | Array:
     return as_operand(x, "x")
 
 
-def as_tensor_to_fill(x: Any, *fills: Any) -> RaggedTensor:
-    """`as_tensor`, with lists that have no items taking the dtype of the fills."""
-    scalars = [fill for fill in fills if np.isscalar(fill)]
-    if isinstance(x, list | tuple) and scalars:
-        model = [fill for fill in scalars if isinstance(fill, str)] or scalars
-        read = as_operands({"x": x, "fill": model}, keep_depth=True)[0]
-        x = read if isinstance(read, RaggedTensor) else x
-    return as_tensor(x)
+def as_tensor_to_fill(x: Any, *fills: object) -> RaggedTensor:
+    """`as_tensor`, with the dtype of the fills if nothing has decided its own."""
+    x = as_tensor(x)
+    return trusted_tensor(decided_by(x._values, *fills), x._lod) if is_undecided(x._values) else x
 
 
 def one_level(x: TensorLike, name: str) -> RaggedTensor:

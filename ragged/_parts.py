@@ -8,6 +8,7 @@ from ragged._backend import adopt, as_array, backend_of, is_array
 from ragged._errors import RaggedError
 from ragged._lod import LoD
 from ragged._nested import Flat, blank_like, flatten_lists
+from ragged._no_items import decided_by
 from ragged._types import Array
 
 
@@ -42,6 +43,16 @@ def read_lists(
         values = adopt(flat.values, given[0].values, combined) if given else flat.values
         results[index] = Parts(values, flat.lod()) if flat.levels else values
     return results
+
+
+def values_of(operand: Any) -> Any:
+    return operand.values if isinstance(operand, Parts) else operand
+
+
+def decided_beside(operand: Any, others: Sequence[Any]) -> Any:
+    """`decided_by`, for operands that may be `Parts`."""
+    values = decided_by(values_of(operand), *map(values_of, others))
+    return Parts(values, operand.lod) if isinstance(operand, Parts) else values
 
 
 def writable_values(out: Any, lod: LoD | None, shape: tuple[int, ...]) -> Array:

@@ -15,6 +15,8 @@ from ragged._types import Array
 
 def index_by_tensor(x: Parts, key: Parts) -> tuple[Array, LoD]:
     """A key of depth d selects among the children of level d - 1."""
+    if not len(key.values) and dtype_of(key.values).kind not in "biu":
+        key = Parts(astype(key.values, INT64), key.lod)
     depth, kind = key.lod.depth, dtype_of(key.values).kind
     if kind not in "biu":
         raise TypeError(f"a ragged index must hold integers or bools, not {key.values.dtype}")

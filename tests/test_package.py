@@ -34,6 +34,7 @@ LAYERS = [
     "_repr",
     "_nested",
     "_columns",
+    "_no_items",
     "_casting",
     "_backend",
     "_dtypes",

@@ -14,6 +14,7 @@ from ragged._io.arrow_library import DTYPE_KEY, pa, storage_type
 from ragged._io.records import Nulls, joined_strings, no_such_field, refusal
 from ragged._lod import trusted_lod
 from ragged._nested import append_levels
+from ragged._no_items import UNDECIDED
 from ragged._tensor import from_parts
 from ragged._types import Dtype, HostArray, Integers
 
@@ -161,7 +162,7 @@ def _text_of(layout: Layout) -> tuple[Integers, HostArray]:
 def _plain_values(layout: Layout, declared: Dtype | None) -> HostArray:
     items, kind, types = layout.items, layout.items.type, pa.types
     if types.is_null(kind):
-        return np.empty(0)
+        return np.empty(0, UNDECIDED)
     if types.is_boolean(kind):
         return np.asarray(items.to_numpy(zero_copy_only=False))
     if types.is_date32(kind):

@@ -19,6 +19,7 @@ import numpy as np
 from ragged._casting import has_surrogates
 from ragged._errors import RaggedError
 from ragged._io.records import Fault, list_fields, null_reason
+from ragged._no_items import UNDECIDED
 from ragged._types import Dtype, Path
 from ragged._validation import MAX_DEPTH
 
@@ -141,7 +142,7 @@ class Field:
 
     @property
     def dtype(self) -> Dtype:
-        return np.dtype(next((_DTYPES[t] for t in _DTYPES if t in self.traits), np.float64))
+        return np.dtype(next((_DTYPES[t] for t in _DTYPES if t in self.traits), UNDECIDED))
 
 
 class Schema:

@@ -13,6 +13,7 @@ from ragged._dtypes import (
 )
 from ragged._errors import AlignmentError, EmptySequenceError, RaggedError, counted
 from ragged._lod import LoD
+from ragged._no_items import decided_by
 from ragged._operands import as_operands, as_tensor, on_its_device
 from ragged._segments import uniform
 from ragged._tensor import RaggedTensor, trusted_tensor
@@ -95,7 +96,8 @@ def with_weights(x: Any, weights: Any) -> tuple[RaggedTensor, Array]:
         raise RaggedError(
             f"the weights have item shape {theirs}, which is not a leading part of {ours}"
         )
-    return trusted_tensor(x.values, x.lod._named_after(x.lod, weights.lod)), weights.values
+    values, factors = decided_by(x.values, weights.values), decided_by(weights.values, x.values)
+    return trusted_tensor(values, x.lod._named_after(x.lod, weights.lod)), factors
 
 
 def _empty_sequence(name: str, lod: LoD, level: int) -> EmptySequenceError:

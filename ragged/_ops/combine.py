@@ -10,16 +10,18 @@ from ragged._backend import backend_of
 from ragged._core import Segments
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, trusted_lod
-from ragged._nested import append_levels
+from ragged._nested import Flat, append_levels, blank_like
+from ragged._no_items import deciding_index, is_undecided
 from ragged._operands import TensorLike, as_tensors
-from ragged._tensor import RaggedTensor, trusted_tensor
+from ragged._tensor import RaggedTensor, from_flat, trusted_tensor
 from ragged._types import Array, Level
 
 
 def concat(xs: Iterable[TensorLike], level: Level | None = None) -> RaggedTensor:
     """Appends batches, or with `level` joins the matching sequences at that level.
 
-    The tensors must have the same depth, dtype and item shape, and align above `level`.
+    The tensors must have the same depth, dtype and item shape, and align above `level`. One with
+    no items takes the dtype of the others.
 
     >>> a, b = rg.tensor([[1, 2], [3]]), rg.tensor([[4], []])
     >>> rg.concat([a, b]).tolist()
@@ -52,15 +54,30 @@ def _compatible_tensors(xs: Iterable[TensorLike]) -> list[RaggedTensor]:
         raise RaggedError("concat needs at least one tensor")
     tensors = as_tensors(given)
     backend_of(*(x.values for x in tensors))
-    first = tensors[0]
+    index = deciding_index([x.values for x in tensors])
+    depth = max(x.depth for x in tensors)
+    tensors = [x if len(x.values) else _following(x, tensors[index], depth) for x in tensors]
+    first, model = f"xs[{index}]", tensors[index]
     for name, x in zip(given, tensors, strict=True):
-        check_same_depth(first.depth, x.depth, ("xs[0]", name))
-        if x.dtype != first.dtype:
-            raise TypeError(f"xs[0] has dtype {first.dtype}, but {name} has {x.dtype}; use astype")
-        if x.values.shape[1:] != first.values.shape[1:]:
-            ours, theirs = first.values.shape[1:], x.values.shape[1:]
-            raise AlignmentError(f"xs[0] has item shape {ours}, but {name} has {theirs}")
+        check_same_depth(model.depth, x.depth, (first, name))
+        if x.dtype != model.dtype:
+            raise TypeError(
+                f"{first} has dtype {model.dtype}, but {name} has {x.dtype}; use astype"
+            )
+        if x.values.shape[1:] != model.values.shape[1:]:
+            ours, theirs = model.values.shape[1:], x.values.shape[1:]
+            raise AlignmentError(f"{first} has item shape {ours}, but {name} has {theirs}")
     return tensors
+
+
+def _following(x: RaggedTensor, model: RaggedTensor, depth: int) -> RaggedTensor:
+    """`x`, which has no items, with the dtype of `model`, and its item shape if `x` has none."""
+    values = x.values
+    if is_undecided(values) and values.ndim == 1:  # then its depth was a guess too
+        return from_flat(blank_like(Flat(values, x.lod._levels, x.lod.names), model.values, depth))
+    item_shape = values.shape[1:] or model.values.shape[1:]
+    values = values if x.dtype == model.dtype else model.values[:0]
+    return trusted_tensor(values.reshape(0, *item_shape), x.lod)
 
 
 def _joined_levels(lods: list[LoD], level: int) -> tuple[Segments, ...]:

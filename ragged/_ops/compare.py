@@ -9,7 +9,7 @@ from ragged._backend import backend_of, dtype_of, is_array, is_torch
 from ragged._casting import array_of, as_fill
 from ragged._dtypes import OBJECT, is_number
 from ragged._operands import TensorLike, as_operands, on_its_device
-from ragged._parts import Parts
+from ragged._parts import decided_beside, values_of
 from ragged._tensor import RaggedTensor, to_parts, trusted_tensor
 from ragged._types import Array, Dtype
 
@@ -22,6 +22,7 @@ def where(cond: Any, a: Any, b: Any) -> RaggedTensor:
     [[1, 0], [], [0]]
     """
     cond, a, b = _elementwise.read_operands([to_parts(x) for x in (cond, a, b)])
+    a, b = decided_beside(a, [b]), decided_beside(b, [a])
     (values,), lod = _elementwise.apply(np.where, [cond, *_without_loss(a, b)])
     return trusted_tensor(values, lod)
 
@@ -71,7 +72,9 @@ def _without_loss(a: Any, b: Any) -> tuple[Any, Any]:
     """np.where would wrap an integer around, or turn a number into text, without a word."""
     if type(a) in (int, float) and type(b) in (int, float):
         a, b = array_of([a, b], None, lambda index: ("a=", "b=")[index])
-    if any(is_torch(_values(x)) for x in (a, b)):  # which gives a NumPy scalar no say in the dtype
+    if any(
+        is_torch(values_of(x)) for x in (a, b)
+    ):  # which gives a NumPy scalar no say in the dtype
         a, b = (x.item() if isinstance(x, np.generic) else x for x in (a, b))
     a_dtype, b_dtype = (_dtype_of(x) for x in (a, b))
     if is_number(a_dtype) != is_number(b_dtype) and OBJECT not in (a_dtype, b_dtype):
@@ -79,12 +82,8 @@ def _without_loss(a: Any, b: Any) -> tuple[Any, Any]:
     return _fitted(a, b_dtype, "a"), _fitted(b, a_dtype, "b")
 
 
-def _values(choice: Any) -> Any:
-    return choice.values if isinstance(choice, Parts) else choice
-
-
 def _dtype_of(choice: Any) -> Dtype:
-    choice = _values(choice)
+    choice = values_of(choice)
     return dtype_of(choice if is_array(choice) else np.asarray(choice))
 
 

@@ -12,6 +12,7 @@ from ragged._casting import fill_row
 from ragged._core import Segments
 from ragged._errors import AlignmentError, AlignmentWarning, RaggedError, counted, describe_level
 from ragged._lod import LoD
+from ragged._no_items import decided_by
 from ragged._operands import (
     TensorLike,
     as_lod,
@@ -88,7 +89,7 @@ def expand(
         rows, lod = x, as_lod(like)
         segments = _segments_for_rows(len(rows), lod, level)
 
-    target = None
+    rows, target = decided_by(rows, rest), None
     if out is not None:
         target = output_array(out, lod, (segments.total, *rows.shape[1:]), dtype_of(rows))
     if rest is None:

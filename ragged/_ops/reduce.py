@@ -12,7 +12,7 @@ from ragged._dtypes import (
     same_dtype,
     sum_dtype,
 )
-from ragged._operands import TensorLike, as_tensor
+from ragged._operands import TensorLike, as_tensor, as_tensor_to_fill
 from ragged._ops._reduction import reduce_level, with_weights
 from ragged._tensor import RaggedTensor
 from ragged._types import Dtype, Level
@@ -70,7 +70,7 @@ def max(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     Traceback (most recent call last):
     ragged.EmptySequenceError: sequence 1 is empty and has no max (1 of 2 sequences); ...
     """
-    x = as_tensor(x)
+    x = as_tensor_to_fill(x, empty)
     return reduce_level("max", x, level, empty, same_dtype(dtype_of(x._values)))
 
 
@@ -80,7 +80,7 @@ def min(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     >>> rg.min([[3, 1], [], [2]], empty=9)
     array([1, 9, 2])
     """
-    x = as_tensor(x)
+    x = as_tensor_to_fill(x, empty)
     return reduce_level("min", x, level, empty, same_dtype(dtype_of(x._values)))
 
 
@@ -154,7 +154,7 @@ def first(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     >>> rg.first([["a", "b"], []], empty="").tolist()
     ['a', '']
     """
-    x = as_tensor(x)
+    x = as_tensor_to_fill(x, empty)
     return reduce_level("first", x, level, empty, dtype_of(x._values))
 
 
@@ -164,7 +164,7 @@ def last(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     >>> rg.last([[1, 2], [3]])
     array([2, 3])
     """
-    x = as_tensor(x)
+    x = as_tensor_to_fill(x, empty)
     return reduce_level("last", x, level, empty, dtype_of(x._values))
 
 

@@ -12,7 +12,7 @@ from ragged._backend import backend_of, dtype_of
 from ragged._casting import fill_row
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import trusted_lod
-from ragged._operands import TensorLike, as_tensors, one_level
+from ragged._operands import TensorLike, as_tensor_to_fill, as_tensors, one_level
 from ragged._selection import gather_ranges
 from ragged._tensor import RaggedTensor, as_values, trusted_tensor
 from ragged._text.edges import truncate
@@ -118,7 +118,9 @@ def pack(
     one_level(first, first_name)
     for name, x in tensors.items():
         check_same_structure(first.lod, x.lod, (first_name, name))
-    fills = _fills(fill, tensors)
+    given = fill if isinstance(fill, Mapping) else dict.fromkeys(tensors, fill)
+    tensors = {name: as_tensor_to_fill(x, given.get(name)) for name, x in tensors.items()}
+    fills = _fills(given, tensors)
     if too_long == "error":
         check_longest(first.lod, length, "length", "pass too_long='truncate' or 'split'")
     elif too_long == "truncate":
@@ -126,8 +128,7 @@ def pack(
     return Packed(tensors, fills, length)
 
 
-def _fills(fill: Any, tensors: dict[str, RaggedTensor]) -> dict[str, Array]:
-    given = fill if isinstance(fill, Mapping) else dict.fromkeys(tensors, fill)
+def _fills(given: Mapping[str, object], tensors: dict[str, RaggedTensor]) -> dict[str, Array]:
     if unknown := [name for name in given if name not in tensors]:
         raise RaggedError(f"fill names {unknown}, but the fields are {list(tensors)}")
     fills = {}

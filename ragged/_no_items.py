@@ -1,0 +1,43 @@
+"""One rule: a tensor with no items takes no part in choosing a dtype.
+
+Where arrays are joined, that holds for any array with no rows. Elsewhere a dtype that somebody
+chose must stay, or an empty batch of float16 would come out unlike the batches around it. So there
+it holds only for `UNDECIDED`, the dtype of lists and files that had nothing to infer one from.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ragged._backend import dtype_of, is_array
+from ragged._casting import array_of
+from ragged._types import Array
+
+# Equal to float64, as NumPy has it for an empty list. The mark survives slicing and pickling.
+UNDECIDED = np.dtype(np.float64, metadata={"ragged.undecided": True})
+
+
+def is_undecided(values: object) -> bool:
+    return (
+        type(values) is np.ndarray
+        and values.size == 0
+        and values.dtype.metadata == UNDECIDED.metadata
+    )
+
+
+def deciding_index(arrays: Sequence[Array]) -> int:
+    """Which of the arrays that are to be joined gives its dtype to those with no rows."""
+    return max(range(len(arrays)), key=lambda i: (len(arrays[i]) > 0, not is_undecided(arrays[i])))
+
+
+def decided_by(values: Array, *others: object) -> Array:
+    """`values`, with the dtype of these arrays or scalars if its own is undecided."""
+    if not is_undecided(values):
+        return values
+    for other in others:
+        if is_array(other) and not is_undecided(other):
+            return values.astype(dtype_of(other))
+    scalars = [other for other in others if np.isscalar(other)]
+    # Text beside a number is refused later, by a message that can name the argument.
+    scalars = [scalar for scalar in scalars if isinstance(scalar, str)] or scalars
+    return values.astype(array_of(scalars, None, str).dtype) if scalars else values
