@@ -1,57 +1,113 @@
-"""What to say when a NumPy function that has no ragged meaning is given a tensor."""
+"""What to say when a NumPy function is given a tensor that it cannot take.
 
-from typing import Any
+Advice has to give the result that was asked for. That depends on the axis, and `x.values` runs
+across the ends of sequences, so whatever is not listed here gets no advice.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-_SAME_NAME = """
-    all allclose any argmax argmin argsort array_equal concat cumsum max mean min pad prod sort std
-    sum var where
-"""
-_INSTEAD = {name: f"ragged.{name}" for name in _SAME_NAME.split()} | {
-    "amax": "ragged.max",
-    "amin": "ragged.min",
-    "append": "ragged.concat",
-    "argpartition": "ragged.topk",
-    "astype": "x.astype",
-    "average": "ragged.mean with weights=",
-    "broadcast_to": "ragged.expand",
-    "clip": "np.minimum and np.maximum",
-    "concatenate": "ragged.concat",
-    "copy": "x.copy",
-    "cumulative_sum": "ragged.cumsum",
-    "dot": "x @ w",
-    "flip": "ragged.reverse",
-    "hstack": "ragged.concat with level=",
-    "ndim": "len(x.shape)",
-    "ravel": "ragged.flatten",
-    "repeat": "ragged.expand",
-    "reshape": "ragged.regroup",
-    "shape": "x.shape",
-    "stack": "ragged.tensor",
-    "take": "x[indices]",
-    "take_along_axis": "x[ragged_indices]",
-    "vstack": "ragged.concat",
-    "add.accumulate": "ragged.cumsum",
-    "add.reduce": "ragged.sum",
-    "logaddexp.reduce": "ragged.logsumexp",
-    "logical_and.reduce": "ragged.all",
-    "logical_or.reduce": "ragged.any",
-    "maximum.reduce": "ragged.max",
-    "minimum.reduce": "ragged.min",
-    "multiply.reduce": "ragged.prod",
+_Shape = tuple[int | None, ...]
+
+_SAME_NAME = "all any argmax argmin argsort cumsum max mean min prod sort std sum var"
+# What does the same along the innermost ragged axis.
+_WITHIN_SEQUENCES = {name: f"ragged.{name}(x)" for name in _SAME_NAME.split()} | {
+    "amax": "ragged.max(x)",
+    "amin": "ragged.min(x)",
+    "average": "ragged.mean(x)",
+    "cumulative_sum": "ragged.cumsum(x)",
+    "flip": "ragged.reverse(x)",
+    "add.accumulate": "ragged.cumsum(x)",
+    "add.reduce": "ragged.sum(x)",
+    "logaddexp.reduce": "ragged.logsumexp(x)",
+    "logical_and.reduce": "ragged.all(x)",
+    "logical_or.reduce": "ragged.any(x)",
+    "maximum.reduce": "ragged.max(x)",
+    "minimum.reduce": "ragged.min(x)",
+    "multiply.reduce": "ragged.prod(x)",
+}
+# With no axis, these take all the elements as one flat array.
+_OVER_ALL = """
+    all amax amin any argmax argmin average count_nonzero cumprod cumsum linalg.norm max mean median
+    min nanmax nanmean nanmin nansum percentile prod ptp quantile std sum var
+""".split()  # noqa: SIM905
+_ALONG_THE_LAST_AXIS = ("argsort", "diff", "sort")
+_ELEMENTWISE = """
+    around clip full_like imag isin nan_to_num ones_like real round zeros_like
+""".split()  # noqa: SIM905
+_WITH_NO_AXIS = {
+    "allclose": "use ragged.allclose",
+    "array_equal": "use ragged.array_equal",
+    "astype": "use x.astype",
+    "concatenate": "ragged.concat appends batches, or with level= joins matching sequences",
+    "copy": "use x.copy()",
+    "dot": "x @ w acts on the last item axis",
+    "ndim": "use len(x.shape)",
+    "ravel": "use x.values.ravel()",
+    "shape": "use x.shape",
+    "stack": "ragged.tensor([x, y]) stacks along a new first axis",
+    "take_along_axis": "x[indices] gathers within each sequence",
+    "vecdot": (
+        "ragged.sum(x * y) acts within each innermost sequence, and np.vecdot(x.values, y.values) "
+        "on the last item axis, if there is one"
+    ),
+    "vstack": "use ragged.concat",
+    "where": "ragged.where chooses between two values",
 }
 
 
-def unsupported_function(function: Any) -> TypeError:
-    return _refusal(function.__name__)
+def unsupported_function(
+    function: Callable[..., object], arguments: Sequence[object], options: Mapping[str, object]
+) -> TypeError:
+    name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+    if name in _WITH_NO_AXIS:
+        return _refusal(name, _WITH_NO_AXIS[name])
+    if name not in (*_WITHIN_SEQUENCES, *_OVER_ALL, *_ALONG_THE_LAST_AXIS, *_ELEMENTWISE):
+        return _refusal(name, None)
+    given = dict(inspect.signature(function).bind(*arguments, **options).arguments)
+    x = given.pop(next(iter(given)))
+    return _refusal(name, _advice(name, x, given))
 
 
-def unsupported_ufunc(ufunc: np.ufunc, method: str) -> TypeError:
-    return _refusal(ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}")
+def unsupported_ufunc(
+    ufunc: np.ufunc, method: str, x: object, options: Mapping[str, object]
+) -> TypeError:
+    name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+    if method == "outer":
+        return _refusal(name, f"np.{name}(x.values, y.values) pairs all the items")
+    if method in ("reduce", "accumulate"):
+        return _refusal(name, _advice(name, x, dict(options)))
+    return _refusal(name, _WITH_NO_AXIS.get(name))
 
 
-def _refusal(name: str) -> TypeError:
-    instead = _INSTEAD.get(name.removesuffix("at") if name.endswith(".reduceat") else name)
-    advice = f"use {instead}, or apply it" if instead else "apply it"
-    return TypeError(f"np.{name} does not take a RaggedTensor: {advice} to x.values")
+def _advice(name: str, x: object, options: dict[str, object]) -> str | None:
+    shape: _Shape = getattr(x, "shape", ())
+    if None not in shape:  # the tensor was some other argument
+        return None
+    axis = options.pop("axis", -1 if name in _ALONG_THE_LAST_AXIS else None)
+    rest = ", ..." if options else ""
+    if name in _ELEMENTWISE:
+        return f"use x.with_values(np.{name}(x.values{rest}))"
+    depth = shape.count(None)
+    ours = None if options else _within_sequences(name, depth)
+    if axis is None:
+        choices = [f"over all the items, use np.{name}(x.values{rest})"] * (name in _OVER_ALL)
+        choices += [f"within each innermost sequence, use {ours}"] * (ours is not None)
+        return "; ".join(choices)
+    if not isinstance(axis, int) or not -len(shape) <= axis < len(shape):
+        return None
+    axis %= len(shape)
+    if axis > depth:
+        return f"use x.with_values(np.{name}(x.values{rest}, axis={axis - depth}))"
+    return f"use {ours}" if axis == depth and ours else None
+
+
+def _within_sequences(name: str, depth: int) -> str | None:
+    outer = ":, " * depth
+    return f"x[{outer}1:] - x[{outer}:-1]" if name == "diff" else _WITHIN_SEQUENCES.get(name)
+
+
+def _refusal(name: str, advice: str | None) -> TypeError:
+    return TypeError(f"np.{name} does not take a RaggedTensor" + (f": {advice}" if advice else ""))

@@ -171,7 +171,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or (ufunc.signature and ufunc is not np.matmul):
-            raise _numpy_advice.unsupported_ufunc(ufunc, method)
+            raise _numpy_advice.unsupported_ufunc(ufunc, method, inputs[0], options)
         outs = options.pop("out", None) or (None,) * ufunc.nout
         options = {name: to_parts(value) for name, value in options.items()}
         arrays, lod = _elementwise.apply(
@@ -181,7 +181,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
         return results[0] if len(results) == 1 else tuple(results)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> NoReturn:
-        raise _numpy_advice.unsupported_function(function)
+        raise _numpy_advice.unsupported_function(function, args, kwargs)
 
     def __arrow_c_array__(self, requested_schema: Any = None) -> Any:
         # Arrow is built on this class, so it is the one import that points upward.
