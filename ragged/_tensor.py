@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ragged import _core, _elementwise, _indexing, _numpy_advice
-from ragged._backend import as_array, astype, convert, to_host, unshared, using
+from ragged._backend import as_array, astype, convert, is_array, to_host, unshared, using
 from ragged._errors import resized
 from ragged._lod import LoD
 from ragged._nested import Flat, flatten_lists
@@ -170,6 +170,8 @@ class RaggedTensor(NDArrayOperatorsMixin):
             return from_parts(*_indexing.index(Parts(self.values, self._lod), to_parts(key)))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(map(_is_another_librarys, (*inputs, *options.get("out", ()), options.get("where")))):
+            return NotImplemented
         if method != "__call__" or (ufunc.signature and ufunc is not np.matmul):
             raise _numpy_advice.unsupported_ufunc(ufunc, method, inputs[0], options)
         outs = options.pop("out", None) or (None,) * ufunc.nout
@@ -180,7 +182,9 @@ class RaggedTensor(NDArrayOperatorsMixin):
         results = [output_tensor(array, lod, out) for array, out in zip(arrays, outs, strict=True)]
         return results[0] if len(results) == 1 else tuple(results)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> NoReturn:
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if not all(issubclass(kind, RaggedTensor | np.ndarray) for kind in types):
+            return NotImplemented  # the other library may know what to do
         raise _numpy_advice.unsupported_function(function, args, kwargs)
 
     def __arrow_c_array__(self, requested_schema: Any = None) -> Any:
@@ -205,6 +209,19 @@ class RaggedTensor(NDArrayOperatorsMixin):
             "the truth of a RaggedTensor is ambiguous: use len(x), x.values.any(), "
             "x.values.all() or ragged.array_equal"
         )
+
+
+def _is_another_librarys(operand: object) -> bool:
+    """Whether it takes ufuncs itself and is no plain array to us. NEP 13 then gives it a turn."""
+    if isinstance(operand, RaggedTensor) or not hasattr(operand, "__array_ufunc__"):
+        return False
+    if is_array(operand):
+        return False
+    try:
+        np.asarray(operand)
+    except (RuntimeError, TypeError, ValueError):  # as from a ragged or a sparse array
+        return True
+    return not hasattr(operand, "__array__")
 
 
 def trusted_tensor(values: Array, lod: LoD) -> RaggedTensor:

@@ -349,3 +349,31 @@ def test_where_loses_nothing():
 def test_options_are_not_cut_into_chunks():
     x = random_tensor([35_000] * 2)
     assert rg.allclose(x, x + 0.5, atol=np.ones(1))
+
+
+class Foreign:
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return "theirs"
+
+    def __array_function__(self, function, types, args, kwargs):
+        return "theirs"
+
+
+class Unconvertible(Foreign):
+    def __array__(self, dtype=None, copy=None):
+        raise ValueError("it is not rectangular")
+
+
+@pytest.mark.parametrize("other", [Foreign(), Unconvertible()])
+def test_another_librarys_array_gets_its_turn(other):
+    x = rg.tensor([[1, 2], [3]])
+    assert x + other == np.add(x, 1, out=(other,)) == np.add.outer(x, other) == "theirs"
+    assert np.matmul(x, other) == np.concatenate([x, other]) == "theirs"
+
+
+def test_another_librarys_plain_array_is_still_read():
+    class Series(Foreign):
+        def __array__(self, dtype=None, copy=None):
+            return np.array([10, 20])
+
+    assert (rg.tensor([np.ones((1, 2))]) + Series()).tolist() == [[[11, 21]]]
