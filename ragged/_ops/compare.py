@@ -72,9 +72,7 @@ def _without_loss(a: Any, b: Any) -> tuple[Any, Any]:
     """np.where would wrap an integer around, or turn a number into text, without a word."""
     if type(a) in (int, float) and type(b) in (int, float):
         a, b = array_of([a, b], None, lambda index: ("a=", "b=")[index])
-    if any(
-        is_torch(values_of(x)) for x in (a, b)
-    ):  # which gives a NumPy scalar no say in the dtype
+    if any(is_torch(values_of(x)) for x in (a, b)):  # torch ignores a NumPy scalar's dtype
         a, b = (x.item() if isinstance(x, np.generic) else x for x in (a, b))
     a_dtype, b_dtype = (_dtype_of(x) for x in (a, b))
     if is_number(a_dtype) != is_number(b_dtype) and OBJECT not in (a_dtype, b_dtype):
