@@ -1,9 +1,13 @@
-"""Against the real Polars, datasets, Awkward and Spark."""
+"""Against the real Polars, pandas, datasets, Awkward, Spark, Lightning and accelerate."""
 
+import json
+import os
 import runpy
+import socket
 import subprocess
 import sys
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -180,3 +184,62 @@ def test_spark_takes_item_axes_and_dtypes_that_it_lacks(optional, tmp_path):
         "times": [datetime(2020, 1, 2, 3), None],
     }
     assert str(expected) in result.stdout, result.stderr
+
+
+TRAINING = """
+import json, os, sys, torch, ragged as rg
+
+def loader(**sharding):
+    sampler = rg.TokenBudgetSampler(range(100, 116), 464, **sharding)
+    return torch.utils.data.DataLoader(range(16), batch_sampler=sampler)
+
+epochs, rank, count = [[], []], int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+if sys.argv[1] == "accelerate":
+    from accelerate import Accelerator
+
+    prepared = Accelerator(cpu=True).prepare(loader())
+    for batches in epochs:
+        batches += [sorted(batch.tolist()) for batch in prepared]
+else:
+    from lightning import LightningModule, Trainer
+
+    class Model(LightningModule):
+        def training_step(self, batch):
+            epochs[self.current_epoch].append(sorted(batch.tolist()))
+            return self.weight.sum()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters())
+
+    model = Model()
+    model.weight = torch.nn.Parameter(torch.ones(1))
+    options = {"accelerator": "cpu", "devices": count, "max_epochs": 2, "barebones": True}
+    trainer = Trainer(use_distributed_sampler=False, **options)
+    trainer.fit(model, loader(rank=rank, world_size=count))
+with open(f"{rank}.json", "w") as file:
+    json.dump(epochs, file)
+"""
+
+
+@pytest.mark.parametrize(
+    ("library", "processes"), [("lightning", 1), ("lightning", 2), ("accelerate", 2)]
+)
+def test_a_trainer_tells_the_sampler_its_epoch(optional, tmp_path, library, processes):
+    optional(library)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
+    shared |= {"WORLD_SIZE": str(processes), "OMP_NUM_THREADS": "1"}
+    workers = [
+        subprocess.Popen(
+            [sys.executable, "-c", TRAINING, library],
+            cwd=tmp_path,
+            env=os.environ | shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
+        )
+        for rank in range(processes)
+    ]
+    assert [worker.wait(200) for worker in workers] == [0] * processes
+    by_rank = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(processes)]
+    first, second = (sorted(chain(*batches)) for batches in zip(*by_rank, strict=True))
+    assert sorted(chain(*first)) == sorted(chain(*second)) == list(range(16))
+    assert first != second

@@ -1,5 +1,5 @@
 from collections import namedtuple
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -186,6 +186,30 @@ def test_the_sampler(lengths, budget, ranks, shuffle):
             batches += sampler
         assert sorted(i for batch in batches for i in batch) == list(range(len(lengths)))
         assert all(len(batch) * max(lengths[i] for i in batch) <= budget for batch in batches)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "budget", "ranks"),
+    [(range(100, 112), 448, 1), (range(100, 113), 448, 1), (range(1, 17), 1000, 4)],
+)
+def test_batch_mates_change_between_epochs(lengths, budget, ranks):
+    samplers = [
+        rg.TokenBudgetSampler(lengths, budget, rank=rank, world_size=ranks) for rank in range(ranks)
+    ]
+    mates = [set() for _ in lengths]
+    for epoch, sampler in product(range(10), samplers):
+        sampler.sampler.set_epoch(epoch)
+        for batch in sampler:
+            assert len(batch) * max(lengths[i] for i in batch) <= budget
+            for i in batch:
+                mates[i].add(frozenset(batch))
+    assert min(map(len, mates)) > 5
+
+
+def test_shuffled_batches_still_pad_little():
+    lengths = np.random.default_rng(0).lognormal(3, 0.7, 5000).astype(int) + 1
+    padded = sum(len(b) * lengths[b].max() for b in rg.TokenBudgetSampler(lengths, 1024))
+    assert padded < 1.05 * lengths.sum()
 
 
 def test_a_sample_over_the_budget_is_named():

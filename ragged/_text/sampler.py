@@ -1,5 +1,7 @@
 """For a DataLoader: batches within a token budget."""
 
+from __future__ import annotations
+
 import heapq
 from collections.abc import Iterator
 from itertools import pairwise
@@ -18,7 +20,8 @@ class TokenBudgetSampler:
     """A `batch_sampler` whose batches, once padded, have at most `max_tokens` items.
 
     Samples of similar length go together, and each comes exactly once per epoch over all the ranks.
-    Every rank gets equally many batches. Without `shuffle` they come longest first.
+    Every rank gets equally many batches. Without `shuffle` they come longest first. With it,
+    `set_epoch` changes both their order and which samples share one.
 
     >>> list(rg.TokenBudgetSampler([2, 5, 1, 2], max_tokens=6, shuffle=False))
     [[1], [0, 3, 2]]
@@ -43,7 +46,7 @@ class TokenBudgetSampler:
         check_longest(lod, max_tokens, "max_tokens", "truncate it, or cut it into windows")
         self._lengths, self._shuffle = lod.lengths(), shuffle
         self._seed, self._epoch = as_integer(seed, "seed", minimum=0), 0
-        # Shuffling only reorders samples of equal length, so these hold in every epoch.
+        # Shuffling only swaps samples that fit the same batches, so these hold in every epoch.
         self._bounds = _evened(_fill_batches(np.sort(self._lengths)[::-1], max_tokens), world_size)
 
     def set_epoch(self, epoch: int) -> None:
@@ -57,15 +60,26 @@ class TokenBudgetSampler:
         """
         self._epoch = as_integer(epoch, "epoch", minimum=0)
 
+    @property
+    def sampler(self) -> TokenBudgetSampler:
+        """This same object. Lightning and accelerate look here for `set_epoch`.
+
+        >>> batches = rg.TokenBudgetSampler([1, 2], max_tokens=4)
+        >>> batches.sampler is batches
+        True
+        """
+        return self
+
     def __len__(self) -> int:
         return len(self._bounds) // self._world_size
 
     def __iter__(self) -> Iterator[list[int]]:
-        samples, batches = np.arange(len(self._lengths)), np.arange(len(self._bounds))
-        if self._shuffle:
+        samples, batches = np.argsort(-self._lengths, kind="stable"), np.arange(len(self._bounds))
+        if self._shuffle and len(samples):
             rng = np.random.default_rng([self._seed, self._epoch])
-            samples, batches = rng.permutation(samples), rng.permutation(batches)
-        samples = samples[np.argsort(-self._lengths[samples], kind="stable")]
+            capacities = _largest_batches(self._lengths[samples], self._bounds)
+            samples = samples[np.lexsort((rng.permutation(len(samples)), capacities))]
+            batches = rng.permutation(batches)
         for batch in batches[self._rank :: self._world_size]:
             yield samples[slice(*self._bounds[batch])].tolist()
 
@@ -76,6 +90,20 @@ def _fill_batches(longest_first: Integers, max_tokens: int) -> list[tuple[int, i
         room = max_tokens // max(int(longest_first[edges[-1]]), 1)
         edges.append(min(edges[-1] + room, len(longest_first)))
     return list(pairwise(edges))
+
+
+def _largest_batches(longest_first: Integers, bounds: list[tuple[int, int]]) -> Integers:
+    """For each sample, the size of the largest of these batches that it could be in.
+
+    Samples for which that is the same can change places, and no batch then pads to more items than
+    the fullest one does now.
+    """
+    starts, stops = np.transpose(bounds)
+    lengths = np.maximum(longest_first, 1)
+    room = ((stops - starts) * lengths[starts]).max() // lengths
+    sizes = np.unique(stops - starts)
+    largest: Integers = sizes[sizes.searchsorted(room, side="right") - 1]
+    return largest
 
 
 def _evened(bounds: list[tuple[int, int]], world_size: int) -> list[tuple[int, int]]:
