@@ -3,7 +3,7 @@ import importlib
 import os
 import shutil
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pytest
@@ -130,6 +130,25 @@ def torch(request):
     if not request.config.getoption("torch"):
         pytest.skip("needs --torch, and the ner extra")
     return importlib.import_module("torch")
+
+
+@pytest.fixture(params=["cpu", "plain", "cuda"])
+def on_torch(request, torch, monkeypatch):
+    """Moves a tensor to torch, with each engine in turn."""
+    from ragged._backend.torch import bridge, differentiable, plain
+
+    engine, device = {"cpu": bridge.ON_CPU, "plain": plain}.get(request.param), "cpu"
+    if engine is None and not has_cuda(request.config):
+        pytest.skip("needs a GPU and --gpu, or g++ and --emulate")
+    if engine is None and request.config.getoption("gpu"):
+        device = "cuda"
+    else:
+        monkeypatch.setattr(bridge, "_torchs_stream", nullcontext)
+        engine = engine or bridge.on_cupy.__wrapped__()
+        monkeypatch.setattr(differentiable, "engine_for", lambda _: engine)
+    return lambda x: (x if isinstance(x, rg.RaggedTensor) else rg.group(x, [len(x)])).to(
+        "torch", device
+    )
 
 
 @pytest.fixture

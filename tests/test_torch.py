@@ -3,7 +3,6 @@
 import pickle
 import subprocess
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,6 @@ from hypothesis import given
 
 import ragged as rg
 from tests import strategies, test_paddle
-from tests.conftest import has_cuda
 from tests.helpers import TOLERANCES, magnitude, random_tensor
 from tests.test_reduce import REDUCTIONS
 
@@ -76,25 +74,6 @@ ON_FLOATS = {
 }
 NOT_DIFFERENTIABLE = ("arg", "any", "all", "positions", "row_ids")
 LENGTHS = [[1, 0, 3], [3, 1, 0, 4]]
-
-
-@pytest.fixture(params=["cpu", "plain", "cuda"])
-def on_torch(request, torch, monkeypatch):
-    """Moves a tensor to torch, with each engine in turn."""
-    from ragged._backend.torch import bridge, differentiable, plain
-
-    engine, device = {"cpu": bridge.ON_CPU, "plain": plain}.get(request.param), "cpu"
-    if engine is None and not has_cuda(request.config):
-        pytest.skip("needs a GPU and --gpu, or g++ and --emulate")
-    if engine is None and request.config.getoption("gpu"):
-        device = "cuda"
-    else:
-        monkeypatch.setattr(bridge, "_torchs_stream", nullcontext)
-        engine = engine or bridge.on_cupy.__wrapped__()
-        monkeypatch.setattr(differentiable, "engine_for", lambda _: engine)
-    return lambda x: (x if isinstance(x, rg.RaggedTensor) else rg.group(x, [len(x)])).to(
-        "torch", device
-    )
 
 
 def values_of(x):

@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 
 from ragged._alignment import check_levels
-from ragged._backend import astype, backend_of
+from ragged._backend import astype, backend_of, dtype_of
 from ragged._casting import fill_row
 from ragged._core import Segments
-from ragged._dtypes import (
-    accumulator_dtype,
-)
+from ragged._dtypes import accumulator_dtype, is_float
 from ragged._errors import AlignmentError, EmptySequenceError, RaggedError, counted
 from ragged._lod import LoD
 from ragged._no_items import decided_by
@@ -66,6 +64,8 @@ def _end_items(values: Array, segments: Segments, last: bool, empty: Any) -> Arr
 @on_its_device
 def _weighted_means(values: Array, segments: Segments, dtype: Dtype, weights: Array) -> Array:
     backend, wide = backend_of(values), accumulator_dtype(dtype)
+    if is_float(dtype_of(weights)):  # their gradient is a difference, of terms that nearly cancel
+        weights = astype(weights, wide)
     sums = backend.reduce("sum", values, segments, wide, weights)
     norms = backend.reduce("sum", weights, segments, wide)
     if segments.has_empty:  # their rows are replaced, but 0 / 0 would reach the gradients

@@ -1,4 +1,8 @@
-"""The primitives with their gradients. Those are primitives too, so they can be differentiated."""
+"""The primitives with their gradients. Those are primitives too, so they can be differentiated.
+
+A gradient that takes more than one rounding is worked in float32 or wider. Autograd narrows it to
+the input's dtype at the end.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +13,7 @@ from ragged._backend.torch import bridge, plain
 from ragged._backend.torch.bridge import numpy_dtype
 from ragged._backend.torch.plain import lengths, offsets, with_item_axes
 from ragged._core import Segments
+from ragged._dtypes import accumulator_dtype
 from ragged._types import Array, Dtype
 
 
@@ -48,6 +53,10 @@ class _Tracked(torch.autograd.Function):  # type: ignore[misc]
         return None, None, None, *context.derive(gradient, wanted, *context.saved_tensors)
 
 
+def _widened(x: Array) -> Array:
+    return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+
+
 def _linear(
     compute: Callable[[Array], Array], transpose: Callable[[Array], Array], x: Array
 ) -> Array:
@@ -63,6 +72,7 @@ def _moved(move: Callable[[Array], Array], values: Array) -> Array:
 
     def scatter_add(gradient: Array) -> Array:
         rows = move(torch.arange(shape[0], device=gradient.device))
+        gradient = _widened(gradient)
         return gradient.new_zeros(shape).index_add_(0, rows, gradient)
 
     return _linear(move, scatter_add, values)
@@ -188,14 +198,15 @@ def softmax(
         return [_scaled(centered.add_(gradient), y)]
 
     def compute(target: Array | None) -> Array:
-        def forward(x: Array) -> Array:
-            return engine_for(x).softmax(x, segments, logarithm, dtype, target, workspace)
+        engine = engine_for(values)
+        if not is_tracked(values):
+            return engine.softmax(values, segments, logarithm, dtype, target, workspace)
 
-        return (
-            _Tracked.apply(forward, derive, "result", values)
-            if is_tracked(values)
-            else forward(values)
-        )
+        def forward(x: Array) -> Array:
+            return engine.softmax(x, segments, logarithm, accumulator_dtype(dtype), None, workspace)
+
+        # The gradient needs the result as it was before being rounded to a short float.
+        return _Tracked.apply(forward, derive, "result", _widened(values)).to(values.dtype)
 
     return _into(out, compute, values)
 
@@ -216,14 +227,16 @@ def reduce(
     ) -> list[Array | None]:
         if w is not None:
             return _weighted_sum_gradients(gradient, wanted, x, w, segments)
-        return [_GRADIENTS[name](gradient, x, segments, ddof)]
+        return [_GRADIENTS[name](_widened(gradient), _widened(x), segments, ddof)]
+
+    def spread_evenly(gradient: Array) -> Array:
+        shares = _widened(gradient) / lengths(segments, gradient).clamp(min=1)
+        return repeat(shares.to(gradient.dtype), segments)
 
     if not is_tracked(values, weights) or name in ("argmax", "argmin", "any", "all"):
         return compute(values.detach(), None if weights is None else weights.detach())
     if name == "mean":
-        return _linear(
-            compute, lambda g: repeat(g / lengths(segments, g).clamp(min=1), segments), values
-        )
+        return _linear(compute, spread_evenly, values)
     if name == "sum" and weights is None:
         return _linear(compute, lambda g: repeat(g, segments), values)
     return _Tracked.apply(
@@ -237,7 +250,7 @@ def _weighted_sum_gradients(
     is_wide = 0 < 8 * w.numel() <= x.numel() <= 1024 * len(x)
     if is_wide and all(wanted) and _may_fuse(x):
         return list(bridge.ON_CPU.weighted_sum_gradients(gradient, x, w, segments))
-    spread = repeat(gradient, segments)
+    spread = repeat(_widened(gradient), segments)
     for_weights = None
     if wanted[1] and x.ndim == w.ndim:
         for_weights = spread * x
@@ -263,14 +276,8 @@ def _extreme_gradient(name: str) -> Callable[..., Array]:
 
 def _variance_gradient(gradient: Array, x: Array, segments: Segments, ddof: float) -> Array:
     counts = lengths(segments, x)
-    scales = 2 * gradient / torch.where(counts > 0, counts.to(_wide(x)) - ddof, 1)
-    return repeat(scales.to(x.dtype), segments) * (
-        x - repeat(_again("mean", x, segments), segments)
-    )
-
-
-def _wide(x: Array) -> Any:
-    return torch.promote_types(x.dtype, torch.float32)
+    scales = 2 * gradient / torch.where(counts > 0, counts.to(x.dtype) - ddof, 1)
+    return repeat(scales, segments) * (x - repeat(_again("mean", x, segments), segments))
 
 
 def _deviation_gradient(gradient: Array, x: Array, segments: Segments, ddof: float) -> Array:
