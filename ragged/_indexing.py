@@ -1,5 +1,7 @@
 """`x[key]`, as a function of values and a LoD."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from ragged._lod import LoD, trusted_lod
 from ragged._nested import flatten_lists
 from ragged._parts import Parts
 from ragged._ragged_index import index_by_tensor
-from ragged._selection import gather, gather_ranges, view
+from ragged._selection import gather, gather_ranges, levels_between, split, view
 from ragged._types import Array, HostArray, Integers
 from ragged._validation import check_depth
 
@@ -22,7 +24,7 @@ _FAR = 2**62  # beyond any length, and safe to add one to
 
 def index(x: Parts, key: Any) -> tuple[Array, LoD | None]:
     values, lod = x.values, x.lod
-    if type(key) is int and -len(lod) <= key < len(lod):  # iteration's case, kept quick
+    if type(key) is int and -len(lod) <= key < len(lod):  # the usual case in a loop, kept quick
         key %= len(lod)
         start, stop = lod._levels[0].offsets[key : key + 2].tolist()
         values, levels = view(values, lod._levels[1:], start, stop)
@@ -46,6 +48,15 @@ def index(x: Parts, key: Any) -> tuple[Array, LoD | None]:
         values = values[(slice(None), *inner)]
     check_depth(len(levels) - 1)
     return values, trusted_lod(levels[1:], tuple(cursor.names[1:])) if levels[1:] else None
+
+
+def sequences(x: Parts) -> Iterator[tuple[Array, LoD | None]]:
+    """`x[0]`, `x[1]` and so on."""
+    outermost, *below = x.lod._levels
+    parts = split(x.values, x.lod.item_offsets(0))
+    for values, (start, stop) in zip(parts, pairwise(outermost.offsets), strict=True):
+        levels, _, _ = levels_between(tuple(below), start, stop)
+        yield values, trusted_lod(levels, x.lod._names[1:]) if levels else None
 
 
 def _check_item_key(item_shape: tuple[int, ...], entries: list[Any]) -> None:

@@ -3,6 +3,8 @@
 `levels` are those from the picked sequences down. With none, it is items that are picked.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import TypeAlias
 
 from ragged import _segments
@@ -12,15 +14,37 @@ from ragged._types import Array, Integers
 
 Levels: TypeAlias = tuple[Segments, ...]
 
+_BRANCHES = 4
+
 
 def view(values: Array, levels: Levels, start: int, stop: int) -> tuple[Array, Levels]:
     """Those from `start` to `stop`, sharing their values."""
+    kept, start, stop = levels_between(levels, start, stop)
+    return values[start:stop], kept
+
+
+def levels_between(levels: Levels, start: int, stop: int) -> tuple[Levels, int, int]:
+    """The levels of those from `start` to `stop`, and where their items start and stop."""
     kept = []
     for level in levels:
         offsets = level.offsets[start : stop + 1]
         start, stop = offsets[0], offsets[-1]
         kept.append(Segments(offsets - start))
-    return values[start:stop], tuple(kept)
+    return tuple(kept), start, stop
+
+
+def split(values: Array, offsets: Integers) -> Iterator[Array]:
+    """A view of the rows between each offset and the next."""
+    count = len(offsets) - 1
+    if count <= _BRANCHES or not getattr(values, "requires_grad", False):
+        yield from (values[start:stop] for start, stop in pairwise(offsets))
+        return
+    # In torch, a slice's gradient is as large as what it was cut from, so cut in stages.
+    # torch.split has no such cost, but forbids writing to its results or their source.
+    step = -(-count // _BRANCHES)
+    for first in range(0, count, step):
+        group = offsets[first : first + step + 1]
+        yield from split(values[group[0] : group[-1]], group - group[0])
 
 
 def gather(values: Array, levels: Levels, indices: Integers) -> tuple[Array, Levels]:

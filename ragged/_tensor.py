@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from importlib import import_module
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -163,7 +164,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
         return len(self._lod)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
+        return starmap(from_parts, _indexing.sequences(Parts(self.values, self._lod)))
 
     def __getitem__(self, key: Any) -> Any:
         with using(self._values):

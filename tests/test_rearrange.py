@@ -37,6 +37,16 @@ def test_concat_undoes_slicing(put, movable, data, cuts):
     assert lists(rg.concat(parts, axis - 1 if axis else None)) == lists(x)
 
 
+@given(data=st.data())
+def test_concat_of_many_tensors(on_each, data):
+    x = data.draw(strategies.tensors(dtypes=[np.dtype("i4")]))
+    level = data.draw(strategies.levels_of(x))
+    parts = [x[(slice(None),) * (level + 1) + (slice(i % 3, None),)] + i for i in range(7)]
+    assert lists(rg.concat(map(on_each, parts), level)) == reference.concat(
+        [lists(part) for part in parts], level
+    )
+
+
 def test_concat_adopts_for_lists_with_no_items(on_each):
     x = on_each(random_tensor([[1], [2]], "f2", (3,)))
     result = rg.concat([[], [[]], x])

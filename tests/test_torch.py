@@ -55,6 +55,8 @@ OPERATIONS = {
     "gather": lambda x: x[rg.positions(x) // 2],
     "concat": lambda x: rg.concat([x, x[:1]]),
     "join": lambda x: rg.concat([x, rg.reverse(x)], 0),
+    "join many": lambda x: rg.concat([x, rg.reverse(x), x[:, :1], x, x[:, 1:]], 0),
+    "loop": lambda x: rg.tensor([*x][::-1]) if len(x) else x,
     "pad": lambda x: rg.pad(x, 1, side="left").values,
     "unpad": lambda x: rg.unpad(rg.pad(x).values, like=x),
     "stack": lambda x: rg.tensor([x, x]),

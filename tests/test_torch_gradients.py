@@ -69,3 +69,65 @@ def test_float16_does_not_overflow_on_the_way(torch, on_torch, operation, values
     x = on_torch(rg.from_lengths(np.array(values, "f2"), [len(values)]))
     found = gradient(torch, operation, x, lambda result: torch.full_like(result, scale))
     np.testing.assert_allclose(found.tolist(), expected, rtol=2e-3)
+
+
+def elements_made(torch, call):
+    """The size of all the tensors that torch's own operators return: a measure of their work."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    sizes = []
+
+    class Counting(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+            result = operator(*arguments, **(options or {}))
+            sizes.append(result.numel() if torch.is_tensor(result) else 0)
+            return result
+
+    with Counting():
+        call()
+    return sum(sizes)
+
+
+MANY_OPERANDS = {
+    "concat": lambda xs: rg.concat(xs).values,
+    "join": lambda xs: rg.concat(xs, 0).values,
+    "join inside": lambda xs: rg.concat(xs, 1).values,
+    "stack": lambda xs: rg.tensor(xs, "f8").values,
+    "loop": lambda xs: sum(part.values.sum() for part in rg.concat(xs)),
+    "nested loop": lambda xs: sum(row.sum() for part in rg.concat(xs) for row in part),
+}
+
+
+@pytest.mark.parametrize("name", MANY_OPERANDS)
+def test_the_work_grows_as_the_number_of_operands(torch, name):
+    def work(count):
+        xs = [random_tensor([[2, 1], [3, 0, 2]], item_shape=(8,)).to("torch") for _ in range(count)]
+        for x in xs:
+            x.values.requires_grad_()
+        size = elements_made(torch, lambda: MANY_OPERANDS[name](xs).sum().backward())
+        assert all((x.values.grad == 1).all() for x in xs)
+        return size
+
+    # Quadratic work would be 100 times as much. A loop pays a logarithm more than linear.
+    assert 0 < work(300) <= (16 if "loop" in name else 10.5) * work(30)
+
+
+def test_a_loop_gives_each_sequence_and_its_gradient(torch):
+    x = random_tensor(np.arange(70) % 4).to("torch")
+    x.values.requires_grad_()
+    assert [part.tolist() for part in x] == x.tolist()
+    sum(index * part.sum() for index, part in enumerate(x)).backward()
+    assert x.values.grad.tolist() == rg.row_ids(x).values.tolist()
+
+
+def test_sequences_from_a_loop_can_be_written_to(torch):
+    def gradient_with(sequences_of):
+        leaf = torch.linspace(0, 1, 50, requires_grad=True)
+        x = rg.from_lengths(leaf * 1, [2, 0, 3] * 10)
+        first, *_, last = sequences_of(x)
+        first *= 3
+        x += 1
+        (x.values.square().sum() + last.exp().sum()).backward()
+        return x.tolist(), leaf.grad.tolist()
+
+    assert gradient_with(list) == gradient_with(lambda x: [x[i] for i in range(len(x))])

@@ -13,8 +13,12 @@ from ragged._lod import LoD, trusted_lod
 from ragged._nested import Flat, append_levels, blank_like
 from ragged._no_items import deciding_index, is_undecided
 from ragged._operands import TensorLike, as_tensors
+from ragged._selection import gather_ranges
 from ragged._tensor import RaggedTensor, from_flat, trusted_tensor
 from ragged._types import Array, Level
+
+# Each write into a result costs a copy of its whole gradient, so many would take quadratic time.
+_MOST_WRITES = 4
 
 
 def concat(xs: Iterable[TensorLike], level: Level | None = None) -> RaggedTensor:
@@ -100,6 +104,8 @@ def _summed(versions: list[Segments]) -> Segments:
 def _interleave(arrays: list[Array], owners: list[Segments]) -> Array:
     """The first sequence of each array, then the second of each, and so on."""
     backend = backend_of(*arrays)
+    if len(arrays) > _MOST_WRITES:
+        return _gathered(arrays, owners)
     offsets = [backend.offsets(segments, arrays[0]) for segments in owners]
     out = backend.empty((sum(map(len, arrays)), *arrays[0].shape[1:]), arrays[0])
     starts = sum(each[:-1] for each in offsets)
@@ -107,3 +113,14 @@ def _interleave(arrays: list[Array], owners: list[Segments]) -> Array:
         backend.put_ranges(out, starts, array, segments)
         starts = starts + (each[1:] - each[:-1])
     return out
+
+
+def _gathered(arrays: list[Array], owners: list[Segments]) -> Array:
+    """`_interleave` in one step, at the price of a second copy."""
+    backend, (appended,) = backend_of(*arrays), append_levels([(each,) for each in owners])
+    starts, lengths = (
+        numbers.reshape(len(owners), owners[0].count).T.ravel()
+        for numbers in (appended.offsets[:-1], appended.lengths)
+    )
+    values = backend.concatenate(arrays)
+    return gather_ranges(values, (), starts, _segments.from_lengths(lengths))[0]
