@@ -121,6 +121,19 @@ def test_other_items(item):
     assert rg.from_arrow(pa.array([[item], []])).tolist() == [[item], []]
 
 
+@pytest.mark.parametrize(
+    ("kind", "items"),
+    [
+        *((kind, [datetime.date(1865, 4, 9)]) for kind in (pa.date32(), pa.date64())),
+        *((pa.timestamp(unit), [datetime.datetime(1969, 7, 20, 20)]) for unit in ("s", "ns")),
+        *((pa.duration(unit), [datetime.timedelta(-2)]) for unit in ("ms", "us")),
+    ],
+)
+def test_times_of_other_writers(kind, items):
+    found = rg.from_arrow(pa.array([*items, None], kind))
+    np.testing.assert_array_equal(found, np.array([*items, "NaT"], f"{found.dtype.kind}8[s]"))
+
+
 def test_tables_and_structs_give_dicts():
     fields = {"x": rg.tensor(NESTED, names=("doc", None)), "n": np.arange(5)}
     table = rg.to_arrow(fields)

@@ -337,6 +337,14 @@ def test_errors_come_back_from_other_threads(threads):
         1 / x
 
 
+@pytest.mark.parametrize("size", [4, 5000])
+@pytest.mark.parametrize("truth", [2, 256, -1, 0.5, nan])
+def test_where_takes_any_number_but_zero_as_true(on_each, size, truth):
+    x = rg.from_lengths(np.arange(size), [size])
+    cond = x.with_values(np.resize([truth, 0], size))
+    assert_same(rg.where(*map(on_each, (cond, x, -x))), np.where(cond.values, x.values, -x.values))
+
+
 def test_where_loses_nothing():
     x = rg.tensor([[1, 2], [3]])
     assert rg.where(x > 1, 2**63, 2**63 + 1).tolist() == [[2**63 + 1, 2**63], [2**63]]

@@ -160,6 +160,22 @@ def test_bad_indices(key, message):
         X[key]
 
 
+def assert_stays_within_its_sequence(x):
+    """`x` is [[1], [2, 3], [4]], so each bad position is an item of a neighbour."""
+    assert x[[[], [1, -2], []]].tolist() == [[], [3, 2], []]
+    for position in (2, -3):
+        with pytest.raises(IndexError, match=f"index {position} is out of range for sequence 1"):
+            x[[[], [position], []]]
+
+
+def test_a_ragged_index_stays_within_its_sequence(on_each):
+    assert_stays_within_its_sequence(on_each([[1], [2, 3], [4]]))
+
+
+def test_a_ragged_index_stays_within_its_sequence_in_torch(on_torch):
+    assert_stays_within_its_sequence(on_torch(rg.tensor([[1], [2, 3], [4]])))
+
+
 def test_a_bad_item_index(on_each):
     with pytest.raises(IndexError, match=r"items of shape \(3,\)"):
         on_each(random_tensor([2], item_shape=(3,)))[..., [3]]

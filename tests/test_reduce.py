@@ -115,6 +115,7 @@ def test_every_size(put, threads, name, lengths, item_shape):
         ("any", [[nan], [-0.0], []], {}, [True, False, False]),
         ("all", [[1], []], {"empty": False}, [True, False]),
         ("var", [[1, 3], [1, 2, 3], [1]], {"ddof": 2}, [inf, 2, nan]),
+        ("var", [[1, 4]], {"ddof": 0.5}, [3]),
         ("first", [[], []], {"empty": 7}, [7, 7]),
         ("last", [[], [1, 2], []], {"empty": 7}, [7, 2, 7]),
         ("min", [[inf]], {}, [inf]),

@@ -206,6 +206,16 @@ def test_batch_mates_change_between_epochs(lengths, budget, ranks):
     assert min(map(len, mates)) > 5
 
 
+def test_the_seed_and_the_epoch_decide_the_shuffle():
+    def batches(seed, epoch):
+        sampler = rg.TokenBudgetSampler([1] * 40, 4, seed=seed)
+        sampler.set_epoch(epoch)
+        return str(list(sampler))
+
+    assert batches(1, 2) == batches(1, 2)
+    assert len({batches(seed, epoch) for seed in range(3) for epoch in range(3)}) == 9
+
+
 def test_shuffled_batches_still_pad_little():
     lengths = np.random.default_rng(0).lognormal(3, 0.7, 5000).astype(int) + 1
     padded = sum(len(b) * lengths[b].max() for b in rg.TokenBudgetSampler(lengths, 1024))

@@ -12,6 +12,7 @@ from hypothesis import given
 import ragged as rg
 from tests import strategies, test_paddle
 from tests.helpers import TOLERANCES, magnitude, random_tensor
+from tests.test_elementwise import UFUNCS
 from tests.test_reduce import REDUCTIONS
 
 
@@ -75,6 +76,7 @@ ON_FLOATS = {
     "pack": lambda x: (p := rg.pack({"x": x[2]}, 2, too_long="split")).unpack(p.fields["x"]),
 }
 NOT_DIFFERENTIABLE = ("arg", "any", "all", "positions", "row_ids")
+NOT_IN_TORCH = ("bitwise_count", "cbrt", "isnat", "modf", "spacing")
 LENGTHS = [[1, 0, 3], [3, 1, 0, 4]]
 
 
@@ -245,6 +247,36 @@ def test_elementwise_is_torchs(torch):
     assert repr(x) == "RaggedTensor([[1, 2], [3]], dtype=torch.int64)"
     with pytest.raises(TypeError, match="cast"):
         x += 0.5
+
+
+@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda f: f.__name__)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_every_ufunc_is_numpys_or_is_refused(torch, ufunc):
+    floats = [[-7.5, 2.5, 0.0], [0.3, 3.0]], [[2.0, -4.0, 1.5], [0.3, -2.0]]
+    integers = [[-7, 12, 0], [3, 5]], [[2, 3, 1], [3, 4]]
+    operands = [
+        rg.tensor((floats if any(loop[i] == "d" for loop in ufunc.types) else integers)[i])
+        for i in range(ufunc.nin)
+    ]
+    if ufunc.__name__ in NOT_IN_TORCH:
+        with pytest.raises(rg.BackendError, match=f"torch has no {ufunc.__name__}"):
+            ufunc(*(x.to("torch") for x in operands))
+        return
+    ours, theirs = ufunc(*(x.to("torch") for x in operands)), ufunc(*operands)
+    for pair in zip(ours, theirs, strict=True) if ufunc.nout > 1 else [(ours, theirs)]:
+        assert_close(*pair)
+
+
+def test_a_ufunc_writes_only_where_it_is_told(torch):
+    x = rg.tensor([[1, 2], [3]]).to("torch")
+    assert np.add(x, 10, out=x.copy(), where=x != 2).tolist() == [[11, 2], [13]]
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "var", "logsumexp", "softmax", "cumsum"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_long_sums_of_short_floats(on_torch, name, dtype):
+    x = (random_tensor([5000, 70_000]) / 8 + 0.5).astype(dtype)
+    assert_close(getattr(rg, name)(on_torch(x)), getattr(rg, name)(x), 0.01)
 
 
 def test_what_torch_cannot_take(torch):
