@@ -11,7 +11,7 @@ from ragged._backend import is_array
 
 def is_column(x: object) -> bool:
     """Whether `x` is a run of entries, such as a Series, a dataset's column or a generator."""
-    if not isinstance(x, Iterable) or isinstance(x, str | bytes | Mapping | Set) or is_array(x):
+    if is_array(x) or not isinstance(x, Iterable) or isinstance(x, str | bytes | Mapping | Set):
         return False
     is_table = len(getattr(x, "shape", ())) > 1
     return not is_table and not hasattr(x, "to_pylist")  # pyarrow's entries are not Python values
@@ -22,7 +22,7 @@ def column_as_list(x: Any) -> Any:
 
     So is a generator: an operation may have to look at its operand twice.
     """
-    if not is_column(x) or not isinstance(x, Sized) or isinstance(x, list | tuple):
+    if isinstance(x, list | tuple) or not is_column(x) or not isinstance(x, Sized):
         return x
     is_plain = isinstance(x, range | memoryview | bytearray) or (
         hasattr(x, "__array__") and not _core.is_list_in_array(np.asarray(x))

@@ -216,7 +216,7 @@ def _is_another_librarys(operand: object) -> bool:
     """Whether it takes ufuncs itself and is no plain array to us. NEP 13 then gives it a turn."""
     if isinstance(operand, RaggedTensor) or not hasattr(operand, "__array_ufunc__"):
         return False
-    if is_array(operand):
+    if is_array(operand):  # ours too, though NumPy cannot convert one that is on a GPU
         return False
     try:
         np.asarray(operand)

@@ -34,9 +34,11 @@ class Layout:
         self.validate(array)
         array = self._without_extension(array, field)
         while (inner := self._unwrap(array)) is not None:
-            child = getattr(array.type, "value_field", None)
-            field = field if child is None else child
-            array = self._without_extension(inner, child or pa.field("", inner.type))
+            if hasattr(array.type, "value_field"):
+                field = array.type.value_field
+                array = self._without_extension(inner, field)
+            else:  # the values of a dictionary or a tensor type have no field of their own
+                array = self._without_extension(inner, pa.field("", inner.type))
         self.items, self.metadata = array, field.metadata or {}
         if not self._holds_times():
             self._note_nulls(array, is_list=False)
