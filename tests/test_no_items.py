@@ -101,6 +101,10 @@ def test_it_is_an_index(nothing):
     assert (x[nothing].tolist(), x[nothing.values].tolist()) == ([[], []], [])
 
 
+def test_the_placeholder_does_not_reach_cuda(cupy, nothing):
+    assert nothing.to("cupy").dtype.metadata is None
+
+
 def test_the_placeholder_does_not_reach_other_results(nothing):
     floats = rg.tensor([[0.5], []])
     for result in (rg.sum(nothing), rg.concat([nothing, floats]), rg.tensor([nothing, floats])):

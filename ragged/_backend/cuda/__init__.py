@@ -40,8 +40,8 @@ def to_device(array: Array, device: Any = None) -> Array:
     if type(number) is not int or not 0 <= number < count:
         raise BackendError(f"there is no CUDA device {device!r}; they are numbered below {count}")
     with cupy.cuda.Device(number):
-        if not array.dtype.isnative:
-            array = array.astype(array.dtype.newbyteorder())
+        if isinstance(array, np.ndarray):  # in the machine's byte order, and with no metadata
+            array = np.asarray(array, np.dtype(array.dtype.type))
         return cupy.asarray(array)
 
 
