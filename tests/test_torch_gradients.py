@@ -23,6 +23,8 @@ DIFFERENTIABLE = {
     "windows": lambda x: rg.windows(x, 300, overlap=299).tensor,
     "summed values": lambda x: rg.sum(x, weights=constant(x)[..., 0]),
     "summed weights": lambda x: rg.sum(constant(x), weights=x[..., 0]),
+    "summed both": lambda x: rg.sum(x[..., 1:], weights=x[..., 0]),
+    "averaged both": lambda x: rg.mean(x[..., 1:], weights=x[..., 0], empty=0),
     "averaged values": lambda x: rg.mean(x, weights=constant(x)[..., 0], empty=0),
     "averaging weights": lambda x: rg.mean(constant(x), weights=x[..., 0], empty=0),
 }
