@@ -99,9 +99,9 @@ def _default_threads() -> int:
     if _is_worker_process():
         return 1
     # torchrun and Spark set this. It is not our variable, so a bad value is not ours to refuse.
-    launchers = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if launchers.isdecimal() and int(launchers) > 0:
-        return min(int(launchers), _MAX_THREADS)
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if limit.isdecimal() and int(limit) > 0:
+        return min(int(limit), _MAX_THREADS)
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(allowed or 1, _cgroup_cores())
 

@@ -67,7 +67,8 @@ def read_operands(operands: Sequence[Any], outs: Sequence[Any] = ()) -> list[Any
 def _decided(ufunc: np.ufunc, operands: list[Any]) -> list[Any]:
     """The result will have no items, so an undecided dtype changes only if float64 cannot work."""
     if ufunc in _FOR_INTEGERS:
-        return [decided_beside(decided_beside(x, operands), [False]) for x in operands]
+        operands = [decided_beside(x, operands) for x in operands]
+        return [decided_beside(x, [False]) for x in operands]  # bool, if no operand had a dtype
     texts = [x for x in operands if _is_text(values_of(x))]
     return [decided_beside(x, texts) for x in operands]
 

@@ -52,10 +52,10 @@ def index(x: Parts, key: Any) -> tuple[Array, LoD | None]:
 
 def sequences(x: Parts) -> Iterator[tuple[Array, LoD | None]]:
     """`x[0]`, `x[1]` and so on."""
-    outermost, *below = x.lod._levels
+    outermost, below = x.lod._levels[0], x.lod._levels[1:]
     parts = split(x.values, x.lod.item_offsets(0))
     for values, (start, stop) in zip(parts, pairwise(outermost.offsets), strict=True):
-        levels, _, _ = levels_between(tuple(below), start, stop)
+        levels, _, _ = levels_between(below, start, stop)
         yield values, trusted_lod(levels, x.lod._names[1:]) if levels else None
 
 

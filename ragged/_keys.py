@@ -57,7 +57,7 @@ def _read_entry(entry: Any) -> Any:
         return entry
     if hasattr(entry, "lod"):
         raise IndexError("a ragged index must be the only index; use two steps")
-    array = decided_by(_as_host_array(entry), 0)
+    array = decided_by(_as_host_array(entry), 0)  # an empty list holds integers
     if array is None or array.dtype.kind not in ("biu" if array.ndim else "iu"):
         kind = type(entry).__name__ if array is None else array.dtype
         raise TypeError(f"cannot index with {kind}; the choices are {_FORMS}")

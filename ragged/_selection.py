@@ -14,6 +14,7 @@ from ragged._types import Array, Integers
 
 Levels: TypeAlias = tuple[Segments, ...]
 
+# How many parts `split` cuts at each stage. Fewer would mean more stages, and more slices to track.
 _BRANCHES = 4
 
 

@@ -89,7 +89,8 @@ def expand(
         rows, lod = x, as_lod(like)
         segments = _segments_for_rows(len(rows), lod, level)
 
-    rows, target = decided_by(rows, rest), None
+    rows = decided_by(rows, rest)
+    target = None
     if out is not None:
         target = output_array(out, lod, (segments.total, *rows.shape[1:]), dtype_of(rows))
     if rest is None:
