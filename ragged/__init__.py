@@ -7,7 +7,6 @@
 
 from ragged import _build_check  # noqa: F401
 from ragged._config import get_num_threads, set_num_threads, show_config
-from ragged._construct import from_lengths, from_offsets, tensor
 from ragged._errors import (
     AlignmentError,
     AlignmentWarning,
@@ -18,6 +17,7 @@ from ragged._errors import (
 )
 from ragged._io.files import load, save
 from ragged._io.interchange import arrow_udf, from_arrow, to_arrow
+from ragged._io.jagged import from_nested, to_nested
 from ragged._lod import LoD
 from ragged._ops.combine import concat
 from ragged._ops.compare import allclose, array_equal, where
@@ -43,10 +43,10 @@ from ragged._ops.reduce import (
 )
 from ragged._ops.softmax import log_softmax, softmax, softmax_workspace
 from ragged._ops.validate import check_aligned, is_valid, validate
-from ragged._tensor import RaggedTensor
+from ragged._tensor.construct import from_lengths, from_offsets, tensor
+from ragged._tensor.tensor import RaggedTensor
 from ragged._text.collate import collate
 from ragged._text.edges import truncate, wrap
-from ragged._text.jagged import from_nested, to_nested
 from ragged._text.packing import pack
 from ragged._text.sampler import TokenBudgetSampler
 from ragged._text.windows import windows

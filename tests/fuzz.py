@@ -20,9 +20,10 @@ if __name__ == "__main__":
 with atheris.instrument_imports(include=["ragged"]) if __name__ == "__main__" else nullcontext():
     import ragged as rg
     import ragged.paddle
-    from ragged._io import json_text, jsonl
+    from ragged._io import jsonl
+    from ragged._io.jsonl import text as json_text
 
-from ragged._io.json_schema import is_blank
+from ragged._io.jsonl.schema import is_blank
 
 SCALARS = [
     *(0, 1, 2, 3, 5, -1, 255, 2**31, 2**53 + 1, 2**62, 2**63 - 1, 2**63, 2**64, -(2**63), 10**400),

@@ -13,7 +13,8 @@ from hypothesis import given
 
 import ragged as rg
 from ragged._cli import main
-from ragged._io import arrow_files, json_text
+from ragged._io.arrow import files as arrow_files
+from ragged._io.jsonl import text as json_text
 from tests.strategies import lods, seeds
 
 COMMAND = [sys.executable, "-m", "ragged"]

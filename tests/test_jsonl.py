@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ragged as rg
-from ragged._io import json_text
+from ragged._io.jsonl import text as json_text
 from tests.helpers import assert_identical, lists
 from tests.strategies import NUMBERS, tensors
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import assume, given
 
 import ragged as rg
-from ragged import _casting
+from ragged._convert import casting as _casting
 from tests import strategies
 from tests.helpers import lists, nest, random_tensor
 from tests.strategies import BFLOAT16, NUMBERS, UNCOMPUTABLE

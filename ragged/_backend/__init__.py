@@ -11,8 +11,8 @@ from numpy import ndarray  # looking it up on `np` costs a twentieth of a small 
 
 from ragged._backend import cpu
 from ragged._backend.cuda_loader import load_cuda
+from ragged._backend.dtypes import as_dtype
 from ragged._backend.protocol import Backend, TorchBackend
-from ragged._dtypes import as_dtype
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype, HostArray
 

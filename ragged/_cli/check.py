@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ragged import _segments
 from ragged._cli.terminal import Report, fault_data, warn
 from ragged._errors import LoDError, counted
 from ragged._io.files import format_of
 from ragged._io.records import Chunk, Fault, as_columns
-from ragged._validation import Kind, parse_levels
+from ragged._lod import segments as _segments
+from ragged._lod.parsing import Kind, parse_levels
 
 
 def run(arguments: Namespace, progress: Callable[[float], None]) -> Report:

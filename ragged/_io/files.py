@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, BinaryIO, Protocol
 
 from ragged._errors import RaggedError
-from ragged._files import replacing
+from ragged._io.atomic import replacing
 from ragged._io.interchange import host_fields
 from ragged._io.records import Chunk, Fault, Nulls, as_columns, check_nulls
 from ragged._types import FilePath
@@ -80,7 +80,7 @@ def load(
 def format_of(path: FilePath) -> Format:
     name = os.fsdecode(path).lower()
     if name.endswith(_BINARY):
-        from ragged._io import arrow_files
+        from ragged._io.arrow import files as arrow_files
 
         return arrow_files
     if name.removesuffix(".gz").endswith(_TEXT):

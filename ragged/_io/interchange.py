@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial, update_wrapper
 from typing import Any, TypeAlias
 
-from ragged._alignment import check_batch_sizes
 from ragged._backend import to_host
 from ragged._io.records import Nulls, as_columns, check_nulls
-from ragged._operands import TensorLike, as_operand
-from ragged._tensor import RaggedTensor
+from ragged._lod.alignment import check_batch_sizes
+from ragged._ops.operands import TensorLike, as_operand
+from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array
 
 Transform: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
@@ -30,7 +30,7 @@ def from_arrow(obj: Any, *, columns: Iterable[str] | None = None, nulls: Nulls =
     Traceback (most recent call last):
     ragged.RaggedError: row 1, ids[1]: null in place of a value
     """
-    from ragged._io import arrow_reading
+    from ragged._io.arrow import reading as arrow_reading
 
     check_nulls(nulls)
     return arrow_reading.read(obj, as_columns(columns), nulls)
@@ -43,7 +43,7 @@ def to_arrow(x: TensorLike | Array | Mapping[str, Any]) -> Any:
     >>> print(array.type, array.to_pylist())
     large_list<item: int64> [[1, 2], []]
     """
-    from ragged._io import arrow_writing
+    from ragged._io.arrow import writing as arrow_writing
 
     if isinstance(x, Mapping):
         return arrow_writing.table_of(host_fields(x, "x"), "arrow")
@@ -79,8 +79,9 @@ class _ArrowFunction:
         vars(self).pop("__wrapped__")  # or our signature would be taken for that of fn
 
     def __call__(self, data: Any) -> Any:
-        from ragged._io import arrow_reading, arrow_writing
-        from ragged._io.arrow_library import pa
+        from ragged._io.arrow import reading as arrow_reading
+        from ragged._io.arrow import writing as arrow_writing
+        from ragged._io.arrow.library import pa
 
         if isinstance(data, Iterator | list | tuple | pa.RecordBatchReader):
             return map(self, data)

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ragged._alignment import check_levels
 from ragged._backend import astype, backend_of, dtype_of
-from ragged._casting import fill_row
+from ragged._backend.dtypes import accumulator_dtype, is_float
+from ragged._convert.casting import fill_row
+from ragged._convert.no_items import decided_by
 from ragged._core import Segments
-from ragged._dtypes import accumulator_dtype, is_float
 from ragged._errors import AlignmentError, EmptySequenceError, RaggedError, counted
 from ragged._lod import LoD
-from ragged._no_items import decided_by
-from ragged._operands import as_operands, as_tensor, on_its_device
-from ragged._segments import uniform
-from ragged._tensor import RaggedTensor, trusted_tensor
+from ragged._lod.alignment import check_levels
+from ragged._lod.segments import uniform
+from ragged._ops.operands import as_operands, as_tensor, on_its_device
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Dtype, Level
 
 _HAVE_IDENTITY = frozenset({"sum", "prod", "any", "all", "logsumexp"})

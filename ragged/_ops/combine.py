@@ -4,17 +4,17 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ragged import _segments
-from ragged._alignment import check_levels, check_same_depth
 from ragged._backend import backend_of
+from ragged._convert.no_items import deciding_index, is_undecided
 from ragged._core import Segments
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, trusted_lod
-from ragged._nested import Flat, append_levels, blank_like
-from ragged._no_items import deciding_index, is_undecided
-from ragged._operands import TensorLike, as_tensors
-from ragged._selection import gather_ranges
-from ragged._tensor import RaggedTensor, from_flat, trusted_tensor
+from ragged._lod import segments as _segments
+from ragged._lod.alignment import check_levels, check_same_depth
+from ragged._ops.operands import TensorLike, as_tensors
+from ragged._tensor.indexing.selection import gather_ranges
+from ragged._tensor.nested import Flat, append_levels, blank_like
+from ragged._tensor.tensor import RaggedTensor, from_flat, trusted_tensor
 from ragged._types import Array, Level
 
 # Each write into a result costs a copy of its whole gradient, so many would take quadratic time.

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ragged import _elementwise
 from ragged._backend import backend_of, dtype_of, is_array, is_torch
-from ragged._casting import array_of, as_fill
-from ragged._dtypes import OBJECT, is_number
-from ragged._operands import TensorLike, as_operands, on_its_device
-from ragged._parts import decided_beside, values_of
-from ragged._tensor import RaggedTensor, to_parts, trusted_tensor
+from ragged._backend.dtypes import OBJECT, is_number
+from ragged._convert.casting import array_of, as_fill
+from ragged._ops.operands import TensorLike, as_operands, on_its_device
+from ragged._tensor import elementwise as _elementwise
+from ragged._tensor.base import decided_beside, values_of
+from ragged._tensor.tensor import RaggedTensor, to_parts, trusted_tensor
 from ragged._types import Array, Dtype
 
 

@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ragged._alignment import find_misalignment
 from ragged._backend import backend_of, cpu, dtype_of
-from ragged._casting import fill_row
+from ragged._convert.casting import fill_row
+from ragged._convert.no_items import decided_by
 from ragged._core import Segments
 from ragged._errors import AlignmentError, AlignmentWarning, RaggedError, counted, describe_level
 from ragged._lod import LoD
-from ragged._no_items import decided_by
-from ragged._operands import (
+from ragged._lod.alignment import find_misalignment
+from ragged._lod.segments import uniform
+from ragged._ops.operands import (
     TensorLike,
     as_lod,
     as_operand_beside,
     on_its_device,
     output_array,
 )
-from ragged._segments import uniform
-from ragged._tensor import RaggedTensor, output_tensor, trusted_tensor
+from ragged._tensor.tensor import RaggedTensor, output_tensor, trusted_tensor
 from ragged._types import Array, Level
 
 

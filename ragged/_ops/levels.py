@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from ragged import _core, _segments
-from ragged._alignment import check_item_counts
+from ragged import _core
 from ragged._arguments import MAX_SIZE, as_size
 from ragged._backend import backend_of, to_host
 from ragged._core import Segments
 from ragged._errors import AlignmentError, LoDError, Problem, counted
 from ragged._lod import LoD, trusted_lod
-from ragged._operands import (
+from ragged._lod import segments as _segments
+from ragged._lod.alignment import check_item_counts
+from ragged._lod.parsing import check_depth, check_names, one_level_of, parse_levels
+from ragged._ops.operands import (
     TensorLike,
     as_lod,
     as_operand,
@@ -19,9 +21,8 @@ from ragged._operands import (
     as_tensor,
     on_its_device,
 )
-from ragged._tensor import RaggedTensor, as_values, trusted_tensor
+from ragged._tensor.tensor import RaggedTensor, as_values, trusted_tensor
 from ragged._types import Array, Integers, IntegersLike, Level
-from ragged._validation import check_depth, check_names, one_level_of, parse_levels
 
 
 def flatten(x: TensorLike, level: Level = -1) -> Any:

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ragged import _segments
 from ragged._arguments import as_integer
 from ragged._backend import backend_of, dtype_of
+from ragged._backend.dtypes import same_dtype, sum_dtype
 from ragged._core import Segments
-from ragged._dtypes import same_dtype, sum_dtype
+from ragged._lod import segments as _segments
 from ragged._lod import trusted_lod
-from ragged._operands import TensorLike, as_tensor, on_its_device
-from ragged._tensor import RaggedTensor, trusted_tensor
+from ragged._ops.operands import TensorLike, as_tensor, on_its_device
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, HostArray
 
 

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ragged import _segments
-from ragged._alignment import check_batch_sizes, check_longest, first_longer
 from ragged._arguments import as_integer, as_size, check_side
 from ragged._backend import backend_of, dtype_of, to_host
-from ragged._casting import fill_row
-from ragged._dtypes import BOOL, INT64
+from ragged._backend.dtypes import BOOL, INT64
+from ragged._convert.casting import fill_row
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, trusted_lod
-from ragged._operands import TensorLike, as_lod, as_tensor_to_fill, on_its_device, plain_beside
-from ragged._tensor import RaggedTensor, trusted_tensor
+from ragged._lod import segments as _segments
+from ragged._lod.alignment import check_batch_sizes, check_longest, first_longer
+from ragged._ops.operands import TensorLike, as_lod, as_tensor_to_fill, on_its_device, plain_beside
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, IntegersLike, Side
 
 

@@ -4,7 +4,7 @@ from numbers import Real
 from typing import Any
 
 from ragged._backend import dtype_of
-from ragged._dtypes import (
+from ragged._backend.dtypes import (
     BOOL,
     INT64,
     float_dtype,
@@ -12,9 +12,9 @@ from ragged._dtypes import (
     same_dtype,
     sum_dtype,
 )
-from ragged._operands import TensorLike, as_tensor, as_tensor_to_fill
 from ragged._ops._reduction import reduce_level, with_weights
-from ragged._tensor import RaggedTensor
+from ragged._ops.operands import TensorLike, as_tensor, as_tensor_to_fill
+from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Dtype, Level
 
 

@@ -7,12 +7,12 @@ from numpy import ndarray
 
 from ragged._arguments import as_integer
 from ragged._backend import backend_of, cpu, dtype_of, is_array
+from ragged._backend.dtypes import float_dtype
 from ragged._core import Segments
-from ragged._dtypes import float_dtype
 from ragged._errors import RaggedError
-from ragged._operands import TensorLike, as_operand, as_tensor, on_its_device, output_array
-from ragged._segments import uniform
-from ragged._tensor import RaggedTensor, output_tensor, trusted_tensor
+from ragged._lod.segments import uniform
+from ragged._ops.operands import TensorLike, as_operand, as_tensor, on_its_device, output_array
+from ragged._tensor.tensor import RaggedTensor, output_tensor, trusted_tensor
 from ragged._types import Array, Level
 
 

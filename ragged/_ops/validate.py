@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from ragged._alignment import check_batch_sizes, check_levels
-from ragged._columns import column_as_list
+from ragged._convert.columns import column_as_list
 from ragged._core import is_list_in_array
 from ragged._errors import LoDError
 from ragged._lod import LoD
-from ragged._operands import as_lod, lod_of_lists
-from ragged._tensor import RaggedTensor, as_values
+from ragged._lod.alignment import check_batch_sizes, check_levels
+from ragged._lod.parsing import parse_levels
+from ragged._ops.operands import as_lod, lod_of_lists
+from ragged._tensor.tensor import RaggedTensor, as_values
 from ragged._types import Array, IntegersLike
-from ragged._validation import parse_levels
 
 
 def validate(

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ragged._backend import is_array
-from ragged._construct import tensor
 from ragged._errors import RaggedError
-from ragged._tensor import RaggedTensor, as_values
+from ragged._tensor.construct import tensor
+from ragged._tensor.tensor import RaggedTensor, as_values
 
 
 def collate(samples: Sequence[Any]) -> Any:

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ragged import _segments
 from ragged._arguments import as_integer, check_side
 from ragged._backend import backend_of, dtype_of
-from ragged._casting import fill_row
+from ragged._convert.casting import fill_row
 from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._lod import LoD, trusted_lod
-from ragged._operands import TensorLike, as_tensor, as_tensor_to_fill
+from ragged._lod import segments as _segments
 from ragged._ops.combine import concat
-from ragged._selection import gather_ranges
-from ragged._tensor import RaggedTensor, trusted_tensor
+from ragged._ops.operands import TensorLike, as_tensor, as_tensor_to_fill
+from ragged._tensor.indexing.selection import gather_ranges
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Integers, Level, Side
 
 

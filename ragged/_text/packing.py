@@ -5,16 +5,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ragged import _core, _segments
-from ragged._alignment import check_longest, check_same_structure
+from ragged import _core
 from ragged._arguments import as_integer
 from ragged._backend import backend_of, dtype_of
-from ragged._casting import fill_row
+from ragged._convert.casting import fill_row
 from ragged._errors import AlignmentError, RaggedError
+from ragged._lod import segments as _segments
 from ragged._lod import trusted_lod
-from ragged._operands import TensorLike, as_tensor_to_fill, as_tensors, one_level
-from ragged._selection import gather_ranges
-from ragged._tensor import RaggedTensor, as_values, trusted_tensor
+from ragged._lod.alignment import check_longest, check_same_structure
+from ragged._ops.operands import TensorLike, as_tensor_to_fill, as_tensors, one_level
+from ragged._tensor.indexing.selection import gather_ranges
+from ragged._tensor.tensor import RaggedTensor, as_values, trusted_tensor
 from ragged._text.edges import truncate
 from ragged._types import Array
 

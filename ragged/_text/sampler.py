@@ -8,12 +8,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from ragged._alignment import check_longest
 from ragged._arguments import as_integer
 from ragged._errors import RaggedError, counted
 from ragged._lod import LoD
+from ragged._lod.alignment import check_longest
+from ragged._lod.parsing import one_level_of
 from ragged._types import Integers, IntegersLike
-from ragged._validation import one_level_of
 
 
 class TokenBudgetSampler:

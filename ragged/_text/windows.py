@@ -4,19 +4,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ragged import _segments
-from ragged._alignment import check_item_counts, check_same_structure
 from ragged._arguments import as_integer
 from ragged._backend import backend_of, dtype_of
-from ragged._construct import tensor
-from ragged._dtypes import is_float
+from ragged._backend.dtypes import is_float
 from ragged._errors import RaggedError
 from ragged._lod import LoD, trusted_lod
-from ragged._operands import TensorLike, as_tensor
+from ragged._lod import segments as _segments
+from ragged._lod.alignment import check_item_counts, check_same_structure
 from ragged._ops import reduce
 from ragged._ops.levels import from_row_ids
-from ragged._selection import gather_ranges
-from ragged._tensor import RaggedTensor, trusted_tensor
+from ragged._ops.operands import TensorLike, as_tensor
+from ragged._tensor.construct import tensor
+from ragged._tensor.indexing.selection import gather_ranges
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._text.edges import word_breaks
 from ragged._types import Integers
 

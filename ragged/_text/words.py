@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ragged._alignment import check_batch_sizes, check_levels
 from ragged._backend import backend_of, is_array
-from ragged._casting import array_of
-from ragged._construct import from_lengths, tensor
-from ragged._dtypes import INT64, OBJECT
+from ragged._backend.dtypes import INT64, OBJECT
+from ragged._convert.casting import array_of
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import LoD
-from ragged._operands import TensorLike, on_its_device, one_level
-from ragged._tensor import RaggedTensor
+from ragged._lod.alignment import check_batch_sizes, check_levels
+from ragged._lod.parsing import one_level_of
+from ragged._ops.operands import TensorLike, on_its_device, one_level
+from ragged._tensor.construct import from_lengths, tensor
+from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, Integers, IntegersLike, Nested
-from ragged._validation import one_level_of
 
 
 @on_its_device

@@ -17,14 +17,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ragged._dtypes import dtype_named
+from ragged._backend.dtypes import dtype_named
 from ragged._errors import RaggedError
-from ragged._files import replacing
+from ragged._io.atomic import replacing
 from ragged._lod import trusted_lod
-from ragged._operands import TensorLike
-from ragged._tensor import RaggedTensor
+from ragged._lod.parsing import check_depth, parse_levels
+from ragged._ops.operands import TensorLike
+from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, Dtype, FilePath, HostArray
-from ragged._validation import check_depth, parse_levels
 from ragged.paddle._convert import DTYPE_CODES, for_paddle
 
 _DTYPE_TAG, _DIMENSION_TAG = 0x08, 0x10

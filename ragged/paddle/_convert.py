@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ragged._alignment import check_same_structure
 from ragged._backend import is_array, to_host
-from ragged._construct import from_lengths, from_offsets, tensor
-from ragged._dtypes import dtype_named
+from ragged._backend.dtypes import dtype_named
 from ragged._errors import BackendError, RaggedError
 from ragged._lod import LoD
-from ragged._operands import TensorLike, as_operand
-from ragged._tensor import RaggedTensor
+from ragged._lod.alignment import check_same_structure
+from ragged._ops.operands import TensorLike, as_operand
+from ragged._tensor.construct import from_lengths, from_offsets, tensor
+from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, HostArray, Integers, IntegersLike
 from ragged.paddle._inputs import rows_of
 

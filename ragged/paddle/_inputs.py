@@ -4,8 +4,8 @@ from typing import Any
 
 from ragged._backend import dtype_of, to_host
 from ragged._errors import AlignmentError, counted
-from ragged._operands import as_operand
-from ragged._tensor import RaggedTensor, as_values
+from ragged._ops.operands import as_operand
+from ragged._tensor.tensor import RaggedTensor, as_values
 from ragged._types import Array, HostArray
 
 

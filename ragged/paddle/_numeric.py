@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ragged._alignment import check_batch_sizes, check_levels
 from ragged._arguments import as_integer
 from ragged._backend import astype, backend_of, dtype_of, to_host
-from ragged._casting import as_fill, cast, fill_row
-from ragged._dtypes import accumulator_dtype, float_dtype, is_float
+from ragged._backend.dtypes import accumulator_dtype, float_dtype, is_float
+from ragged._convert.casting import as_fill, cast, fill_row
 from ragged._errors import AlignmentError, RaggedError
-from ragged._operands import TensorLike, as_tensor, on_its_device, one_level, plain_beside
+from ragged._lod.alignment import check_batch_sizes, check_levels
 from ragged._ops import reduce
 from ragged._ops.compare import where
 from ragged._ops.expand import expand
 from ragged._ops.levels import from_row_ids, positions
+from ragged._ops.operands import TensorLike, as_tensor, on_its_device, one_level, plain_beside
 from ragged._ops.softmax import softmax
-from ragged._tensor import RaggedTensor
+from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array
 from ragged.paddle._inputs import column, rows_of
 

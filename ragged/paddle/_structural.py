@@ -8,10 +8,12 @@ import numpy as np
 
 from ragged._arguments import as_integer, as_size
 from ragged._backend import astype, backend_of, dtype_of, is_array, to_host
-from ragged._construct import from_lengths, from_offsets
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import LoD, trusted_lod
-from ragged._operands import (
+from ragged._lod.segments import from_lengths as level_from_lengths
+from ragged._ops.combine import concat
+from ragged._ops.expand import expand
+from ragged._ops.operands import (
     TensorLike,
     as_lod,
     as_operand,
@@ -20,13 +22,11 @@ from ragged._operands import (
     on_its_device,
     one_level,
 )
-from ragged._ops.combine import concat
-from ragged._ops.expand import expand
 from ragged._ops.order import reverse
 from ragged._ops.pad import pad, unpad
-from ragged._segments import from_lengths as level_from_lengths
-from ragged._selection import gather_ranges
-from ragged._tensor import RaggedTensor, as_values
+from ragged._tensor.construct import from_lengths, from_offsets
+from ragged._tensor.indexing.selection import gather_ranges
+from ragged._tensor.tensor import RaggedTensor, as_values
 from ragged._types import Array, IntegersLike
 from ragged.paddle._inputs import column, one_per_sequence, rows_of
 

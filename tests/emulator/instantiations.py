@@ -3,7 +3,7 @@
 from functools import cache
 
 from ragged._backend.cuda import compute, move
-from ragged._dtypes import accumulator_dtype, float_dtype, product_dtype, sum_dtype
+from ragged._backend.dtypes import accumulator_dtype, float_dtype, product_dtype, sum_dtype
 from tests.strategies import NUMBERS
 
 

@@ -12,9 +12,9 @@ import cupy
 import numpy as np
 
 from ragged._backend.cuda import compute, move, plans, sorting, ufuncs
+from ragged._backend.dtypes import is_number
 from ragged._backend.protocol import check_not_broadcast
 from ragged._core import Segments
-from ragged._dtypes import is_number
 from ragged._errors import BackendError
 from ragged._types import Array, HostArray
 

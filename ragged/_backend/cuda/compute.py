@@ -17,8 +17,8 @@ from ragged._backend.cuda.launch import (
     describe,
     launch,
 )
+from ragged._backend.dtypes import FLOAT32, FLOAT64, INT64, UINT64, accumulator_dtype, is_float
 from ragged._core import Segments
-from ragged._dtypes import FLOAT32, FLOAT64, INT64, UINT64, accumulator_dtype, is_float
 from ragged._errors import RaggedError
 from ragged._types import Array, Dtype
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 import cupy
 import numpy as np
 
-from ragged import _core, _segments
+from ragged import _core
 from ragged._core import Segments
 from ragged._errors import resized
+from ragged._lod import segments as _segments
 from ragged._types import Array, Integers
 
 # As in compute.cu.

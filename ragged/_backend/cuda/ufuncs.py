@@ -8,8 +8,8 @@ import numpy as np
 
 from ragged._backend.cuda import move
 from ragged._backend.cuda.launch import NO_ARRAY, as_source, could_spoil, describe, launch
+from ragged._backend.dtypes import FLOAT64, is_float, is_number
 from ragged._backend.protocol import Repeated
-from ragged._dtypes import FLOAT64, is_float, is_number
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype
 

@@ -12,7 +12,7 @@ import torch
 
 from ragged._backend import cpu
 from ragged._backend.cuda_loader import load_cuda
-from ragged._dtypes import as_dtype
+from ragged._backend.dtypes import as_dtype
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
+from ragged._backend.dtypes import accumulator_dtype
 from ragged._backend.torch import bridge, plain
 from ragged._backend.torch.bridge import numpy_dtype
 from ragged._backend.torch.plain import lengths, offsets, with_item_axes
 from ragged._core import Segments
-from ragged._dtypes import accumulator_dtype
 from ragged._types import Array, Dtype
 
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from ragged._backend import cpu
-from ragged._dtypes import dtype_named
+from ragged._backend.dtypes import dtype_named
+from ragged._convert.no_items import UNDECIDED
 from ragged._errors import RaggedError
-from ragged._io.arrow_extensions import extension_of
-from ragged._io.arrow_layout import Layout, numbers_in, without_views
-from ragged._io.arrow_library import DTYPE_KEY, pa, storage_type
+from ragged._io.arrow.extensions import extension_of
+from ragged._io.arrow.layout import Layout, numbers_in, without_views
+from ragged._io.arrow.library import DTYPE_KEY, pa, storage_type
 from ragged._io.records import Nulls, joined_strings, no_such_field, refusal
 from ragged._lod import trusted_lod
-from ragged._nested import append_levels
-from ragged._no_items import UNDECIDED
-from ragged._tensor import from_parts
+from ragged._tensor.nested import append_levels
+from ragged._tensor.tensor import from_parts
 from ragged._types import Dtype, HostArray, Integers
 
 # A shuffled dataset has a chunk for each row, which Arrow joins faster than we can.

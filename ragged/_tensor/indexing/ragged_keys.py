@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ragged import _segments
-from ragged._alignment import check_levels
 from ragged._backend import astype, backend_of, dtype_of, to_host
+from ragged._backend.dtypes import INT64
 from ragged._core import Segments
-from ragged._dtypes import INT64
 from ragged._lod import LoD, trusted_lod
-from ragged._parts import Parts
-from ragged._selection import gather
+from ragged._lod import segments as _segments
+from ragged._lod.alignment import check_levels
+from ragged._tensor.base import Parts
+from ragged._tensor.indexing.selection import gather
 from ragged._types import Array
 
 

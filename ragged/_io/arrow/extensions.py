@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from ragged._io.arrow_library import pa
+from ragged._io.arrow.library import pa
 
 # Their storage says all that they do. A tensor type's shape is read along with the item shape.
 _AS_STORED = ("arrow.fixed_shape_tensor", "arrow.json", "arrow.uuid", "awkward")

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 from ragged._arguments import as_integer
 from ragged._backend import as_array, astype, dtype_of, is_array, using
-from ragged._casting import cast
-from ragged._columns import is_column
+from ragged._backend.dtypes import as_dtype
+from ragged._convert.casting import cast
+from ragged._convert.columns import is_column
 from ragged._core import is_list_in_array
-from ragged._dtypes import as_dtype
 from ragged._errors import LoDError, Problem
 from ragged._lod import trusted_lod
-from ragged._nested import Flat, flatten_lists, with_depth
-from ragged._tensor import RaggedTensor, as_values, from_flat, trusted_tensor
+from ragged._lod.parsing import check_depth, parse_levels
+from ragged._tensor.nested import Flat, flatten_lists, with_depth
+from ragged._tensor.tensor import RaggedTensor, as_values, from_flat, trusted_tensor
 from ragged._types import Array, Dtype, IntegersLike, NamesLike
-from ragged._validation import check_depth, parse_levels
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -16,12 +16,12 @@ from typing import Any
 
 import numpy as np
 
-from ragged._casting import has_surrogates
+from ragged._convert.casting import has_surrogates
+from ragged._convert.no_items import UNDECIDED
 from ragged._errors import RaggedError
 from ragged._io.records import Fault, list_fields, null_reason
-from ragged._no_items import UNDECIDED
+from ragged._lod.parsing import MAX_DEPTH
 from ragged._types import Dtype, Path
-from ragged._validation import MAX_DEPTH
 
 
 class Trait(IntEnum):

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 from ragged import _core
-from ragged._backend import cpu_threads
+from ragged._backend.cpu import threads as cpu_threads
 from ragged._core import Segments
-from ragged._io.json_schema import Schema
-from ragged._io.json_text import blocks_of
+from ragged._io.jsonl.schema import Schema
+from ragged._io.jsonl.text import blocks_of
 from ragged._io.records import Fault
 from ragged._types import Dtype, Integers
 

@@ -13,11 +13,11 @@ from functools import cache
 import numpy as np
 
 from ragged import _core
-from ragged._backend import cpu_elementwise
+from ragged._backend.cpu import ufuncs as cpu_elementwise
 from ragged._backend.protocol import check_not_broadcast
 from ragged._core import Segments
 from ragged._errors import RaggedError
-from ragged._segments import range_indices, uniform
+from ragged._lod.segments import range_indices, uniform
 from ragged._types import HostArray, Integers
 
 softmax, reduce, cumsum, sort = _core.softmax, _core.reduce, _core.cumsum, _core.sort

@@ -5,12 +5,12 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, NoReturn
 
-from ragged import _segments
 from ragged._arguments import as_integer
 from ragged._core import Segments
 from ragged._errors import RaggedError, counted, describe_level, describe_path
+from ragged._lod import segments as _segments
+from ragged._lod.parsing import parse_levels
 from ragged._types import Integers, IntegersLike, Level, Names, NamesLike, Path
-from ragged._validation import parse_levels
 
 
 class LoD:

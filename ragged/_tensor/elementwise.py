@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ragged._alignment import check_levels
 from ragged._backend import as_array, backend_of, is_array
 from ragged._backend.protocol import Repeated
+from ragged._convert.no_items import is_undecided
 from ragged._errors import AlignmentError, counted
 from ragged._lod import LoD
-from ragged._no_items import is_undecided
-from ragged._parts import Parts, decided_beside, read_lists, values_of, writable_values
+from ragged._lod.alignment import check_levels
+from ragged._tensor.base import Parts, decided_beside, read_lists, values_of, writable_values
 from ragged._types import Array
 
 _FOR_INTEGERS = {

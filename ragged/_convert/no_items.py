@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ragged._backend import dtype_of, is_array
-from ragged._casting import array_of
+from ragged._convert.casting import array_of
 from ragged._types import Array
 
 # Equal to float64, as NumPy has it for an empty list. The mark survives slicing and pickling.

@@ -5,14 +5,14 @@ from functools import wraps
 from typing import Any, TypeAlias, TypeVar
 
 from ragged._backend import adopt, dtype_of, is_array, using
-from ragged._columns import column_as_list
-from ragged._construct import tensor
+from ragged._convert.columns import column_as_list
+from ragged._convert.no_items import decided_by, is_undecided
 from ragged._errors import AlignmentError
 from ragged._lod import LoD
-from ragged._nested import blank_like, structure_of_lists
-from ragged._no_items import decided_by, is_undecided
-from ragged._parts import Parts, read_lists, writable_values
-from ragged._tensor import RaggedTensor, as_values, to_parts, trusted_tensor
+from ragged._tensor.base import Parts, read_lists, writable_values
+from ragged._tensor.construct import tensor
+from ragged._tensor.nested import blank_like, structure_of_lists
+from ragged._tensor.tensor import RaggedTensor, as_values, to_parts, trusted_tensor
 from ragged._types import Array, Dtype, Nested
 
 TensorLike: TypeAlias = RaggedTensor | Nested

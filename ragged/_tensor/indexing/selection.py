@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TypeAlias
 
-from ragged import _segments
 from ragged._backend import backend_of
 from ragged._core import Segments
+from ragged._lod import segments as _segments
 from ragged._types import Array, Integers
 
 Levels: TypeAlias = tuple[Segments, ...]

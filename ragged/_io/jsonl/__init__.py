@@ -10,12 +10,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ragged import _segments
-from ragged._dtypes import is_float
+from ragged._backend.dtypes import is_float
 from ragged._errors import RaggedError
-from ragged._io.json_scanning import Part, scan
-from ragged._io.json_schema import Field, Misfit, Record, Schema, is_blank
-from ragged._io.json_text import blocks_of
+from ragged._io.jsonl.scanning import Part, scan
+from ragged._io.jsonl.schema import Field, Misfit, Record, Schema, is_blank
+from ragged._io.jsonl.text import blocks_of
 from ragged._io.records import (
     Chunk,
     Fault,
@@ -25,9 +24,10 @@ from ragged._io.records import (
     no_such_field,
     refusal,
 )
+from ragged._lod import segments as _segments
 from ragged._lod import trusted_lod
-from ragged._nested import append_levels
-from ragged._tensor import RaggedTensor, trusted_tensor
+from ragged._tensor.nested import append_levels
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import FilePath, HostArray
 
 UNIT = "line"

@@ -10,15 +10,18 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ragged import _core, _elementwise, _indexing, _numpy_advice
+from ragged import _core
 from ragged._backend import as_array, astype, convert, is_array, to_host, unshared, using
 from ragged._errors import resized
 from ragged._lod import LoD
-from ragged._nested import Flat, flatten_lists
-from ragged._parts import Parts
-from ragged._repr import format_tensor
+from ragged._lod.parsing import parse_levels
+from ragged._tensor import elementwise as _elementwise
+from ragged._tensor import indexing as _indexing
+from ragged._tensor import numpy_advice as _numpy_advice
+from ragged._tensor.base import Parts
+from ragged._tensor.nested import Flat, flatten_lists
+from ragged._tensor.printing import format_tensor
 from ragged._types import Array, Dtype, NamesLike
-from ragged._validation import parse_levels
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import Any
 
 from ragged._backend import backend_of, to_host
-from ragged._construct import from_offsets
 from ragged._errors import RaggedError
 from ragged._lod import LoD
-from ragged._operands import TensorLike, one_level
-from ragged._selection import gather_ranges
-from ragged._tensor import RaggedTensor
+from ragged._ops.operands import TensorLike, one_level
+from ragged._tensor.construct import from_offsets
+from ragged._tensor.indexing.selection import gather_ranges
+from ragged._tensor.tensor import RaggedTensor
 
 
 def from_nested(t: Any) -> RaggedTensor:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ragged._alignment import check_same_structure
 from ragged._backend import adopt, as_array, backend_of, is_array
+from ragged._convert.no_items import decided_by
 from ragged._errors import RaggedError
 from ragged._lod import LoD
-from ragged._nested import Flat, blank_like, flatten_lists
-from ragged._no_items import decided_by
+from ragged._lod.alignment import check_same_structure
+from ragged._tensor.nested import Flat, blank_like, flatten_lists
 from ragged._types import Array
 
 

@@ -6,12 +6,13 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ragged import _core, _segments
-from ragged._casting import array_of, cast
-from ragged._dtypes import FLOAT32, is_float
+from ragged import _core
+from ragged._backend.dtypes import FLOAT32, is_float
+from ragged._convert.casting import array_of, cast
 from ragged._errors import RaggedError
-from ragged._io.arrow_library import DTYPE_KEY, LEVEL_KEY, pa, storage_type
-from ragged._tensor import RaggedTensor
+from ragged._io.arrow.library import DTYPE_KEY, LEVEL_KEY, pa, storage_type
+from ragged._lod import segments as _segments
+from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Dtype, HostArray, Integers
 
 # Who the data is for. A UDF's caller gets 32-bit offsets. Spark needs those too, and also lacks

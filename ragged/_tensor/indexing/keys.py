@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ragged._backend import as_array, is_array, to_host
+from ragged._convert.no_items import decided_by
 from ragged._errors import RaggedError
-from ragged._nested import flatten_lists
-from ragged._no_items import decided_by
+from ragged._tensor.nested import flatten_lists
 from ragged._types import HostArray
 
 _FORMS = "integers, slices, ..., None, arrays of integers or bools, and ragged tensors of those"

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ragged._backend import astype, backend_of, dtype_of, is_array, to_host
-from ragged._dtypes import INT64, is_float, is_number
+from ragged._backend.dtypes import INT64, is_float, is_number
 from ragged._errors import RaggedError
 from ragged._types import Array, Dtype, HostArray
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ragged import _segments
 from ragged._backend import adopt, backend_of
 from ragged._core import Segments
 from ragged._errors import counted
-from ragged._keys import split_key
 from ragged._lod import LoD, trusted_lod
-from ragged._nested import flatten_lists
-from ragged._parts import Parts
-from ragged._ragged_index import index_by_tensor
-from ragged._selection import gather, gather_ranges, levels_between, split, view
+from ragged._lod import segments as _segments
+from ragged._lod.parsing import check_depth
+from ragged._tensor.base import Parts
+from ragged._tensor.indexing.keys import split_key
+from ragged._tensor.indexing.ragged_keys import index_by_tensor
+from ragged._tensor.indexing.selection import gather, gather_ranges, levels_between, split, view
+from ragged._tensor.nested import flatten_lists
 from ragged._types import Array, HostArray, Integers
-from ragged._validation import check_depth
 
 _FAR = 2**62  # beyond any length, and safe to add one to
 

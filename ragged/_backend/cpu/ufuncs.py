@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ragged import _core
-from ragged._backend.cpu_threads import share_rows
+from ragged._backend.cpu.threads import share_rows
+from ragged._backend.dtypes import is_number
 from ragged._backend.protocol import Repeated
 from ragged._core import Segments
-from ragged._dtypes import is_number
 from ragged._types import HostArray
 
 # Small enough to stay in cache between being written and being used.

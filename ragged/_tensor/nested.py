@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ragged import _core, _segments
+from ragged import _core
 from ragged._backend import adopt, as_array, backend_of, dtype_of, is_array
-from ragged._casting import Place, array_of, cast, common_dtype
+from ragged._backend.dtypes import OBJECT
+from ragged._convert.casting import Place, array_of, cast, common_dtype
+from ragged._convert.no_items import UNDECIDED, deciding_index, is_undecided
 from ragged._core import Segments, is_list_in_array
-from ragged._dtypes import OBJECT
 from ragged._errors import LoDError, Problem, brackets, counted
 from ragged._lod import LoD, trusted_lod
-from ragged._no_items import UNDECIDED, deciding_index, is_undecided
+from ragged._lod import segments as _segments
+from ragged._lod.parsing import check_depth, check_names
 from ragged._types import Array, Dtype, HostArray, Names, NamesLike, Nested, Path
-from ragged._validation import check_depth, check_names
 
 # Levels and item axes together. NumPy has no more axes than this.
 _MAX_NESTING = 64

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ragged import _core, _segments
+from ragged import _core
 from ragged._core import Segments
 from ragged._errors import LoDError, Problem
-from ragged._io.arrow_extensions import extension_of
-from ragged._io.arrow_library import DTYPE_KEY, LEVEL_KEY, pa
+from ragged._io.arrow.extensions import extension_of
+from ragged._io.arrow.library import DTYPE_KEY, LEVEL_KEY, pa
 from ragged._io.records import Fault, null_reason
+from ragged._lod import segments as _segments
+from ragged._lod.parsing import check_depth
 from ragged._types import HostArray, Integers
-from ragged._validation import check_depth
 
 
 class Layout:

@@ -9,10 +9,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ragged._errors import RaggedError
-from ragged._io.arrow_layout import Layout
-from ragged._io.arrow_library import DTYPE_KEY, FORMAT_KEY, FORMAT_VERSION, pa
-from ragged._io.arrow_reading import chosen_columns, read_table
-from ragged._io.arrow_writing import table_of
+from ragged._io.arrow.layout import Layout
+from ragged._io.arrow.library import DTYPE_KEY, FORMAT_KEY, FORMAT_VERSION, pa
+from ragged._io.arrow.reading import chosen_columns, read_table
+from ragged._io.arrow.writing import table_of
 from ragged._io.records import Chunk, Fault, Nulls, Outline
 from ragged._types import FilePath
 

@@ -1,0 +1,1 @@
+"""Turns what users give into values of one dtype, and loses nothing on the way."""

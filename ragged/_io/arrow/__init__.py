@@ -1,0 +1,1 @@
+"""Arrow and Parquet. Importing any module here imports pyarrow."""
