@@ -48,7 +48,7 @@ class BuildKernels(build_ext):  # type: ignore[misc]
 
         def compile_target(name: str) -> str:
             (built,) = self.compiler.compile(
-                [f"ragged/csrc/target_{name}.cpp"],
+                [f"ragged/_native/kernels/target_{name}.cpp"],
                 output_dir=self.build_temp,
                 extra_postargs=flags + targets[name],
             )
@@ -64,9 +64,9 @@ class BuildKernels(build_ext):  # type: ignore[misc]
 
 core = Extension(
     "ragged._core",
-    ["ragged/_core.pyx", "ragged/csrc/dispatch.cpp", "ragged/csrc/pool.cpp"],
-    depends=sorted(glob("ragged/csrc/*")),
-    include_dirs=[numpy.get_include(), "ragged/csrc"],
+    ["ragged/_core.pyx", "ragged/_native/dispatch.cpp", "ragged/_native/pool.cpp"],
+    depends=sorted(glob("ragged/_native/**/*.*", recursive=True)),
+    include_dirs=[numpy.get_include(), "ragged/_native"],
     define_macros=[
         ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
         ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),

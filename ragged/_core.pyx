@@ -5,10 +5,10 @@ cimport numpy as cnp
 
 cnp.import_array()
 
-include "_core_offsets.pxi"
-include "_core_lists.pxi"
-include "_core_arrays.pxi"
-include "_core_kernels.pxi"
-include "_core_packing.pxi"
-include "_core_strings.pxi"
-include "_core_json.pxi"
+include "_native/offsets.pxi"
+include "_native/lists.pxi"
+include "_native/arrays.pxi"
+include "_native/kernels.pxi"
+include "_native/packing.pxi"
+include "_native/strings.pxi"
+include "_native/json.pxi"

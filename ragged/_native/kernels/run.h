@@ -4,8 +4,8 @@
 
 #include <optional>
 
+#include "kernels/tile.h"
 #include "pool.h"
-#include "tile.h"
 
 namespace ragged {
 namespace {

@@ -3,7 +3,7 @@
 // The buffer may be written up to kSlackBytes past the end.
 #pragma once
 
-#include "simd.h"
+#include "simd/simd.h"
 
 namespace ragged {
 namespace {

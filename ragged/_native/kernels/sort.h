@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "move.h"
+#include "kernels/move.h"
 
 namespace ragged {
 namespace {

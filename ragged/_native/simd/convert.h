@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "simd.h"
+#include "simd/simd.h"
 
 namespace ragged {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "access.h"
-#include "json_cursor.h"
+#include "json/cursor.h"
 
 namespace ragged::json {
 

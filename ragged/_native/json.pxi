@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
-cdef extern from "json_lines.h" namespace "ragged::json" nogil:
+cdef extern from "json/lines.h" namespace "ragged::json" nogil:
     cdef cppclass Column:
         vector[vector[int64_t]] offsets
         vector[uint64_t] items

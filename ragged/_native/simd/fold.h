@@ -4,7 +4,7 @@
 // read, and the result written, up to kSlackBytes past the end.
 #pragma once
 
-#include "simd.h"
+#include "simd/simd.h"
 
 namespace ragged {
 namespace {

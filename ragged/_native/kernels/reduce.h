@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "softmax.h"
+#include "kernels/softmax.h"
 
 namespace ragged {
 namespace {

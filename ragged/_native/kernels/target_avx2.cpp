@@ -2,4 +2,4 @@
 #define RAGGED_TARGET avx2_kernels
 #define RAGGED_TARGET_NAME "avx2"
 #define RAGGED_VECTOR_BYTES 32
-#include "target.h"
+#include "kernels/target.h"

@@ -6,4 +6,4 @@
 #else
 #define RAGGED_VECTOR_BYTES 0
 #endif
-#include "target.h"
+#include "kernels/target.h"

@@ -1,7 +1,7 @@
 // The gradients of attention pooling, fused. Made of other kernels, they take several passes.
 #pragma once
 
-#include "reduce.h"
+#include "kernels/reduce.h"
 
 namespace ragged {
 namespace {

@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "pool.h"
-#include "simd.h"
+#include "simd/simd.h"
 
 namespace ragged {
 namespace {

@@ -1,8 +1,8 @@
 // Softmax and log-softmax. A NaN, or an infinity less itself, reaches the sum and so every item.
 #pragma once
 
-#include "exp_log.h"
-#include "run.h"
+#include "kernels/run.h"
+#include "simd/exp_log.h"
 
 namespace ragged {
 namespace {

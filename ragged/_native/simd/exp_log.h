@@ -1,7 +1,7 @@
 // exp and log on vectors, over just the ranges that a softmax needs.
 #pragma once
 
-#include "simd.h"
+#include "simd/simd.h"
 
 namespace ragged {
 namespace {

@@ -2,4 +2,4 @@
 #define RAGGED_TARGET portable_kernels
 #define RAGGED_TARGET_NAME "portable"
 #define RAGGED_VECTOR_BYTES 0
-#include "target.h"
+#include "kernels/target.h"

@@ -2,13 +2,13 @@
 // cannot swap one instruction set's copy of a function for another's.
 #pragma once
 
-#include "cumsum.h"
-#include "gradient.h"
-#include "move.h"
-#include "offsets.h"
-#include "reduce.h"
-#include "softmax.h"
-#include "sort.h"
+#include "kernels/cumsum.h"
+#include "kernels/gradient.h"
+#include "kernels/move.h"
+#include "kernels/offsets.h"
+#include "kernels/reduce.h"
+#include "kernels/softmax.h"
+#include "kernels/sort.h"
 
 namespace ragged {
 

@@ -1,7 +1,7 @@
 // Running sums within each sequence, added in order as NumPy's are.
 #pragma once
 
-#include "run.h"
+#include "kernels/run.h"
 
 namespace ragged {
 namespace {

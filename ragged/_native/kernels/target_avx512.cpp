@@ -2,4 +2,4 @@
 #define RAGGED_TARGET avx512_kernels
 #define RAGGED_TARGET_NAME "avx512"
 #define RAGGED_VECTOR_BYTES 64
-#include "target.h"
+#include "kernels/target.h"

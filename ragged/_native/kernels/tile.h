@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "convert.h"
-#include "fill.h"
-#include "fold.h"
+#include "simd/convert.h"
+#include "simd/fill.h"
+#include "simd/fold.h"
 
 namespace ragged {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "run.h"
+#include "kernels/run.h"
 
 namespace ragged {
 namespace {
