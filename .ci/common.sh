@@ -3,8 +3,8 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # The tests that reach native code.
-kernel_tests=(tests/test_{determinism,expand,indexing,order,pad,rearrange,reduce,softmax}.py)
-native_tests=("${kernel_tests[@]}" tests/test_{arrow,elementwise,jsonl,lod,safety,tensor,text,threads,validation}.py)
+kernel_tests=(tests/ops tests/native/test_determinism.py tests/tensor/test_indexing.py)
+native_tests=(tests/{native,ops,tensor,text} tests/io/test_{arrow,jsonl}.py)
 
 asan_libraries="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)"
 

@@ -11,8 +11,8 @@ from hypothesis import HealthCheck, settings
 
 import ragged as rg
 from ragged import _core
-from tests import emulator
-from tests.strategies import NUMBERS, UNCOMPUTABLE
+from tests.support import emulator
+from tests.support.strategies import NUMBERS, UNCOMPUTABLE
 
 settings.register_profile(
     "seeded",

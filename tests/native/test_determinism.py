@@ -1,0 +1,38 @@
+"""A sequence's result has the same bits whatever its batch, its address or the thread count."""
+
+import numpy as np
+import pytest
+
+import ragged as rg
+from tests.ops.test_reduce import REDUCTIONS
+from tests.support.helpers import bits, host, random_tensor, split
+from tests.support.strategies import laid_out
+
+BATCHES = {
+    "tiny": ([1, 2, 3, 1, 1, 8, 1, 1, 2, 1, 1, 5, 1, 1, 7, 1] * 4 + [9, 1], ()),
+    "mixed": ([3, 17, 1, 48, 49, 257, 8, 1025, 4096, 4097, 5, 150_000, 16], ()),
+    "narrow": ([3, 40, 1, 6000, 50_000, 7], (3,)),
+    "wide": ([3, 1, 40, 200], (1030,)),
+}
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "cumsum", *REDUCTIONS])
+@pytest.mark.parametrize("batch", BATCHES)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_same_bits(put, threads, name, batch, dtype):
+    lengths, item_shape = BATCHES[batch]
+    operation, x = getattr(rg, name), random_tensor(lengths, dtype, item_shape)
+    threads(1)
+    alone = [host(operation(put(rg.from_lengths(part, [len(part)])))) for part in split(x)]
+    expected = bits(np.concatenate(alone))
+    for count, layout in [(1, "plain"), (2, "stepped"), (5, "unaligned"), (16, "plain")]:
+        threads(count)
+        assert bits(operation(put(x.with_values(laid_out(x.values, layout))))) == expected
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "cumsum", *REDUCTIONS])
+def test_same_bits_among_longer_neighbours(put, name):
+    operation, x = getattr(rg, name), random_tensor(BATCHES["tiny"][0])
+    crowd = random_tensor([300] * 7 + BATCHES["tiny"][0])
+    crowd.values[2100:] = x.values
+    assert bits(operation(put(crowd))).endswith(bits(operation(put(x))))

@@ -1,0 +1,114 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ragged as rg
+from tests.ops.test_reduce import expected_dtype
+from tests.support import reference, strategies
+from tests.support.helpers import (
+    EDGE_LENGTHS,
+    assert_matches,
+    bits,
+    columns,
+    host,
+    magnitude,
+    random_tensor,
+    split,
+    width,
+)
+
+nan, inf = np.nan, np.inf
+
+
+def by_sequence(function, x, **options):
+    return reference.transform(
+        partial(function, **options), columns(x), x.depth, x.depth - 1, width(x)
+    )
+
+
+def assert_exact(result, expected):
+    assert repr(columns(result)) == repr(expected)  # which tells -0.0 from 0.0, and equates NaNs
+
+
+@given(x=strategies.tensors())
+def test_cumsum(put, x):
+    result = rg.cumsum(put(x))
+    assert (result.lod, result.dtype) == (x.lod, expected_dtype("sum", x.dtype))
+    assert_matches(result, by_sequence(reference.cumsum, x), scale=30 * magnitude(x))
+
+
+@pytest.mark.parametrize(
+    ("lengths", "item_shape"), [(EDGE_LENGTHS, ()), ([9000, 0, 3], (3,)), ([40, 1], (1100,))]
+)
+def test_cumsum_at_every_size(put, threads, lengths, item_shape):
+    threads(3)
+    x = random_tensor(lengths, "i4", item_shape)
+    expected = np.concatenate([part.cumsum(axis=0) for part in split(x)])
+    np.testing.assert_array_equal(host(rg.cumsum(put(x))), expected)
+
+
+def test_cumsum_keeps_sequences_apart(put):
+    x = put(rg.tensor([[1e8], [1, 1, 1], [nan], [inf], [1]], "f4"))
+    np.testing.assert_array_equal(host(rg.cumsum(x)), [1e8, 1, 2, 3, nan, inf, 1])
+
+
+@pytest.mark.parametrize("name", ["sort", "argsort"])
+@given(x=strategies.tensors(), descending=st.booleans())
+def test_sorting(put, name, x, descending):
+    result = getattr(rg, name)(put(x), descending=descending)
+    assert (result.lod, result.dtype) == (x.lod, x.dtype if name == "sort" else "i8")
+    assert_exact(result, by_sequence(getattr(reference, name), x, descending=descending))
+
+
+@given(x=strategies.tensors(), k=st.sampled_from([0, 1, 2, 5, 100, 10**30]))
+def test_topk(put, x, k):
+    for result, function in zip(
+        rg.topk(put(x), k), [reference.sort, reference.argsort], strict=True
+    ):
+        assert_exact(result, reference.head(by_sequence(function, x, descending=True), x.depth, k))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+def test_sorting_at_every_size(put, threads, dtype):
+    threads(3)
+    x = np.rint(random_tensor(EDGE_LENGTHS[:-2]) * 30).astype(dtype)
+    expected = [np.argsort(-part, kind="stable") for part in split(x)]
+    np.testing.assert_array_equal(
+        host(rg.argsort(put(x), descending=True)), np.concatenate(expected)
+    )
+    assert rg.topk(put(x), 7).indices.tolist() == [order[:7].tolist() for order in expected]
+
+
+@pytest.mark.parametrize(
+    ("descending", "order"), [(False, [5, 1, 3, 4, 0, 2]), (True, [4, 1, 3, 5, 0, 2])]
+)
+def test_nan_is_last_and_zeros_tie(put, descending, order):
+    x = put([[nan, 0.0, -nan, -0.0, inf, -inf]])
+    assert rg.argsort(x, descending=descending).tolist() == [order]
+    assert bits(rg.sort(x, descending=descending)) == bits(host(x)[order])
+
+
+def test_text_sorts():
+    words = rg.tensor([["b", "c", "a", "b"], []])
+    assert rg.sort(words).tolist() == [["a", "b", "b", "c"], []]
+    assert rg.topk(words, 3).indices.tolist() == [[1, 0, 3], []]
+
+
+def test_refusals():
+    with pytest.raises(ValueError, match="k must be at least 0"):
+        rg.topk([[1]], -1)
+    for function in (rg.sort, rg.cumsum):
+        with pytest.raises(TypeError, match="dtype"):
+            function([[1j]])
+
+
+def test_sorting_text_only_moves_it():
+    assert rg.sort([["a\0b", "a\0a"], ["a\0c"]]).tolist() == [["a\0a", "a\0b"], ["a\0c"]]
+    values = np.array([[nan, "a"], ["b", "c"]], np.dtypes.StringDType(na_object=nan))
+    assert (
+        repr(rg.sort(rg.from_lengths(values, [2]), descending=True).tolist())
+        == "[[['b', 'c'], [nan, 'a']]]"
+    )

@@ -1,0 +1,52 @@
+"""Every public name and signature is a promise: api.txt may only gain names and defaults."""
+
+import inspect
+import pkgutil
+from pathlib import Path
+
+import ragged as rg
+import ragged.paddle
+
+
+def public(thing):
+    return [name for name in dir(thing) if not name.startswith("_")]
+
+
+def signature_of(function):
+    signature = inspect.signature(function)
+    parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    return str(inspect.Signature(parameters))
+
+
+def describe(name, value):
+    if not inspect.isclass(value):
+        yield name + (signature_of(value) if inspect.isroutine(value) else "")
+        return
+    bases = [
+        base.__name__ for base in value.__mro__[1:] if base.__name__.endswith(("Error", "Warning"))
+    ]
+    yield f"class {name}: {', '.join(bases)}" if bases else f"class {name}{signature_of(value)}"
+    for member in sorted(set(public(value)) - set(public(Exception))):
+        yield from describe(f"{name}.{member}", getattr(value, member))
+
+
+def interface():
+    for module in (rg, ragged.paddle):
+        assert set(public(module)) - {"paddle"} == set(module.__all__) - {"__version__"}
+        for name in sorted(module.__all__):
+            yield from describe(f"{module.__name__}.{name}", getattr(module, name))
+    x = rg.tensor([[1]])
+    results = [rg.pad(x), rg.topk(x, 1), rg.windows(x, 1), rg.pack({"x": x}, 1)]
+    for result in (*results, rg.LoDError(""), rg.AlignmentError(""), rg.EmptySequenceError("")):
+        for name in sorted(set(public(result)) - {*public(Exception), *public(tuple)}):
+            yield from describe(f"{type(result).__name__}().{name}", getattr(result, name))
+
+
+def test_the_public_names_and_signatures():
+    assert list(interface()) == (Path(__file__).parents[1] / "api.txt").read_text().splitlines()
+
+
+def test_the_public_modules():
+    for package, expected in ((rg, ["paddle"]), (ragged.paddle, [])):
+        names = [module.name for module in pkgutil.iter_modules(package.__path__)]
+        assert [name for name in names if not name.startswith("_")] == expected

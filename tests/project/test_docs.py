@@ -1,0 +1,75 @@
+"""Every example in the docstrings, the README and docs/ runs."""
+
+import doctest
+import inspect
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ragged as rg
+import ragged.paddle
+from ragged._cli import main
+from ragged._text.packing import Packed
+from ragged._text.windows import Windows
+
+ROOT = Path(__file__).parents[2]
+
+
+def public_objects():
+    for name in rg.__all__:
+        if callable(value := getattr(rg, name)):
+            yield name, value
+        if inspect.isclass(value):
+            members = (member for member in vars(value) if not member.startswith("_"))
+            yield from ((f"{name}.{member}", getattr(value, member)) for member in members)
+
+
+def run_examples(text, name, names):
+    test = doctest.DocTestParser().get_doctest(text, names, name, name, 0)
+    report = []
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    result = doctest.DocTestRunner(optionflags=flags).run(test, out=report.append)
+    assert not result.failed, "".join(report)
+    return result.attempted
+
+
+DOCUMENTED = dict(public_objects(), ragged=rg, paddle=ragged.paddle)
+DOCUMENTED |= {"cut": Windows.cut, "merge": Windows.merge, "unpack": Packed.unpack}
+DOCUMENTED |= {f"paddle.{name}": getattr(rg.paddle, name) for name in rg.paddle.__all__}
+
+
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_docstring(request, name):
+    if name in ("paddle.from_paddle", "paddle.to_paddle"):
+        request.getfixturevalue("real_paddle")
+    if name.endswith("_nested"):
+        request.getfixturevalue("torch")
+    assert run_examples(DOCUMENTED[name].__doc__, name, {"rg": rg, "np": np}) > 0
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_page(request, page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if page.name == "torch.md":
+        request.getfixturevalue("torch")
+    if page.name == "migrating.md":
+        for library in ("awkward", "tensorflow"):
+            request.getfixturevalue("optional")(library)
+    text = page.read_text(encoding="utf-8")
+    assert "```python" not in text, "write examples as ```pycon, so that they run"
+    run_examples(re.sub(r"(?m)^```.*$", "", text), page.name, {})
+
+
+def test_the_command_page(tmp_path, monkeypatch, capsys):
+    text = (ROOT / "docs/command.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    Path("corpus.jsonl").write_text(re.search(r"(?s)```json\n(.*?)```", text)[1])
+    examples = re.findall(r"(?s)```console\n\$ ragged (.*?)\n(.*?)```", text)
+    assert len(examples) == text.count("```console")
+    for arguments, output in examples:
+        main(arguments.split())
+        assert capsys.readouterr().out == output
