@@ -1,14 +1,21 @@
 """Builds ragged._core: the Cython module, and the C++ kernels once per instruction set."""
 
+import hashlib
 import os
+import re
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
-from glob import glob
+from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+
+NATIVE = Path("ragged/_native")
+# What is built is kept here, even under pip, whose own build folder is new each time.
+BUILD = Path("build", f"native-{sysconfig.get_platform()}-{sys.implementation.cache_tag}")
 
 GNU_FLAGS = [
     "-std=c++17",
@@ -21,6 +28,11 @@ GNU_FLAGS = [
     "-ffp-contract=off",  # the same bits, whatever the compiler inlines
 ]
 MSVC_FLAGS = ["/std:c++17", "/O2", "/EHsc", "/bigobj"]
+NUMPY_FLAGS = [
+    f"-I{numpy.get_include()}",
+    "-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION",
+    "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",
+]
 
 # The plainest target is linked first, so that its copy of any inline library function wins.
 TARGETS: dict[str, list[str]] = {"portable": [], "baseline": []}
@@ -30,52 +42,71 @@ X86_TARGETS = {
 }
 
 
-def builds_for_x86_only() -> bool:
+def chosen_targets(is_gnu: bool) -> dict[str, list[str]]:
+    """The instruction sets to build, with their flags: all that apply, or just `RAGGED_TARGET`."""
     platform = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
-    return ("x86_64" in platform or "amd64" in platform) and "arm64" not in platform
+    is_x86_only = ("x86_64" in platform or "amd64" in platform) and "arm64" not in platform
+    targets = TARGETS | X86_TARGETS if is_gnu and is_x86_only else TARGETS
+    only = os.environ.get("RAGGED_TARGET")
+    if only and only not in targets:
+        sys.exit(f"RAGGED_TARGET must be one of {', '.join(targets)}, not {only!r}")
+    return {only: targets[only]} if only else targets
+
+
+def with_headers(source: Path) -> set[Path]:
+    """A file, and all the headers of ours that it includes, directly or not."""
+    names = re.findall(r'#include "(.+)"', source.read_text(encoding="utf-8"))
+    headers = (NATIVE / name for name in names if (NATIVE / name).is_file())
+    return {source}.union(*map(with_headers, headers))
 
 
 class BuildKernels(build_ext):  # type: ignore[misc]
     def build_extension(self, extension: Extension) -> None:
         is_gnu = self.compiler.compiler_type != "msvc"
         # These come last, unlike CXXFLAGS, so that a sanitizer's build can lower -O3.
-        chosen = os.environ.get("RAGGED_FLAGS", "").split()
-        flags = (GNU_FLAGS if is_gnu else MSVC_FLAGS) + chosen
-        targets = dict(TARGETS)
-        if is_gnu and builds_for_x86_only():
-            targets |= X86_TARGETS
-            extension.define_macros.append(("RAGGED_HAS_X86_TARGETS", None))
-
-        def compile_target(name: str) -> str:
-            (built,) = self.compiler.compile(
-                [f"ragged/_native/kernels/target_{name}.cpp"],
-                output_dir=self.build_temp,
-                extra_postargs=flags + targets[name],
-            )
-            return str(built)
-
+        extra_flags = os.environ.get("RAGGED_FLAGS", "").split()
+        flags = [f"-I{NATIVE}", *(GNU_FLAGS if is_gnu else MSVC_FLAGS), *extra_flags]
+        targets = chosen_targets(is_gnu)
+        jobs = {
+            Path(extension.sources[0]): flags + NUMPY_FLAGS,
+            NATIVE / "dispatch.cpp": flags + [f"-DRAGGED_HAS_{name.upper()}" for name in targets],
+            NATIVE / "pool.cpp": flags,
+            **{NATIVE / f"kernels/target_{name}.cpp": flags + targets[name] for name in targets},
+        }
         # MSVC's wrapper sets itself up on first use, which is not safe from several threads.
         with ThreadPoolExecutor(os.cpu_count() if is_gnu else 1) as pool:
-            extension.extra_objects = list(pool.map(compile_target, targets))
-        extension.extra_compile_args = flags
-        extension.extra_link_args = ["-pthread", *chosen] if is_gnu else []
-        super().build_extension(extension)
+            objects = list(pool.map(self.object_for, jobs, jobs.values()))
+        link_flags = ["-pthread", *extra_flags] if is_gnu else []
+        self.force = True  # only the link is left, and it is quick
+        super().build_extension(
+            Extension(
+                extension.name,
+                sources=[],
+                extra_objects=objects,
+                extra_link_args=link_flags,
+                language="c++",
+            )
+        )
+
+    def object_for(self, source: Path, flags: list[str]) -> str:
+        """Compiles a file, unless its text, its headers and the command are as they last were."""
+        (built,) = self.compiler.object_filenames([str(source)], output_dir=str(BUILD))
+        command = [
+            getattr(self.compiler, name, None) for name in ("compiler_so", "compiler_so_cxx")
+        ]
+        texts = [file.read_bytes() for file in sorted(with_headers(source))]
+        fingerprint = hashlib.sha256(repr((command, flags, texts)).encode()).hexdigest()
+        stamp = Path(built).with_suffix(".sha256")
+        if not (os.path.exists(built) and stamp.exists() and stamp.read_text() == fingerprint):
+            stamp.unlink(missing_ok=True)
+            self.compiler.compile([str(source)], output_dir=str(BUILD), extra_postargs=flags)
+            stamp.write_text(fingerprint)
+        return str(built)
 
 
-core = Extension(
-    "ragged._core",
-    ["ragged/_core.pyx", "ragged/_native/dispatch.cpp", "ragged/_native/pool.cpp"],
-    depends=sorted(glob("ragged/_native/**/*.*", recursive=True)),
-    include_dirs=[numpy.get_include(), "ragged/_native"],
-    define_macros=[
-        ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
-        ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
-    ],
-    language="c++",
-)
-
-# C++ that was generated for another NumPy does not compile against this one.
+core = Extension("ragged._core", ["ragged/_core.pyx"], language="c++")
 setup(
-    ext_modules=cythonize([core], build_dir="build", force=True),
+    # C++ that was generated for another NumPy does not compile against this one.
+    ext_modules=cythonize([core], build_dir=f"build/numpy-{numpy.__version__}"),
     cmdclass={"build_ext": BuildKernels},
 )

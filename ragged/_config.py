@@ -124,7 +124,10 @@ def _apply_environment() -> None:
     if ceiling not in _SIMD_LEVELS:
         raise RaggedError(f"RAGGED_SIMD must be one of {', '.join(_SIMD_LEVELS)}, not {ceiling!r}")
     permitted = _SIMD_LEVELS[_SIMD_LEVELS.index(ceiling) :]
-    _core.set_simd_level(next(name for name in _core.simd_levels() if name in permitted))
+    usable = [name for name in _core.simd_levels() if name in permitted]
+    if not usable:
+        raise RaggedError("no kernels can run here; build ragged again without RAGGED_TARGET")
+    _core.set_simd_level(usable[0])
 
 
 _apply_environment()

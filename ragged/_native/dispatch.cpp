@@ -1,4 +1,4 @@
-// Finds out which builds of the kernels the processor can run.
+// Finds out which builds of the kernels the processor can run. setup.py says which exist.
 #include <array>
 
 #include "kernels.h"
@@ -11,15 +11,22 @@ const Kernels* const* runnable_kernels() {
   static const auto tables = [] {
     std::array<const Kernels*, 5> found{};
     auto next = found.begin();
-#ifdef RAGGED_HAS_X86_TARGETS
-    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    if (avx2 && avx512) *next++ = &avx512_kernels;
-    if (avx2) *next++ = &avx2_kernels;
+#ifdef RAGGED_HAS_AVX512
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+      *next++ = &avx512_kernels;
+    }
 #endif
+#ifdef RAGGED_HAS_AVX2
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) *next++ = &avx2_kernels;
+#endif
+#ifdef RAGGED_HAS_BASELINE
     *next++ = &baseline_kernels;
+#endif
+#ifdef RAGGED_HAS_PORTABLE
     *next++ = &portable_kernels;
+#endif
     return found;
   }();
   return tables.data();
