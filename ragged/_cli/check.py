@@ -11,8 +11,8 @@ from ragged._cli.terminal import Report, fault_data, warn
 from ragged._errors import LoDError, counted
 from ragged._io.files import format_of
 from ragged._io.records import Chunk, Fault, as_columns
-from ragged._lod import segments as _segments
 from ragged._lod.parsing import Kind, parse_levels
+from ragged._lod.segments import path_of
 
 
 def run(arguments: Namespace, progress: Callable[[float], None]) -> Report:
@@ -67,7 +67,7 @@ def _misalignments(chunk: Chunk, names: tuple[str, str], is_sound: Any) -> Itera
         differing = np.flatnonzero(expected != actual)
         bad, firsts = np.unique(owners[sequences[differing]], return_index=True)
         for i in differing[firsts]:
-            record, *path = _segments.path_of(sequences[i], ours[:depth])
+            record, *path = path_of(sequences[i], ours[:depth])
             reason = f"length {actual[i]}, but {names[0]} has {expected[i]}"
             yield Fault(int(chunk.records[record]), names[1], tuple(path), reason)
         is_sound[bad] = False

@@ -5,7 +5,7 @@ from typing import Any
 
 from ragged._backend import backend_of, to_host
 from ragged._errors import RaggedError
-from ragged._lod import LoD
+from ragged._lod import LoD, levels_of
 from ragged._ops.operands import TensorLike, one_level
 from ragged._tensor.construct import from_offsets
 from ragged._tensor.indexing.selection import gather_ranges
@@ -30,7 +30,7 @@ def from_nested(t: Any) -> RaggedTensor:
     outside = (starts < 0) | (lod.lengths() > len(values) - starts)
     if outside.any():
         raise RaggedError(f"sequence {outside.argmax()} reaches outside the {len(values)} values")
-    return RaggedTensor(gather_ranges(values, (), starts, lod._levels[0])[0], lod)
+    return RaggedTensor(gather_ranges(values, (), starts, levels_of(lod)[0])[0], lod)
 
 
 def to_nested(x: TensorLike) -> Any:
@@ -40,7 +40,7 @@ def to_nested(x: TensorLike) -> Any:
     [[1, 2], [3]]
     """
     x = one_level(x, "x")
-    values, level = x.to("torch").values, x.lod._levels[0]
+    values, level = x.to("torch").values, levels_of(x.lod)[0]
     # torch tells structures apart by the identity of their offsets, so each LoD keeps one copy.
     if (key := ("jagged", values.device)) not in level.cache:
         level.cache[key] = backend_of(values).offsets(level, values).clone()

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from ragged import _core
-from ragged._core import Segments
 from ragged._errors import RaggedError, brackets
+from ragged._lod.segments import Levels
 from ragged._types import HostArray, Integers, Names, Path
 
 Nulls: TypeAlias = Literal["error", "empty"]
@@ -29,7 +29,7 @@ class Fault(NamedTuple):
 class Outline(NamedTuple):
     """A field without its values."""
 
-    levels: tuple[Segments, ...]
+    levels: Levels
     names: Names
     item_type: str
 

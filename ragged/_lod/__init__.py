@@ -1,15 +1,19 @@
-"""The structure of a ragged tensor, apart from its values."""
+"""The structure of a ragged tensor, apart from its values.
+
+The methods of `LoD` are what users see. The functions after it are the library's own way in, and
+no other module reads its private attributes.
+"""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from ragged._arguments import as_integer
 from ragged._core import Segments
 from ragged._errors import RaggedError, counted, describe_level, describe_path
-from ragged._lod import segments as _segments
 from ragged._lod.parsing import parse_levels
+from ragged._lod.segments import Levels, compose, path_of
 from ragged._types import Integers, IntegersLike, Level, Names, NamesLike, Path
 
 
@@ -30,9 +34,9 @@ class LoD:
     __module__ = "ragged"
     __slots__ = ("_in_items", "_levels", "_names")
 
-    _levels: tuple[Segments, ...]
+    _levels: Levels
     _names: Names
-    _in_items: dict[int, Segments]
+    _in_items: dict[int, Segments]  # what `in_items` has worked out so far
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("use LoD.from_offsets or LoD.from_lengths to build a LoD")
@@ -88,7 +92,7 @@ class LoD:
         >>> rg.LoD.from_lengths([[2, 0], [1, 3]]).offsets(0)
         array([0, 2, 2])
         """
-        return self._levels[self._resolve(level)].offsets
+        return self._levels[level_index(self, level)].offsets
 
     def lengths(self, level: Level = -1) -> Integers:
         """How many children each sequence at `level` has.
@@ -96,7 +100,7 @@ class LoD:
         >>> rg.LoD.from_offsets([[0, 2, 2], [0, 1, 4]]).lengths(0)
         array([2, 0])
         """
-        return self._levels[self._resolve(level)].lengths
+        return self._levels[level_index(self, level)].lengths
 
     def item_offsets(self, level: Level = -1) -> Integers:
         """The offsets of `level`, counted in items.
@@ -104,7 +108,7 @@ class LoD:
         >>> rg.LoD.from_lengths([[2, 0], [1, 3]]).item_offsets(0)
         array([0, 4, 4])
         """
-        return self._items(level).offsets
+        return in_items(self, level).offsets
 
     def count(self, level: Level = -1) -> int:
         """The number of sequences at `level`.
@@ -112,7 +116,7 @@ class LoD:
         >>> rg.LoD.from_lengths([[3], [1, 0, 5]]).count(1)
         3
         """
-        return self._levels[self._resolve(level)].count
+        return self._levels[level_index(self, level)].count
 
     def locate(self, i: int) -> Path:
         """The index at each level, and then within its sequence, of flat item `i`.
@@ -123,7 +127,7 @@ class LoD:
         i = as_integer(i, "i")
         if not -self.num_items <= i < self.num_items:
             raise IndexError(f"item {i} is out of range for {counted(self.num_items, 'item')}")
-        return _segments.path_of(i % self.num_items, self._levels)
+        return path_of(i % self.num_items, self._levels)
 
     def __len__(self) -> int:
         return self._levels[0].count
@@ -150,53 +154,72 @@ class LoD:
         offsets = [level.offsets for level in self._levels]
         return partial(LoD.from_offsets, names=self._names), (offsets,)
 
-    def _resolve(self, level: Level) -> int:
-        """The index of `level`, from 0."""
-        if type(level) is not int:
-            if isinstance(level, str):
-                return self._names.index(level) if level in self._names else self._unknown(level)
-            level = as_integer(level, "level")
-        depth = len(self._levels)
-        return level % depth if -depth <= level < depth else self._unknown(level)
 
-    def _unknown(self, level: Level) -> NoReturn:
-        levels = ", ".join(describe_level(i, self._names) for i in range(self.depth))
-        raise RaggedError(f"there is no level {level!r}; this has {levels}")
-
-    def _items(self, level: Level) -> Segments:
-        """The sequences of a level, counted in items."""
-        if type(level) is int and level in self._in_items:
-            return self._in_items[level]
-        level = self._resolve(level)
-        if level not in self._in_items:
-            found = _segments.compose(self._levels[level], self._items(level + 1))
-            self._in_items[level] = self._in_items[level - len(self._levels)] = found
-        return self._in_items[level]
-
-    def _outer(self, depth: int) -> LoD:
-        return trusted_lod(self._levels[:depth], self._names[:depth])
-
-    def _path(self, level: int, index: int) -> Path:
-        """The path of a sequence at `level`, or of an item if that is the depth."""
-        return _segments.path_of(index, self._levels[:level])
-
-    def _describe(self, level: int, index: int) -> str:
-        return describe_path(self._path(level, index), self._names)
-
-    def _named_after(self, *others: LoD) -> LoD:
-        """With each level named by the first of `others` to name it, and otherwise as before."""
-        names: list[str | None] = [None] * self.depth
-        for lod in (*others, self):
-            for level, name in enumerate(lod._names[: self.depth]):
-                if names[level] is None and name not in names:
-                    names[level] = name
-        return self if tuple(names) == self._names else trusted_lod(self._levels, tuple(names))
-
-
-def trusted_lod(levels: tuple[Segments, ...], names: Names) -> LoD:
-    """A LoD from levels that are known to fit together."""
+def trusted_lod(levels: Levels, names: Names) -> LoD:
+    """A LoD from levels that are known to fit together. Nothing is checked."""
     lod = object.__new__(LoD)
     lod._levels = levels
     lod._names = names
-    lod._in_items = {len(levels) - 1: levels[-1], -1: levels[-1]}
+    lod._in_items = {len(levels) - 1: levels[-1], -1: levels[-1]} if levels else {}
     return lod
+
+
+# The structure of a plain array. Users never see a LoD of depth 0.
+NO_LEVELS = trusted_lod((), ())
+
+
+def levels_of(lod: LoD) -> Levels:
+    return lod._levels
+
+
+def innermost(lod: LoD) -> Segments:
+    return lod._levels[-1]
+
+
+def level_index(lod: LoD, level: Level) -> int:
+    """The index from 0 of a level that a user gave by name or by number."""
+    depth = len(lod._levels)
+    if isinstance(level, str):
+        if level in lod._names:
+            return lod._names.index(level)
+    else:
+        level = level if type(level) is int else as_integer(level, "level")
+        if -depth <= level < depth:
+            return level % depth
+    levels = ", ".join(describe_level(i, lod._names) for i in range(depth))
+    raise RaggedError(f"there is no level {level!r}; this has {levels}")
+
+
+def in_items(lod: LoD, level: Level) -> Segments:
+    """The sequences of a level, with offsets that count items rather than children."""
+    if type(level) is int and level in lod._in_items:
+        return lod._in_items[level]
+    level = level_index(lod, level)
+    if level not in lod._in_items:
+        found = compose(lod._levels[level], in_items(lod, level + 1))
+        lod._in_items[level] = lod._in_items[level - len(lod._levels)] = found
+    return lod._in_items[level]
+
+
+def outer_levels(lod: LoD, depth: int) -> LoD:
+    return trusted_lod(lod._levels[:depth], lod._names[:depth])
+
+
+def path_at(lod: LoD, level: int, index: int) -> Path:
+    """The path of sequence `index` of `level`. If `level` is the depth, it is that of an item."""
+    return path_of(index, lod._levels[:level])
+
+
+def describe_at(lod: LoD, level: int, index: int) -> str:
+    """`path_at` in words, such as "doc 2, sent 1"."""
+    return describe_path(path_at(lod, level, index), lod._names)
+
+
+def named_after(lod: LoD, *others: LoD) -> LoD:
+    """`lod`, with each level named by the first of `others` to name it, or else as it was."""
+    names: list[str | None] = [None] * lod.depth
+    for source in (*others, lod):
+        for level, name in enumerate(source._names[: lod.depth]):
+            if names[level] is None and name not in names:
+                names[level] = name
+    return lod if tuple(names) == lod._names else trusted_lod(lod._levels, tuple(names))

@@ -1,10 +1,22 @@
-"""Compares structures with each other or with a limit, and says where they first fail."""
+"""Compares structures with each other or with a limit, and says where they first fail.
+
+`names` is always what the caller calls the two, for the message.
+"""
 
 import numpy as np
 
 from ragged._core import Segments
 from ragged._errors import AlignmentError, RaggedError, counted
-from ragged._lod import LoD
+from ragged._lod import (
+    LoD,
+    describe_at,
+    in_items,
+    innermost,
+    levels_of,
+    named_after,
+    outer_levels,
+    path_at,
+)
 
 
 def check_batch_sizes(expected: int, actual: int, names: tuple[str, str]) -> None:
@@ -28,11 +40,12 @@ def check_levels(expected: LoD, actual: LoD, names: tuple[str, str], depth: int 
 def find_misalignment(
     expected: LoD, actual: LoD, names: tuple[str, str], depth: int = -1
 ) -> AlignmentError | None:
+    """What `check_levels` would raise, or None. Batch sizes that differ are raised at once."""
     check_batch_sizes(len(expected), len(actual), names)
     for level in range(min(expected.depth, actual.depth) if depth < 0 else depth):
-        ours, theirs = expected._levels[level], actual._levels[level]
+        ours, theirs = levels_of(expected)[level], levels_of(actual)[level]
         if not ours.same_as(theirs):
-            return length_difference(ours, theirs, actual._named_after(expected), level, names)
+            return length_difference(ours, theirs, named_after(actual, expected), level, names)
     return None
 
 
@@ -45,10 +58,10 @@ def length_difference(
     ours, theirs = int(expected.lengths[index]), int(actual.lengths[index])
     verb = "differs" if len(differing) == 1 else "differ"
     return AlignmentError(
-        f"{names[0]} and {names[1]} differ at {lod._describe(level, index)}: {ours} against "
+        f"{names[0]} and {names[1]} differ at {describe_at(lod, level, index)}: {ours} against "
         f"{theirs} ({len(differing)} of {counted(expected.count, 'sequence')} {verb})",
         level,
-        lod._path(level, index),
+        path_at(lod, level, index),
         ours,
         theirs,
     )
@@ -57,10 +70,10 @@ def length_difference(
 def check_item_counts(expected: LoD, actual: LoD, names: tuple[str, str]) -> None:
     """Requires equally many items under each outermost sequence, however they are nested."""
     check_batch_sizes(len(expected), len(actual), names)
-    if not expected._items(0).same_as(actual._items(0)):
-        lod = expected._named_after(expected, actual._outer(1))
+    if not in_items(expected, 0).same_as(in_items(actual, 0)):
+        lod = named_after(expected, expected, outer_levels(actual, 1))
         names = (f"the item counts of {names[0]}", names[1])
-        raise length_difference(expected._items(0), actual._items(0), lod, 0, names)
+        raise length_difference(in_items(expected, 0), in_items(actual, 0), lod, 0, names)
 
 
 def check_same_depth(expected: int, actual: int, names: tuple[str, str]) -> None:
@@ -75,14 +88,16 @@ def check_same_structure(expected: LoD, actual: LoD, names: tuple[str, str]) -> 
 
 
 def first_longer(lod: LoD, level: int, limit: int, described_limit: str) -> str:
+    """For a message: which sequence at `level` is the first to exceed `limit`."""
     lengths = lod.lengths(level)
     longer = np.flatnonzero(lengths > limit)
     return (
-        f"{lod._describe(level, longer[0])} has length {lengths[longer[0]]}, more than "
+        f"{describe_at(lod, level, longer[0])} has length {lengths[longer[0]]}, more than "
         f"{described_limit} ({len(longer)} of {counted(len(lengths), 'sequence')})"
     )
 
 
 def check_longest(lod: LoD, limit: int, name: str, advice: str) -> None:
-    if lod._levels[-1].longest > limit:
+    """Refuses an innermost sequence longer than `limit`, the argument called `name`."""
+    if innermost(lod).longest > limit:
         raise RaggedError(f"{first_longer(lod, lod.depth - 1, limit, f'{name}={limit}')}; {advice}")

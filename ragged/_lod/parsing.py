@@ -10,6 +10,7 @@ import numpy as np
 from ragged import _core
 from ragged._core import Segments
 from ragged._errors import LoDError, LoDTypeError, Problem, RaggedError, counted, describe_level
+from ragged._lod.segments import Levels
 from ragged._types import Integers, Names, NamesLike
 
 MAX_DEPTH = 32
@@ -26,6 +27,7 @@ def check_depth(depth: int) -> None:
 
 
 def check_names(names: NamesLike, depth: int) -> Names:
+    """One name or None for each level."""
     if names is None:
         return (None,) * depth
     if isinstance(names, str):
@@ -45,7 +47,7 @@ def check_names(names: NamesLike, depth: int) -> Names:
 
 def parse_levels(
     given: Any, kind: Kind, names: NamesLike, num_items: int | None = None
-) -> tuple[tuple[Segments, ...], Names]:
+) -> tuple[Levels, Names]:
     """Validates `given` in full, and against the number of items if that is known."""
     is_nested = isinstance(given, list | tuple) and given and _is_array_like(given[0])
     raw_levels = list(given) if is_nested else [given]
@@ -111,9 +113,8 @@ def _as_integers(raw: Any, kind: Kind, level: int, names: Names) -> Integers:
     return np.array(entries, np.int64)
 
 
-def _valid_levels(
-    arrays: Sequence[Integers], kind: Kind, num_items: int | None
-) -> tuple[Segments, ...] | None:
+def _valid_levels(arrays: Sequence[Integers], kind: Kind, num_items: int | None) -> Levels | None:
+    """The levels, or None if anything is wrong. It is quick, and leaves the why to others."""
     levels: list[Segments] = []
     for array in arrays:
         offsets = _core.accumulate(array) if kind == "lengths" else array

@@ -1,6 +1,7 @@
 """Arithmetic on single levels of offsets that are known to be valid."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,8 +10,11 @@ from ragged._core import Segments
 from ragged._errors import LoDError
 from ragged._types import Integers, Path
 
+Levels: TypeAlias = tuple[Segments, ...]
 
-def from_lengths(lengths: Integers) -> Segments:
+
+def level_from_lengths(lengths: Integers) -> Segments:
+    """From lengths that are known not to be negative."""
     offsets = _core.accumulate(np.ascontiguousarray(lengths, np.int64))
     if offsets is None:
         raise LoDError("the result would have more items than int64 can count")
@@ -18,6 +22,7 @@ def from_lengths(lengths: Integers) -> Segments:
 
 
 def uniform(count: int, length: int) -> Segments:
+    """`count` sequences that are equally long."""
     offsets = np.arange(count + 1, dtype=np.int64)
     offsets *= length
     return Segments(offsets)
@@ -26,6 +31,16 @@ def uniform(count: int, length: int) -> Segments:
 def compose(outer: Segments, inner: Segments) -> Segments:
     """The sequences of `outer`, counted in the children of `inner`."""
     return Segments(inner.offsets.take(outer.offsets))
+
+
+def append_levels(batches: list[Levels]) -> Levels:
+    """The levels of several batches of equal depth, one batch after another."""
+    if len(batches) == 1:
+        return batches[0]
+    return tuple(
+        level_from_lengths(np.concatenate([level.lengths for level in versions]))
+        for versions in zip(*batches, strict=True)
+    )
 
 
 def path_of(index: int, levels: Sequence[Segments]) -> Path:
@@ -40,7 +55,10 @@ def path_of(index: int, levels: Sequence[Segments]) -> Path:
 
 
 def range_indices(starts: Integers, segments: Segments, step: int = 1) -> Integers:
-    """`starts[s] + k * step` for each child k of each sequence s."""
+    """`starts[s] + k * step` for each child k of each sequence s.
+
+    With starts [10, 20] and lengths [3, 1], that is [10, 11, 12, 20].
+    """
     indices = np.arange(segments.total, dtype=np.int64)
     indices -= _core.repeat(segments.offsets[:-1], segments)
     if step != 1:

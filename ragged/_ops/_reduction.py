@@ -10,7 +10,7 @@ from ragged._convert.casting import fill_row
 from ragged._convert.no_items import decided_by
 from ragged._core import Segments
 from ragged._errors import AlignmentError, EmptySequenceError, RaggedError, counted
-from ragged._lod import LoD
+from ragged._lod import LoD, describe_at, in_items, level_index, named_after, outer_levels, path_at
 from ragged._lod.alignment import check_levels
 from ragged._lod.segments import uniform
 from ragged._ops.operands import as_operands, as_tensor, on_its_device
@@ -30,8 +30,8 @@ def reduce_level(
     ddof: float = 0,
 ) -> Any:
     values, lod = x._values, x._lod
-    level = lod._resolve(level)
-    segments = lod._items(level)
+    level = level_index(lod, level)
+    segments = in_items(lod, level)
     if empty is not None:
         empty = fill_row(empty, dtype, values, "empty")
     elif name not in _HAVE_IDENTITY and segments.has_empty:
@@ -48,7 +48,7 @@ def reduce_level(
         empties = np.flatnonzero(segments.lengths == 0)
         fills = backend.repeat(empty, uniform(1, len(empties)))
         backend.put_ranges(rows, backend.from_host(empties, rows), fills, uniform(len(empties), 1))
-    return trusted_tensor(rows, lod._outer(level)) if level else rows
+    return trusted_tensor(rows, outer_levels(lod, level)) if level else rows
 
 
 @on_its_device
@@ -97,13 +97,13 @@ def with_weights(x: Any, weights: Any) -> tuple[RaggedTensor, Array]:
             f"the weights have item shape {theirs}, which is not a leading part of {ours}"
         )
     values, factors = decided_by(x.values, weights.values), decided_by(weights.values, x.values)
-    return trusted_tensor(values, x.lod._named_after(x.lod, weights.lod)), factors
+    return trusted_tensor(values, named_after(x.lod, x.lod, weights.lod)), factors
 
 
 def _empty_sequence(name: str, lod: LoD, level: int) -> EmptySequenceError:
-    empties = np.flatnonzero(lod._items(level).lengths == 0)
+    empties = np.flatnonzero(in_items(lod, level).lengths == 0)
     return EmptySequenceError(
-        f"{lod._describe(level, empties[0])} is empty and has no {name} ({len(empties)} of "
+        f"{describe_at(lod, level, empties[0])} is empty and has no {name} ({len(empties)} of "
         f"{counted(lod.count(level), 'sequence')}); pass empty= to choose a result for those",
-        lod._path(level, empties[0]),
+        path_at(lod, level, empties[0]),
     )

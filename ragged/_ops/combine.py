@@ -8,12 +8,12 @@ from ragged._backend import backend_of
 from ragged._convert.no_items import deciding_index, is_undecided
 from ragged._core import Segments
 from ragged._errors import AlignmentError, RaggedError
-from ragged._lod import LoD, trusted_lod
-from ragged._lod import segments as _segments
+from ragged._lod import LoD, in_items, level_index, levels_of, named_after, trusted_lod
 from ragged._lod.alignment import check_levels, check_same_depth
+from ragged._lod.segments import Levels, append_levels, compose, level_from_lengths
 from ragged._ops.operands import TensorLike, as_tensors
 from ragged._tensor.indexing.selection import gather_ranges
-from ragged._tensor.nested import Flat, append_levels, blank_like
+from ragged._tensor.nested import Flat, blank_like
 from ragged._tensor.tensor import RaggedTensor, from_flat, trusted_tensor
 from ragged._types import Array, Level
 
@@ -36,17 +36,17 @@ def concat(xs: Iterable[TensorLike], level: Level | None = None) -> RaggedTensor
     tensors = _compatible_tensors(xs)
     lods, arrays = [x.lod for x in tensors], [x.values for x in tensors]
     backend = backend_of(*arrays)
-    _segments.from_lengths(np.array([lod.num_items for lod in lods]))  # refuses an overflow
-    named = lods[0]._named_after(*lods)
+    level_from_lengths(np.array([lod.num_items for lod in lods]))  # refuses an overflow
+    named = named_after(lods[0], *lods)
     if level is None:
-        levels = append_levels([lod._levels for lod in lods])
+        levels = append_levels([levels_of(lod) for lod in lods])
         return trusted_tensor(backend.concatenate(arrays), trusted_lod(levels, named.names))
 
-    level = named._resolve(level)
+    level = level_index(named, level)
     for index, lod in enumerate(lods):
         check_levels(named, lod, ("xs[0]", f"xs[{index}]"), level)
     with backend.using(arrays[0]):
-        values = _interleave(arrays, [lod._items(level) for lod in lods])
+        values = _interleave(arrays, [in_items(lod, level) for lod in lods])
     return trusted_tensor(values, trusted_lod(_joined_levels(lods, level), named.names))
 
 
@@ -78,19 +78,21 @@ def _following(x: RaggedTensor, model: RaggedTensor, depth: int) -> RaggedTensor
     """`x`, which has no items, with the dtype of `model`, and its item shape if `x` has none."""
     values = x.values
     if is_undecided(values) and values.ndim == 1:  # then its depth was a guess too
-        return from_flat(blank_like(Flat(values, x.lod._levels, x.lod.names), model.values, depth))
+        return from_flat(
+            blank_like(Flat(values, levels_of(x.lod), x.lod.names), model.values, depth)
+        )
     item_shape = values.shape[1:] or model.values.shape[1:]
     values = values if x.dtype == model.dtype else model.values[:0]
     return trusted_tensor(values.reshape(0, *item_shape), x.lod)
 
 
-def _joined_levels(lods: list[LoD], level: int) -> tuple[Segments, ...]:
-    owners = [lod._levels[level] for lod in lods]
-    levels = [*lods[0]._levels[:level], _summed(owners)]
+def _joined_levels(lods: list[LoD], level: int) -> Levels:
+    owners = [levels_of(lod)[level] for lod in lods]
+    levels = [*levels_of(lods[0])[:level], _summed(owners)]
     for below in range(level + 1, lods[0].depth):
-        children = [lod._levels[below] for lod in lods]
-        levels.append(_segments.from_lengths(_interleave([c.lengths for c in children], owners)))
-        owners = list(map(_segments.compose, owners, children))
+        children = [levels_of(lod)[below] for lod in lods]
+        levels.append(level_from_lengths(_interleave([c.lengths for c in children], owners)))
+        owners = list(map(compose, owners, children))
     return tuple(levels)
 
 
@@ -123,4 +125,4 @@ def _gathered(arrays: list[Array], owners: list[Segments]) -> Array:
         for numbers in (appended.offsets[:-1], appended.lengths)
     )
     values = backend.concatenate(arrays)
-    return gather_ranges(values, (), starts, _segments.from_lengths(lengths))[0]
+    return gather_ranges(values, (), starts, level_from_lengths(lengths))[0]

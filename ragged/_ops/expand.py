@@ -11,7 +11,7 @@ from ragged._convert.casting import fill_row
 from ragged._convert.no_items import decided_by
 from ragged._core import Segments
 from ragged._errors import AlignmentError, AlignmentWarning, RaggedError, counted, describe_level
-from ragged._lod import LoD
+from ragged._lod import LoD, in_items, level_index, levels_of, named_after
 from ragged._lod.alignment import find_misalignment
 from ragged._lod.segments import uniform
 from ragged._ops.operands import (
@@ -76,7 +76,7 @@ def expand(
     """
     # For a small batch, the steps below would cost more than the copying.
     if type(x) is ndarray and type(like) is RaggedTensor and rest is out is None and x.ndim:
-        segments = like._lod._items(0 if level is None else level)
+        segments = in_items(like._lod, 0 if level is None else level)
         if len(x) == segments.count:
             return trusted_tensor(cpu.repeat(x, segments), like._lod)
 
@@ -84,7 +84,7 @@ def expand(
     if isinstance(x, RaggedTensor):
         rows, lod = x.values, as_lod(like, depth=x.depth)
         segments = _segments_for_items(x.lod, lod, level, strict)
-        lod = lod._named_after(lod, x.lod)
+        lod = named_after(lod, lod, x.lod)
     else:
         rows, lod = x, as_lod(like)
         segments = _segments_for_rows(len(rows), lod, level)
@@ -99,8 +99,8 @@ def expand(
 
 
 def _segments_for_rows(count: int, like: LoD, level: Level | None) -> Segments:
-    level = 0 if level is None else like._resolve(level)
-    segments = like._items(level)
+    level = 0 if level is None else level_index(like, level)
+    segments = in_items(like, level)
     if count == segments.count:
         return segments
     message = (
@@ -117,7 +117,7 @@ def _segments_for_items(x: LoD, like: LoD, level: Level | None, strict: bool | N
     if x.depth > like.depth:
         message = f"x has depth {x.depth} and cannot expand to like, of depth {like.depth}"
         raise AlignmentError(message, like.depth, (), like.depth, x.depth)
-    if level is not None and like._resolve(level) != x.depth:
+    if level is not None and level_index(like, level) != x.depth:
         raise RaggedError(
             f"level={level!r} contradicts x, whose depth is {x.depth}: "
             "leave level out, or pass x.values"
@@ -127,12 +127,12 @@ def _segments_for_items(x: LoD, like: LoD, level: Level | None, strict: bool | N
         raise AlignmentError(f"x and like differ in batch size: {sizes}", 0, (), len(like), len(x))
     misalignment = find_misalignment(like, x, ("like", "x"))
     if misalignment is not None:
-        if strict or x.num_items != like._levels[x.depth - 1].total:
+        if strict or x.num_items != levels_of(like)[x.depth - 1].total:
             raise misalignment
         if strict is None:
             advice = "Items cross into other sequences; pass strict=False if they are meant to."
             warnings.warn(f"{misalignment}. {advice}", AlignmentWarning, stacklevel=3)
-    return like._items(x.depth) if x.depth < like.depth else uniform(x.num_items, 1)
+    return in_items(like, x.depth) if x.depth < like.depth else uniform(x.num_items, 1)
 
 
 @on_its_device

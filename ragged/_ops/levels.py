@@ -9,10 +9,18 @@ from ragged._arguments import MAX_SIZE, as_size
 from ragged._backend import backend_of, to_host
 from ragged._core import Segments
 from ragged._errors import AlignmentError, LoDError, Problem, counted
-from ragged._lod import LoD, trusted_lod
-from ragged._lod import segments as _segments
+from ragged._lod import (
+    LoD,
+    in_items,
+    level_index,
+    levels_of,
+    named_after,
+    outer_levels,
+    trusted_lod,
+)
 from ragged._lod.alignment import check_item_counts
 from ragged._lod.parsing import check_depth, check_names, one_level_of, parse_levels
+from ragged._lod.segments import compose
 from ragged._ops.operands import (
     TensorLike,
     as_lod,
@@ -35,14 +43,14 @@ def flatten(x: TensorLike, level: Level = -1) -> Any:
     [[1, 2], [3], [4]]
     """
     x = as_tensor(x)
-    level = x.lod._resolve(level)
+    level = level_index(x.lod, level)
     if x.depth == 1:
         return x.values
-    levels, names = list(x.lod._levels), list(x.lod.names)
+    levels, names = list(levels_of(x.lod)), list(x.lod.names)
     if level == x.depth - 1:
-        levels[level - 1] = x.lod._items(level - 1)
+        levels[level - 1] = in_items(x.lod, level - 1)
     elif level:
-        levels[level - 1] = _segments.compose(levels[level - 1], levels[level])
+        levels[level - 1] = compose(levels[level - 1], levels[level])
     del levels[level], names[level]
     return trusted_tensor(x.values, trusted_lod(tuple(levels), tuple(names)))
 
@@ -55,7 +63,7 @@ def group(x: TensorLike | Array, lengths: IntegersLike, *, name: str | None = No
     """
     x = as_operand(x, "x")
     values, levels, names = (
-        (x.values, x.lod._levels, x.lod.names) if isinstance(x, RaggedTensor) else (x, (), ())
+        (x.values, levels_of(x.lod), x.lod.names) if isinstance(x, RaggedTensor) else (x, (), ())
     )
     check_depth(len(levels) + 1)
     names = check_names((name, *names), len(levels) + 1)
@@ -79,7 +87,7 @@ def regroup(x: TensorLike | Array, like: TensorLike | LoD) -> RaggedTensor:
             raise AlignmentError(message, expected=lod.num_items, actual=len(x))
         return trusted_tensor(x, lod)
     check_item_counts(lod, x.lod, ("like", "x"))
-    return trusted_tensor(x.values, lod._named_after(lod, x.lod._outer(1)))
+    return trusted_tensor(x.values, named_after(lod, lod, outer_levels(x.lod, 1)))
 
 
 def from_row_ids(values: Array, ids: IntegersLike, count: int | None = None) -> RaggedTensor:
@@ -108,7 +116,7 @@ def row_ids(x: TensorLike, level: Level = -1) -> RaggedTensor:
     [[0, 0], [], [2]]
     """
     x = as_tensor(x)
-    backend, segments = backend_of(x.values), x.lod._items(level)
+    backend, segments = backend_of(x.values), in_items(x.lod, level)
     numbers = backend.arange(segments.count, x.values)
     return trusted_tensor(backend.repeat(numbers, segments), x.lod)
 
@@ -121,7 +129,7 @@ def positions(x: TensorLike, level: Level = -1) -> RaggedTensor:
     [[[0, 1], [2]], [[0]]]
     """
     x = as_tensor(x)
-    backend, segments = backend_of(x.values), x.lod._items(level)
+    backend, segments = backend_of(x.values), in_items(x.lod, level)
     numbers = backend.arange(segments.longest, x.values)
     zeros = backend.offsets(segments, x.values)[:-1] * 0
     return trusted_tensor(backend.take_ranges(numbers, zeros, segments), x.lod)

@@ -8,8 +8,8 @@ from ragged._arguments import as_integer
 from ragged._backend import backend_of, dtype_of
 from ragged._backend.dtypes import same_dtype, sum_dtype
 from ragged._core import Segments
-from ragged._lod import segments as _segments
-from ragged._lod import trusted_lod
+from ragged._lod import innermost, levels_of, trusted_lod
+from ragged._lod.segments import level_from_lengths
 from ragged._ops.operands import TensorLike, as_tensor, on_its_device
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, HostArray
@@ -28,7 +28,7 @@ def reverse(x: TensorLike) -> RaggedTensor:
     [[3, 2, 1], [], [5, 4]]
     """
     x = as_tensor(x)
-    backend, segments = backend_of(x.values), x.lod._levels[-1]
+    backend, segments = backend_of(x.values), innermost(x.lod)
     lasts = backend.offsets(segments, x.values)[1:] - 1
     return trusted_tensor(backend.take_ranges(x.values, lasts, segments, -1), x.lod)
 
@@ -40,7 +40,7 @@ def cumsum(x: TensorLike) -> RaggedTensor:
     [[1, 3, 6], [], [4, 9]]
     """
     x = as_tensor(x)
-    sums = backend_of(x.values).cumsum(x.values, x.lod._levels[-1], sum_dtype(dtype_of(x._values)))
+    sums = backend_of(x.values).cumsum(x.values, innermost(x.lod), sum_dtype(dtype_of(x._values)))
     return trusted_tensor(sums, x.lod)
 
 
@@ -53,7 +53,7 @@ def sort(x: TensorLike, *, descending: bool = False) -> RaggedTensor:
     [[3.0, 2.0, nan], [1.0]]
     """
     x = as_tensor(x)
-    values, _ = _sorted(x, descending, x.lod._levels[-1], with_values=True, with_positions=False)
+    values, _ = _sorted(x, descending, innermost(x.lod), with_values=True, with_positions=False)
     return trusted_tensor(values, x.lod)
 
 
@@ -65,7 +65,7 @@ def argsort(x: TensorLike, *, descending: bool = False) -> RaggedTensor:
     [['a', 'b', 'c'], ['d']]
     """
     x = as_tensor(x)
-    _, order = _sorted(x, descending, x.lod._levels[-1], with_values=False, with_positions=True)
+    _, order = _sorted(x, descending, innermost(x.lod), with_values=False, with_positions=True)
     return trusted_tensor(order, x.lod)
 
 
@@ -77,9 +77,9 @@ def topk(x: TensorLike, k: int) -> TopK:
     ([[9, 5], [1]], [[1, 2], [0]])
     """
     x = as_tensor(x)
-    *above, level = x.lod._levels
+    *above, level = levels_of(x.lod)
     k = min(as_integer(k, "k", minimum=0), level.longest)
-    kept = _segments.from_lengths(np.minimum(level.lengths, k))
+    kept = level_from_lengths(np.minimum(level.lengths, k))
     values, order = _sorted(x, True, kept, with_values=True, with_positions=True)
     lod = trusted_lod((*above, kept), x.lod.names)
     return TopK(trusted_tensor(values, lod), trusted_tensor(order, lod))
@@ -88,7 +88,7 @@ def topk(x: TensorLike, k: int) -> TopK:
 def _sorted(
     x: RaggedTensor, descending: bool, kept: Segments, *, with_values: bool, with_positions: bool
 ) -> tuple[Array, Array]:
-    values, segments = x.values, x.lod._levels[-1]
+    values, segments = x.values, innermost(x.lod)
     backend = backend_of(values)
     if dtype_of(x._values).kind not in "SUT":
         same_dtype(dtype_of(x._values))

@@ -10,9 +10,9 @@ from ragged._backend import backend_of, dtype_of, to_host
 from ragged._backend.dtypes import BOOL, INT64
 from ragged._convert.casting import fill_row
 from ragged._errors import AlignmentError, RaggedError
-from ragged._lod import LoD, trusted_lod
-from ragged._lod import segments as _segments
+from ragged._lod import LoD, describe_at, innermost, levels_of, path_at, trusted_lod
 from ragged._lod.alignment import check_batch_sizes, check_longest, first_longer
+from ragged._lod.segments import level_from_lengths, uniform
 from ragged._ops.operands import TensorLike, as_lod, as_tensor_to_fill, on_its_device, plain_beside
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, IntegersLike, Side
@@ -53,18 +53,18 @@ def pad(
     item_shape = x.values.shape[1:]
     dtype = dtype_of(x.values)
     filler = fill_row(np.zeros((), dtype) if fill is None else fill, dtype, x.values, "fill")
-    innermost = x.lod._levels[-1]
-    length = innermost.longest if length is None else as_integer(length, "length", minimum=0)
+    longest = innermost(x.lod).longest
+    length = longest if length is None else as_integer(length, "length", minimum=0)
     if not truncate:
         check_longest(x.lod, length, "length", "pass truncate=True to keep only the heads")
     width = as_size(-(-length // multiple_of) * multiple_of, "the padded length")
-    shape = (len(x), *(level.longest for level in x.lod._levels[:-1]), width)
+    shape = (len(x), *(level.longest for level in levels_of(x.lod)[:-1]), width)
 
     size = prod(shape) * (prod(item_shape) * dtype.itemsize + 1)
     if size > backend_of(x.values).memory_size(x.values):
         raise _too_large(x.lod, shape + item_shape, size)
     try:
-        if innermost.longest > length:
+        if longest > length:
             x = x[(slice(None),) * x.depth + (slice(length),)]
         return _padded(x, filler, shape, side)
     except MemoryError:
@@ -108,20 +108,18 @@ def unpad(
     kept = _skipping(lod, head, tail)
     starts = _row_starts(lod, shape, side, dense) + head
     rows = dense.reshape(prod(shape), *item_shape)
-    return trusted_tensor(backend_of(dense).take_ranges(rows, starts, kept._levels[-1]), kept)
+    return trusted_tensor(backend_of(dense).take_ranges(rows, starts, innermost(kept)), kept)
 
 
 def _padded(x: RaggedTensor, filler: Array, shape: tuple[int, ...], side: Side) -> Padded:
-    backend, segments = backend_of(x.values), x.lod._levels[-1]
+    backend, segments = backend_of(x.values), innermost(x.lod)
     starts = _row_starts(x.lod, shape, side, x.values)
 
-    everywhere = _segments.uniform(1, prod(shape))
+    everywhere = uniform(1, prod(shape))
     no, yes = (backend.from_host(np.array([truth]), x.values) for truth in (False, True))
     values, mask = backend.repeat(filler, everywhere), backend.repeat(no, everywhere)
     backend.put_ranges(values, starts, x.values, segments)
-    backend.put_ranges(
-        mask, starts, backend.repeat(yes, _segments.uniform(1, segments.total)), segments
-    )
+    backend.put_ranges(mask, starts, backend.repeat(yes, uniform(1, segments.total)), segments)
     return Padded(values.reshape(shape + x.values.shape[1:]), mask.reshape(shape))
 
 
@@ -129,12 +127,12 @@ def _row_starts(lod: LoD, shape: tuple[int, ...], side: Side, like: Array) -> Ar
     """Where each innermost sequence starts, in a padded array flattened to its items."""
     backend = backend_of(like)
     slots = backend.arange(len(lod), like)
-    for level, size in zip(lod._levels[:-1], shape[1:], strict=False):
+    for level, size in zip(levels_of(lod)[:-1], shape[1:], strict=False):
         shifts = slots * size - backend.offsets(level, like)[:-1]
         slots = backend.repeat(shifts, level) + backend.arange(level.total, like)
     if side == "right":
         return slots * shape[-1]
-    offsets = backend.offsets(lod._levels[-1], like)
+    offsets = backend.offsets(innermost(lod), like)
     return (slots + 1) * shape[-1] - (offsets[1:] - offsets[:-1])
 
 
@@ -150,20 +148,20 @@ def _unpad_by_mask(dense: Array, mask: Any, head: int, tail: int) -> RaggedTenso
         raise AlignmentError(f"the mask has shape {mask.shape}, but dense has {dense.shape}")
     count, width = mask.shape
     marks = _as_bools(mask).reshape(count * width)
-    lengths = backend.reduce("sum", marks, _segments.uniform(count, width), INT64)
-    level = _segments.from_lengths(to_host(lengths))
+    lengths = backend.reduce("sum", marks, uniform(count, width), INT64)
+    level = level_from_lengths(to_host(lengths))
     lod = _skipping(trusted_lod((level,), (None,)), head, tail)
     rows = dense.reshape(count * width, *dense.shape[2:])
     if head == tail == 0:
         return trusted_tensor(backend.compress(rows, marks, level.total), lod)
-    firsts = backend.reduce("argmax", marks, _segments.uniform(count, width), INT64)
+    firsts = backend.reduce("argmax", marks, uniform(count, width), INT64)
     starts = backend.arange(count, rows) * width + firsts
     if backend.take_ranges(marks, starts, level).all():
-        return trusted_tensor(backend.take_ranges(rows, starts + head, lod._levels[0]), lod)
+        return trusted_tensor(backend.take_ranges(rows, starts + head, levels_of(lod)[0]), lod)
     # The mask has gaps.
     starts = backend.offsets(level, rows)[:-1] + head
     marked = backend.compress(rows, marks, level.total)
-    return trusted_tensor(backend.take_ranges(marked, starts, lod._levels[0]), lod)
+    return trusted_tensor(backend.take_ranges(marked, starts, levels_of(lod)[0]), lod)
 
 
 def _as_bools(mask: Array) -> Array:
@@ -184,31 +182,31 @@ def _check_fits(dense: Array, lod: LoD) -> None:
             "unpad it at a lower depth, and regroup"
         )
     check_batch_sizes(len(lod), len(dense), ("the structure", "dense"))
-    for level, (segments, room) in enumerate(zip(lod._levels, dense.shape[1:], strict=False)):
+    for level, (segments, room) in enumerate(zip(levels_of(lod), dense.shape[1:], strict=False)):
         if segments.longest > room:
             index = int(np.argmax(segments.lengths > room))
             message = first_longer(lod, level, room, f"the {room} of axis {level + 1} of dense")
             length = int(segments.lengths[index])
-            raise AlignmentError(message, level, lod._path(level, index), room, length)
+            raise AlignmentError(message, level, path_at(lod, level, index), room, length)
 
 
 def _skipping(lod: LoD, head: int, tail: int) -> LoD:
     if head == tail == 0:
         return lod
-    *above, level = lod._levels
+    *above, level = levels_of(lod)
     if level.count and level.shortest < head + tail:
         index = int(np.argmax(level.lengths < head + tail))
         raise RaggedError(
-            f"{lod._describe(len(above), index)} has length {level.lengths[index]}, "
+            f"{describe_at(lod, len(above), index)} has length {level.lengths[index]}, "
             f"too short for skip={(head, tail)}"
         )
-    return trusted_lod((*above, _segments.from_lengths(level.lengths - head - tail)), lod.names)
+    return trusted_lod((*above, level_from_lengths(level.lengths - head - tail)), lod.names)
 
 
 def _too_large(lod: LoD, shape: tuple[int, ...], size: int) -> MemoryError:
     longest = "; ".join(
-        f"{lod._describe(level, int(segments.lengths.argmax()))} has length {segments.longest:,}"
-        for level, segments in enumerate(lod._levels)
+        f"{describe_at(lod, level, int(segments.lengths.argmax()))} has length {segments.longest:,}"
+        for level, segments in enumerate(levels_of(lod))
         if segments.count
     )
     return MemoryError(

@@ -10,6 +10,7 @@ from ragged._backend import backend_of, cpu, dtype_of, is_array
 from ragged._backend.dtypes import float_dtype
 from ragged._core import Segments
 from ragged._errors import RaggedError
+from ragged._lod import in_items
 from ragged._lod.segments import uniform
 from ragged._ops.operands import TensorLike, as_operand, as_tensor, on_its_device, output_array
 from ragged._tensor.tensor import RaggedTensor, output_tensor, trusted_tensor
@@ -70,7 +71,7 @@ def softmax_workspace(x: TensorLike, level: Level = -1) -> int:
     [[0.5, 0.5], [1.0]]
     """
     x = as_tensor(x)
-    return backend_of(x.values).softmax_workspace(x.values, x.lod._items(level))
+    return backend_of(x.values).softmax_workspace(x.values, in_items(x.lod, level))
 
 
 def _normalise(
@@ -83,7 +84,7 @@ def _normalise(
     if type(x) is not RaggedTensor:
         x = as_tensor(x)
     values, lod = x._values, x._lod
-    segments = lod._items(level)
+    segments = in_items(lod, level)
     if type(values) is ndarray and out is workspace is None:  # a small batch would feel the rest
         dtype = float_dtype(values.dtype)
         return trusted_tensor(cpu.softmax(values, segments, logarithm, dtype), lod)

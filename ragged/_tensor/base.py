@@ -6,7 +6,7 @@ from typing import Any
 from ragged._backend import adopt, as_array, backend_of, is_array
 from ragged._convert.no_items import decided_by
 from ragged._errors import RaggedError
-from ragged._lod import LoD
+from ragged._lod import LoD, levels_of
 from ragged._lod.alignment import check_same_structure
 from ragged._tensor.nested import Flat, blank_like, flatten_lists
 from ragged._types import Array
@@ -34,7 +34,7 @@ def read_lists(
     results = list(operands)
     if not flats:
         return results
-    given = [Flat(x.values, x.lod._levels) for x in operands if isinstance(x, Parts)]
+    given = [Flat(x.values, levels_of(x.lod)) for x in operands if isinstance(x, Parts)]
     given += [Flat(x, ()) for x in operands if is_array(x) and x.ndim]
     model = max([*given, *flats.values()], key=lambda flat: (not flat.is_blank, len(flat.levels)))
     for index, flat in flats.items():

@@ -11,7 +11,7 @@ from ragged._convert.casting import cast
 from ragged._convert.columns import is_column
 from ragged._core import is_list_in_array
 from ragged._errors import LoDError, Problem
-from ragged._lod import trusted_lod
+from ragged._lod import levels_of, trusted_lod
 from ragged._lod.parsing import check_depth, parse_levels
 from ragged._tensor.nested import Flat, flatten_lists, with_depth
 from ragged._tensor.tensor import RaggedTensor, as_values, from_flat, trusted_tensor
@@ -89,7 +89,7 @@ def _flatten(nested: Any, dtype: Dtype | None, depth: int | None) -> Flat:
     if isinstance(nested, list | tuple):
         return flatten_lists(nested, dtype, depth)
     if isinstance(nested, RaggedTensor):
-        flat = Flat(nested.values, nested.lod._levels, nested.lod.names)
+        flat = Flat(nested.values, levels_of(nested.lod), nested.lod.names)
     elif is_column(nested):
         return flatten_lists(list(nested), dtype, depth)
     elif not is_array(nested) or nested.ndim == 0:

@@ -9,7 +9,7 @@ from ragged._backend import as_array, backend_of, is_array
 from ragged._backend.protocol import Repeated
 from ragged._convert.no_items import is_undecided
 from ragged._errors import AlignmentError, counted
-from ragged._lod import LoD
+from ragged._lod import LoD, in_items, named_after
 from ragged._lod.alignment import check_levels
 from ragged._tensor.base import Parts, decided_beside, read_lists, values_of, writable_values
 from ragged._types import Array
@@ -87,7 +87,7 @@ def _common_lod(ragged: list[tuple[str, Parts]]) -> LoD:
         check_levels(deepest, lod, (deepest_name, name))
         if lod.depth > deepest.depth:
             deepest_name, deepest = name, lod
-    return deepest._named_after(*(x.lod for _, x in ragged))
+    return named_after(deepest, *(x.lod for _, x in ragged))
 
 
 def _common_item_shape(arrays: list[Array]) -> tuple[int, ...]:
@@ -103,7 +103,7 @@ def _flat_operand(x: Any, lod: LoD, item_shape: tuple[int, ...]) -> Any:
     if isinstance(x, Parts):
         missing = len(item_shape) + 1 - x.values.ndim
         values = x.values[(slice(None), *(None,) * missing)] if missing else x.values
-        return values if x.lod.depth == lod.depth else Repeated(values, lod._items(x.lod.depth))
+        return values if x.lod.depth == lod.depth else Repeated(values, in_items(lod, x.lod.depth))
 
     shape: tuple[int, ...] = getattr(x, "shape", ())
     outer = 1 + lod.depth
@@ -117,7 +117,7 @@ def _flat_operand(x: Any, lod: LoD, item_shape: tuple[int, ...]) -> Any:
         if shape[0] == 1:
             return x[(0,) * outer + (...,)]
         if shape[0] == len(lod):
-            return Repeated(x[(slice(None), *(0,) * lod.depth)], lod._items(0))
+            return Repeated(x[(slice(None), *(0,) * lod.depth)], in_items(lod, 0))
         rows, sequences = counted(shape[0], "row"), counted(len(lod), "sequence")
         raise AlignmentError(f"the array has {rows} for {sequences}", 0, (), len(lod), shape[0])
     raise AlignmentError(

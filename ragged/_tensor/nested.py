@@ -12,9 +12,16 @@ from ragged._convert.casting import Place, array_of, cast, common_dtype
 from ragged._convert.no_items import UNDECIDED, deciding_index, is_undecided
 from ragged._core import Segments, is_list_in_array
 from ragged._errors import LoDError, Problem, brackets, counted
-from ragged._lod import LoD, trusted_lod
-from ragged._lod import segments as _segments
+from ragged._lod import LoD, levels_of, trusted_lod
 from ragged._lod.parsing import check_depth, check_names
+from ragged._lod.segments import (
+    Levels,
+    append_levels,
+    level_from_lengths,
+    path_of,
+    range_indices,
+    uniform,
+)
 from ragged._types import Array, Dtype, HostArray, Names, NamesLike, Nested, Path
 
 # Levels and item axes together. NumPy has no more axes than this.
@@ -25,7 +32,7 @@ class Flat(NamedTuple):
     """Values and their levels. With no levels it is a plain array."""
 
     values: Array
-    levels: tuple[Segments, ...]
+    levels: Levels
     # Those of the outer levels, as far as tensors within the lists had any.
     names: Names = ()
     # True of lists with no items, whose dtype, item shape and depth are a guess.
@@ -64,7 +71,7 @@ def with_depth(flat: Flat, depth: int) -> Flat:
         *outer, last = levels
         if last.shortest != last.longest:
             index = int(np.argmax(last.lengths != last.lengths[0]))
-            here, first = (brackets(_segments.path_of(i, outer)) for i in (index, 0))
+            here, first = (brackets(path_of(i, outer)) for i in (index, 0))
             reason = (
                 f"the list at {here} has length {last.lengths[index]} and that at {first} has "
                 f"{last.lengths[0]}, but here they must form a rectangular array"
@@ -80,7 +87,7 @@ def with_depth(flat: Flat, depth: int) -> Flat:
         else:
             reason = f"depth={depth} was asked for, but the items are at depth {len(levels)}"
             raise LoDError(reason, [Problem(len(levels), 0, reason)])
-        levels = (*levels, _segments.uniform(count, length))
+        levels = (*levels, uniform(count, length))
     return flat._replace(values=values, levels=levels, is_blank=flat.is_blank and not len(values))
 
 
@@ -88,16 +95,6 @@ def blank_like(blank: Flat, values: Array, depth: int) -> Flat:
     """Lists with no items, given the dtype and item shape of `values` and at least this depth."""
     levels = with_depth(blank, max(depth, len(blank.levels))).levels
     return Flat(values[:0], levels, blank.names)
-
-
-def append_levels(batches: list[tuple[Segments, ...]]) -> tuple[Segments, ...]:
-    """The levels of several batches of equal depth, one batch after another."""
-    if len(batches) == 1:
-        return batches[0]
-    return tuple(
-        _segments.from_lengths(np.concatenate([level.lengths for level in versions]))
-        for versions in zip(*batches, strict=True)
-    )
 
 
 class _Reader:
@@ -155,7 +152,7 @@ class _Reader:
             return self.read([list(n) if type(n) is np.ndarray else n for n in nodes], depth)
         remaining = None if depth is None else depth - len(self.levels)
         if kinds == {np.ndarray} and (remaining is None or remaining <= 1):
-            self.levels.append(_segments.from_lengths(np.fromiter(map(len, nodes), np.int64)))
+            self.levels.append(level_from_lengths(np.fromiter(map(len, nodes), np.int64)))
             return self.result(self.join(nodes, self.levels[:-1]))
         parts = [self.read_part(i, node, remaining) for i, node in enumerate(nodes)]
         are_lists = [isinstance(node, list | tuple) for node in nodes]
@@ -170,7 +167,7 @@ class _Reader:
         if isinstance(node, list | tuple):
             part = _Reader(self.path(index), self.dtype, self.opens_arrays).read(list(node), within)
         elif hasattr(node, "lod"):
-            part = Flat(node.values, node.lod._levels, node.lod.names, is_undecided(node.values))
+            part = Flat(node.values, levels_of(node.lod), node.lod.names, is_undecided(node.values))
         else:
             part = Flat(node, ())
         deepest = len(part.levels) + part.values.ndim - 1
@@ -199,7 +196,7 @@ class _Reader:
                 raise self.uneven(index, model)
         above = self.levels[:]
         sizes = [part.levels[0].count if depth else len(part.values) for part in parts]
-        self.levels.append(_segments.from_lengths(np.array(sizes)))
+        self.levels.append(level_from_lengths(np.array(sizes)))
         self.levels += append_levels([part.levels for part in parts])
         values = self.join([part.values for part in parts], above)
         names = next((part.names for part in parts if any(part.names)), ())
@@ -233,11 +230,11 @@ class _Reader:
         return Flat(values, tuple(self.levels))
 
     def path(self, index: int) -> Path:
-        return self.prefix + _segments.path_of(index, self.levels)
+        return self.prefix + path_of(index, self.levels)
 
     def place(self, levels: list[Segments] | None = None) -> Place:
         above = self.levels if levels is None else levels
-        return lambda index: brackets(self.prefix + _segments.path_of(index, above))
+        return lambda index: brackets(self.prefix + path_of(index, above))
 
     def uneven(self, index: int, other: int) -> LoDError:
         reason = (
@@ -257,7 +254,7 @@ def _concatenate_as(arrays: list[Array], dtype: Dtype, place: Place) -> Array:
         joined = backend.concatenate(arrays)
         return joined if dtype_of(joined) == dtype else cast(joined, dtype, place)
 
-    rows = _segments.from_lengths(np.fromiter(map(len, arrays), np.int64))
+    rows = level_from_lengths(np.fromiter(map(len, arrays), np.int64))
     places = [_place_in(group, rows, place) for group in groups.values()]
     parts = [
         _concatenate_as([arrays[i] for i in group], dtype, at)
@@ -268,15 +265,15 @@ def _concatenate_as(arrays: list[Array], dtype: Dtype, place: Place) -> Array:
         widest = np.result_type(*parts)
         parts = [cast(part, widest, at) for part, at in zip(parts, places, strict=True)]
     order = np.concatenate(list(groups.values()))
-    starts = _segments.from_lengths(rows.lengths[order]).offsets[order.argsort()]
+    starts = level_from_lengths(rows.lengths[order]).offsets[order.argsort()]
     grouped = backend.concatenate(parts)
     return backend.take_ranges(grouped, backend.from_host(starts, grouped), rows)
 
 
 def _place_in(group: list[int], rows: Segments, place: Place) -> Place:
     """`place`, for an index that counts only the rows of the sequences in `group`."""
-    picked = _segments.from_lengths(rows.lengths[group])
-    return lambda index: place(_segments.range_indices(rows.offsets[group], picked)[index])
+    picked = level_from_lengths(rows.lengths[group])
+    return lambda index: place(range_indices(rows.offsets[group], picked)[index])
 
 
 def _sample(array: Array) -> HostArray:

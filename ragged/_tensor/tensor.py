@@ -13,7 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from ragged import _core
 from ragged._backend import as_array, astype, convert, is_array, to_host, unshared, using
 from ragged._errors import resized
-from ragged._lod import LoD
+from ragged._lod import LoD, innermost, levels_of
 from ragged._lod.parsing import parse_levels
 from ragged._tensor import elementwise as _elementwise
 from ragged._tensor import indexing as _indexing
@@ -60,7 +60,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
         values = as_values(values)
         if len(values) != lod.num_items:
             parse_levels(
-                [level.offsets for level in lod._levels], "offsets", lod.names, len(values)
+                [level.offsets for level in levels_of(lod)], "offsets", lod.names, len(values)
             )
         self._values = values
         self._lod = lod
@@ -73,7 +73,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
         array([4, 5, 6])
         """
         # The caller still owns the array. The kernels check for themselves, and skip this.
-        rows, items = (*self._values.shape, 0)[0], self._lod._levels[-1].total
+        rows, items = (*self._values.shape, 0)[0], innermost(self._lod).total
         if rows != items:
             raise resized(rows, items)
         return self._values
@@ -94,7 +94,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
         >>> rg.tensor([[[4, 5]], [[], [6]]]).depth
         2
         """
-        return len(self._lod._levels)
+        return len(levels_of(self._lod))
 
     @property
     def shape(self) -> tuple[int | None, ...]:
@@ -161,7 +161,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
         >>> rg.from_lengths(["a", "b", "c"], [2, 0, 1]).tolist()
         [['a', 'b'], [], ['c']]
         """
-        return _core.nested_lists(to_host(self.values), self._lod._levels)
+        return _core.nested_lists(to_host(self.values), levels_of(self._lod))
 
     def __len__(self) -> int:
         return len(self._lod)

@@ -9,8 +9,8 @@ from ragged._backend import backend_of, dtype_of
 from ragged._convert.casting import fill_row
 from ragged._core import Segments
 from ragged._errors import RaggedError
-from ragged._lod import LoD, trusted_lod
-from ragged._lod import segments as _segments
+from ragged._lod import LoD, in_items, level_index, levels_of, trusted_lod
+from ragged._lod.segments import level_from_lengths, uniform
 from ragged._ops.combine import concat
 from ragged._ops.operands import TensorLike, as_tensor, as_tensor_to_fill
 from ragged._tensor.indexing.selection import gather_ranges
@@ -33,7 +33,7 @@ def truncate(
     [[['a']]]
     """
     x = as_tensor(x)
-    lod, level = x.lod, x.lod._resolve(level)
+    lod, level = x.lod, level_index(x.lod, level)
     check_side(side)
     limit = min(as_integer(max_items, "max_items", minimum=0), lod.num_items)
     begins, ends = lod.item_offsets(level)[:-1], lod.item_offsets(level)[1:]
@@ -47,8 +47,8 @@ def truncate(
             breaks[breaks.searchsorted(begins)],
             breaks[breaks.searchsorted(ends, "right") - 1],
         )
-    values, _ = gather_ranges(x.values, (), begins, _segments.from_lengths(ends - begins))
-    levels = (*lod._levels[:level], *_clipped_levels(lod, level, begins, ends))
+    values, _ = gather_ranges(x.values, (), begins, level_from_lengths(ends - begins))
+    levels = (*levels_of(lod)[:level], *_clipped_levels(lod, level, begins, ends))
     return trusted_tensor(values, trusted_lod(levels, lod.names))
 
 
@@ -65,16 +65,16 @@ def _clipped_levels(lod: LoD, level: int, begins: Integers, ends: Integers) -> l
     """The levels from `level` down, with just what lies between each sequence's begin and end."""
     levels, is_kept = [], np.ones(len(begins), bool)
     for depth in range(level, lod.depth - 1):
-        parents, offsets = lod._levels[depth], lod.item_offsets(depth + 1)
+        parents, offsets = levels_of(lod)[depth], lod.item_offsets(depth + 1)
         low, high = begins.repeat(parents.lengths), ends.repeat(parents.lengths)
         begins, ends = np.maximum(offsets[:-1], low), np.minimum(offsets[1:], high)
         # A child that was empty to begin with stays if it is within reach.
         stays = np.where(offsets[:-1] == offsets[1:], begins == ends, begins < ends)
         stays &= is_kept.repeat(parents.lengths)
         counts = np.diff(np.append(0, stays.cumsum())[parents.offsets])
-        levels.append(_segments.from_lengths(counts[is_kept]))
+        levels.append(level_from_lengths(counts[is_kept]))
         is_kept = stays
-    return [*levels, _segments.from_lengths((ends - begins)[is_kept])]
+    return [*levels, level_from_lengths((ends - begins)[is_kept])]
 
 
 def wrap(x: TensorLike, start: Any = None, end: Any = None, level: Level = 0) -> RaggedTensor:
@@ -84,15 +84,15 @@ def wrap(x: TensorLike, start: Any = None, end: Any = None, level: Level = 0) ->
     [[101, 7, 8, 9, 102], [101, 102]]
     """
     x = as_tensor_to_fill(x, start, end)
-    level, values = x.lod._resolve(level), x.values
-    above, names, backend = x.lod._levels[:level], x.lod.names[: level + 1], backend_of(values)
-    ones = trusted_lod((*above, _segments.uniform(x.lod.count(level), 1)), names)
+    level, values = level_index(x.lod, level), x.values
+    above, names, backend = levels_of(x.lod)[:level], x.lod.names[: level + 1], backend_of(values)
+    ones = trusted_lod((*above, uniform(x.lod.count(level), 1)), names)
 
     def special(value: Any, name: str) -> list[RaggedTensor]:
         if value is None:
             return []
         row = fill_row(value, dtype_of(values), values, name)
-        return [trusted_tensor(backend.repeat(row, _segments.uniform(1, ones.num_items)), ones)]
+        return [trusted_tensor(backend.repeat(row, uniform(1, ones.num_items)), ones)]
 
-    flat = trusted_tensor(values, trusted_lod((*above, x.lod._items(level)), names))
+    flat = trusted_tensor(values, trusted_lod((*above, in_items(x.lod, level)), names))
     return concat([*special(start, "start"), flat, *special(end, "end")], level)

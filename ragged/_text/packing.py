@@ -10,9 +10,9 @@ from ragged._arguments import as_integer
 from ragged._backend import backend_of, dtype_of
 from ragged._convert.casting import fill_row
 from ragged._errors import AlignmentError, RaggedError
-from ragged._lod import segments as _segments
-from ragged._lod import trusted_lod
+from ragged._lod import levels_of, named_after, trusted_lod
 from ragged._lod.alignment import check_longest, check_same_structure
+from ragged._lod.segments import level_from_lengths, range_indices, uniform
 from ragged._ops.operands import TensorLike, as_tensor_to_fill, as_tensors, one_level
 from ragged._tensor.indexing.selection import gather_ranges
 from ragged._tensor.tensor import RaggedTensor, as_values, trusted_tensor
@@ -34,12 +34,12 @@ class Packed:
         self, fields: dict[str, RaggedTensor], fills: dict[str, Array], length: int
     ) -> None:
         first = next(iter(fields.values()))
-        self._lod = first.lod._named_after(*(x.lod for x in fields.values()))
+        self._lod = named_after(first.lod, *(x.lod for x in fields.values()))
         lengths = self._lod.lengths()
-        counts = _segments.from_lengths(-(-lengths // length))
+        counts = level_from_lengths(-(-lengths // length))
         owners = np.arange(len(lengths)).repeat(counts.lengths)
-        done = _segments.range_indices(np.zeros_like(lengths), counts, length)
-        parts = _segments.from_lengths(np.minimum(lengths[owners] - done, length))
+        done = range_indices(np.zeros_like(lengths), counts, length)
+        parts = level_from_lengths(np.minimum(lengths[owners] - done, length))
         self._parts = trusted_lod((parts,), (None,))
         order = np.argsort(-parts.lengths, kind="stable")
         self._starts, rows = _core.best_fit(parts, order, length)
@@ -76,14 +76,14 @@ class Packed:
             )
         flat = dense.reshape(self._shape[0] * self._shape[1], *dense.shape[2:])
         return trusted_tensor(
-            gather_ranges(flat, (), self._starts, self._parts._levels[0])[0], self._lod
+            gather_ranges(flat, (), self._starts, levels_of(self._parts)[0])[0], self._lod
         )
 
     def _place(self, values: Array, fill: Array) -> Array:
         backend, size = backend_of(values), self._shape[0] * self._shape[1]
-        flat = backend.repeat(fill, _segments.uniform(1, size))
+        flat = backend.repeat(fill, uniform(1, size))
         backend.put_ranges(
-            flat, backend.from_host(self._starts, values), values, self._parts._levels[0]
+            flat, backend.from_host(self._starts, values), values, levels_of(self._parts)[0]
         )
         return flat.reshape(*self._shape, *values.shape[1:])
 

@@ -8,9 +8,9 @@ from ragged._arguments import as_integer
 from ragged._backend import backend_of, dtype_of
 from ragged._backend.dtypes import is_float
 from ragged._errors import RaggedError
-from ragged._lod import LoD, trusted_lod
-from ragged._lod import segments as _segments
+from ragged._lod import LoD, describe_at, in_items, innermost, levels_of, trusted_lod
 from ragged._lod.alignment import check_item_counts, check_same_structure
+from ragged._lod.segments import level_from_lengths, range_indices
 from ragged._ops import reduce
 from ragged._ops.levels import from_row_ids
 from ragged._ops.operands import TensorLike, as_tensor
@@ -30,7 +30,7 @@ class Windows:
 
     def __init__(self, x: RaggedTensor, source: Integers, begins: Integers, ends: Integers) -> None:
         self._whole, self._begins = x.lod, begins
-        self._parts = trusted_lod((_segments.from_lengths(ends - begins),), (None,))
+        self._parts = trusted_lod((level_from_lengths(ends - begins),), (None,))
         self.source = source
         self.start = begins - x.lod.item_offsets(0)[source]
         self.tensor = self.cut(x)
@@ -43,7 +43,7 @@ class Windows:
         """
         y = as_tensor(y, "y")
         check_item_counts(self._whole, y.lod, ("what was cut", "y"))
-        values, _ = gather_ranges(y.values, (), self._begins, self._parts._levels[0])
+        values, _ = gather_ranges(y.values, (), self._begins, levels_of(self._parts)[0])
         return trusted_tensor(values, self._parts)
 
     def merge(self, outputs: TensorLike, how: Literal["mean", "center"] = "mean") -> RaggedTensor:
@@ -64,8 +64,8 @@ class Windows:
             else as_tensor(outputs, "outputs")
         )
         check_same_structure(self._parts, y.lod, ("the windows", "outputs"))
-        parts, count = self._parts._levels[0], self._whole.num_items
-        items = _segments.range_indices(self._begins, parts)
+        parts, count = levels_of(self._parts)[0], self._whole.num_items
+        items = range_indices(self._begins, parts)
         if how == "mean":
             if not is_float(dtype_of(y.values)):
                 raise TypeError(f"outputs of dtype {y.dtype} cannot be averaged; pass how='center'")
@@ -95,24 +95,24 @@ def windows(x: TensorLike, size: int, *, overlap: int = 0, whole: bool = False) 
     size, overlap = as_integer(size, "size", minimum=1), as_integer(overlap, "overlap", minimum=0)
     if overlap >= size:
         raise RaggedError(f"overlap must be less than size={size}, not {overlap}")
-    outer = x.lod._items(0)
+    outer = in_items(x.lod, 0)
     if size > outer.longest:
         size, overlap = outer.longest + 1, 0  # the same windows, in numbers that cannot overflow
     if whole:
         return Windows(x, *_whole_windows(x.lod, size, overlap))
-    counts = _segments.from_lengths(np.maximum(-((overlap - outer.lengths) // (size - overlap)), 1))
+    counts = level_from_lengths(np.maximum(-((overlap - outer.lengths) // (size - overlap)), 1))
     source = np.arange(outer.count).repeat(counts.lengths)
-    begins = _segments.range_indices(outer.offsets[:-1], counts, size - overlap)
+    begins = range_indices(outer.offsets[:-1], counts, size - overlap)
     return Windows(x, source, begins, np.minimum(begins + size, outer.offsets[source + 1]))
 
 
 def _whole_windows(lod: LoD, size: int, overlap: int) -> tuple[Integers, Integers, Integers]:
     breaks, outer = word_breaks(lod, 0), lod.item_offsets(0)
-    if lod._levels[-1].longest > size:
+    if innermost(lod).longest > size:
         word = int(np.argmax(lod.lengths() > size))
         raise RaggedError(
-            f"{lod._describe(lod.depth - 1, word)} has {lod.lengths()[word]} items and cannot stay "
-            f"whole in a window of {size}; truncate it, or pass whole=False"
+            f"{describe_at(lod, lod.depth - 1, word)} has {lod.lengths()[word]} items and cannot "
+            f"stay whole in a window of {size}; truncate it, or pass whole=False"
         )
     # Each round cuts the next window of every sequence that still has one.
     rounds: list[Any] = []

@@ -8,7 +8,7 @@ from ragged._backend import backend_of, is_array
 from ragged._backend.dtypes import INT64, OBJECT
 from ragged._convert.casting import array_of
 from ragged._errors import AlignmentError, RaggedError, counted
-from ragged._lod import LoD
+from ragged._lod import LoD, describe_at
 from ragged._lod.alignment import check_batch_sizes, check_levels
 from ragged._lod.parsing import one_level_of
 from ragged._ops.operands import TensorLike, on_its_device, one_level
@@ -40,7 +40,7 @@ def from_word_ids(
         raise AlignmentError("word_ids must have one id, or None, for each piece")
 
     kept = np.flatnonzero([i is not None for i in given.values])
-    ids = array_of(given.values[kept].tolist(), INT64, lambda i: given.lod._describe(1, kept[i]))
+    ids = array_of(given.values[kept].tolist(), INT64, lambda i: describe_at(given.lod, 1, kept[i]))
     sentences = np.arange(len(x)).repeat(given.lod.lengths())[kept]
     _check_ids(ids, sentences, kept, words.lengths(), given.lod)
     lengths = np.bincount(words.offsets()[sentences] + ids, minlength=words.num_items)
@@ -64,7 +64,7 @@ def _check_ids(
     if len(unknown):
         i = unknown[0]
         raise RaggedError(
-            f"the word id {ids[i]} at {lod._describe(1, places[i])} is out of range: "
+            f"the word id {ids[i]} at {describe_at(lod, 1, places[i])} is out of range: "
             f"word_counts gives that sentence {counted(counts[sentences[i]], 'word')}"
         )
     # After a first sentence of one word, the ids of a pair resume at 0 without going back.
@@ -75,6 +75,7 @@ def _check_ids(
     if len(restarts):
         i = restarts[0] + 1
         raise RaggedError(
-            f"the word ids restart at {lod._describe(1, places[i])}, from {ids[i - 1]} to {ids[i]}"
-            ". For a sentence pair, set one's ids to None, or number the words straight through"
+            f"the word ids restart at {describe_at(lod, 1, places[i])}, from {ids[i - 1]} to "
+            f"{ids[i]}. For a sentence pair, set one's ids to None, or number the words straight "
+            "through"
         )

@@ -11,6 +11,7 @@ from ragged._backend import astype, backend_of, dtype_of, to_host
 from ragged._backend.dtypes import accumulator_dtype, float_dtype, is_float
 from ragged._convert.casting import as_fill, cast, fill_row
 from ragged._errors import AlignmentError, RaggedError
+from ragged._lod import describe_at
 from ragged._lod.alignment import check_batch_sizes, check_levels
 from ragged._ops import reduce
 from ragged._ops.compare import where
@@ -124,7 +125,7 @@ def sequence_scatter(
     outside = np.flatnonzero((columns < 0) | (columns >= width))
     if len(outside):
         raise RaggedError(
-            f"index {columns[outside[0]]} at {index.lod._describe(1, outside[0])} "
+            f"index {columns[outside[0]]} at {describe_at(index.lod, 1, outside[0])} "
             f"is not one of the {width} columns of input"
         )
     cells = expand(np.arange(len(dense)) * width, index.lod).values + columns.astype(np.int64)

@@ -9,8 +9,8 @@ import numpy as np
 from ragged._arguments import as_integer, as_size
 from ragged._backend import astype, backend_of, dtype_of, is_array, to_host
 from ragged._errors import AlignmentError, RaggedError, counted
-from ragged._lod import LoD, trusted_lod
-from ragged._lod.segments import from_lengths as level_from_lengths
+from ragged._lod import LoD, describe_at, trusted_lod
+from ragged._lod.segments import level_from_lengths
 from ragged._ops.combine import concat
 from ragged._ops.expand import expand
 from ragged._ops.operands import (
@@ -92,7 +92,7 @@ def sequence_slice(
     if len(wrong):
         i = wrong[0]
         raise RaggedError(
-            f"offset {skips[i]} and length {sizes[i]} do not fit {x.lod._describe(0, i)}, "
+            f"offset {skips[i]} and length {sizes[i]} do not fit {describe_at(x.lod, 0, i)}, "
             f"which has length {room[i]}"
         )
     kept = level_from_lengths(sizes)
@@ -141,7 +141,7 @@ def sequence_reshape(input: TensorLike, new_dim: int) -> RaggedTensor:
     if left_over.any():
         i = np.flatnonzero(left_over)[0]
         raise RaggedError(
-            f"{x.lod._describe(0, i)} has {counted(elements[i], 'element')}, "
+            f"{describe_at(x.lod, 0, i)} has {counted(elements[i], 'element')}, "
             f"which do not make whole rows of new_dim={new_dim}"
         )
     return from_lengths(x.values.reshape(int(lengths.sum()), new_dim), lengths, names=x.lod.names)

@@ -11,7 +11,7 @@ import numpy as np
 from ragged import _core
 from ragged._core import Segments
 from ragged._errors import resized
-from ragged._lod import segments as _segments
+from ragged._lod.segments import level_from_lengths, range_indices
 from ragged._types import Array, Integers
 
 # As in compute.cu.
@@ -110,8 +110,8 @@ def _longer_than(segments: Segments, length: int, at_most: int = 2**63 - 1) -> I
 
 def _split(begins: Integers, ends: Integers, size: int) -> tuple[Integers, Integers, Segments]:
     """Cuts each range into parts of `size`: their begins and ends, and how many each range has."""
-    counts = _segments.from_lengths(-((begins - ends) // size))
-    starts = _segments.range_indices(begins, counts, size)
+    counts = level_from_lengths(-((begins - ends) // size))
+    starts = range_indices(begins, counts, size)
     return starts, np.minimum(starts + size, _core.repeat(ends, counts)), counts
 
 

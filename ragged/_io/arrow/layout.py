@@ -12,8 +12,8 @@ from ragged._errors import LoDError, Problem
 from ragged._io.arrow.extensions import extension_of
 from ragged._io.arrow.library import DTYPE_KEY, LEVEL_KEY, pa
 from ragged._io.records import Fault, null_reason
-from ragged._lod import segments as _segments
 from ragged._lod.parsing import check_depth
+from ragged._lod.segments import level_from_lengths, path_of, range_indices, uniform
 from ragged._types import HostArray, Integers
 
 
@@ -69,7 +69,7 @@ class Layout:
         rows = np.concatenate([self._rows_of(depth, indices) for depth, indices, _ in found])
         for first in np.unique(rows, return_index=True)[1]:
             depth, _, is_list = found[kinds[first]]
-            row, *path = _segments.path_of(indices[first], self.levels[:depth])
+            row, *path = path_of(indices[first], self.levels[:depth])
             yield Fault(self.first_row + row, self.name, tuple(path), null_reason(is_list))
 
     def _holds_times(self) -> bool:
@@ -117,12 +117,12 @@ class Layout:
 
     def _unwrap_lists(self, array: Any) -> Any:
         while self.item_shape:  # with ragged lists inside, these were levels after all
-            self._add_level(_segments.uniform(self.item_count, self.item_shape.pop(0)), None)
+            self._add_level(uniform(self.item_count, self.item_shape.pop(0)), None)
         is_null = self._note_nulls(array, is_list=True)
         is_large = isinstance(array.type, pa.LargeListType | pa.LargeListViewType)
         dtype, values = np.int64 if is_large else np.int32, array.values
         if len(array) == 0:
-            level, values = _segments.uniform(0, 0), values.slice(0, 0)
+            level, values = uniform(0, 0), values.slice(0, 0)
         elif isinstance(array.type, pa.ListViewType | pa.LargeListViewType):
             self.validate(array, full=True)
             starts, lengths = (numbers_in(array, dtype, buffer) for buffer in (1, 2))
@@ -155,13 +155,11 @@ class Layout:
     def _gathered(
         self, values: Any, starts: HostArray, lengths: HostArray, is_null: HostArray | None
     ) -> tuple[Segments, Any]:
-        level = _segments.from_lengths(
-            lengths if is_null is None else np.where(is_null, 0, lengths)
-        )
+        level = level_from_lengths(lengths if is_null is None else np.where(is_null, 0, lengths))
         shifts = (starts - level.offsets[:-1])[level.lengths > 0]
         if (shifts == shifts[:1]).all():
             return level, values.slice(shifts[0] if len(shifts) else 0, level.total)
-        indices = _segments.range_indices(starts.astype(np.int64), level)
+        indices = range_indices(starts.astype(np.int64), level)
         try:
             return level, without_views(values).take(indices)
         except pa.ArrowNotImplementedError:  # there are string views further in

@@ -14,7 +14,7 @@ from ragged._io.arrow.layout import Layout, numbers_in, without_views
 from ragged._io.arrow.library import DTYPE_KEY, pa, storage_type
 from ragged._io.records import Nulls, joined_strings, no_such_field, refusal
 from ragged._lod import trusted_lod
-from ragged._tensor.nested import append_levels
+from ragged._lod.segments import append_levels
 from ragged._tensor.tensor import from_parts
 from ragged._types import Dtype, HostArray, Integers
 

@@ -11,7 +11,7 @@ from ragged._backend.dtypes import FLOAT32, is_float
 from ragged._convert.casting import array_of, cast
 from ragged._errors import RaggedError
 from ragged._io.arrow.library import DTYPE_KEY, LEVEL_KEY, pa, storage_type
-from ragged._lod import segments as _segments
+from ragged._lod.segments import uniform
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Dtype, HostArray, Integers
 
@@ -50,7 +50,7 @@ def column_of(x: Any, name: str, reader: Reader) -> tuple[Any, Any]:
         item = pa.field("item", array.type, metadata=metadata)
         count, size = prod(values.shape[:axis]), values.shape[axis]
         if reader == "spark":
-            array = _lists(array, item, _segments.uniform(count, size).offsets, reader)
+            array = _lists(array, item, uniform(count, size).offsets, reader)
         else:
             array = pa.Array.from_buffers(pa.list_(item, size), count, [None], children=[array])
         metadata = {}

@@ -24,9 +24,8 @@ from ragged._io.records import (
     no_such_field,
     refusal,
 )
-from ragged._lod import segments as _segments
 from ragged._lod import trusted_lod
-from ragged._tensor.nested import append_levels
+from ragged._lod.segments import append_levels, uniform
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import FilePath, HostArray
 
@@ -112,7 +111,7 @@ def _joined(parts: list[Part], field: Field) -> Any:
     if field.traits and not field.depth:
         return values
     # Blocks that came before the deepest list have nothing at the levels that they lack.
-    depth, nothing = max(field.depth, 1), _segments.uniform(0, 0)
+    depth, nothing = max(field.depth, 1), uniform(0, 0)
     batches = [(*part.levels, *[nothing] * depth)[:depth] for part in parts]
     levels = append_levels(batches or [(nothing,)])
     return trusted_tensor(values, trusted_lod(levels, (None,) * depth))

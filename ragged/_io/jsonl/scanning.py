@@ -8,10 +8,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 from ragged import _core
 from ragged._backend.cpu import threads as cpu_threads
-from ragged._core import Segments
 from ragged._io.jsonl.schema import Schema
 from ragged._io.jsonl.text import blocks_of
 from ragged._io.records import Fault
+from ragged._lod.segments import Levels
 from ragged._types import Dtype, Integers
 
 _SAMPLE_LINES, _SAMPLE_BYTES = 25, 1 << 16
@@ -20,7 +20,7 @@ _SAMPLE_LINES, _SAMPLE_BYTES = 25, 1 << 16
 class Part(NamedTuple):
     """One field of one block. `items` has the bits of numbers, or where strings end in `text`."""
 
-    levels: tuple[Segments, ...]
+    levels: Levels
     items: Integers
     text: bytes
     dtype: Dtype

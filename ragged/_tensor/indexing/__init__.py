@@ -9,9 +9,9 @@ import numpy as np
 from ragged._backend import adopt, backend_of
 from ragged._core import Segments
 from ragged._errors import counted
-from ragged._lod import LoD, trusted_lod
-from ragged._lod import segments as _segments
+from ragged._lod import LoD, describe_at, levels_of, outer_levels, trusted_lod
 from ragged._lod.parsing import check_depth
+from ragged._lod.segments import Levels, level_from_lengths, uniform
 from ragged._tensor.base import Parts
 from ragged._tensor.indexing.keys import split_key
 from ragged._tensor.indexing.ragged_keys import index_by_tensor
@@ -26,9 +26,9 @@ def index(x: Parts, key: Any) -> tuple[Array, LoD | None]:
     values, lod = x.values, x.lod
     if type(key) is int and -len(lod) <= key < len(lod):  # the usual case in a loop, kept quick
         key %= len(lod)
-        start, stop = lod._levels[0].offsets[key : key + 2].tolist()
-        values, levels = view(values, lod._levels[1:], start, stop)
-        return values, trusted_lod(levels, lod._names[1:]) if levels else None
+        start, stop = levels_of(lod)[0].offsets[key : key + 2].tolist()
+        values, levels = view(values, levels_of(lod)[1:], start, stop)
+        return values, trusted_lod(levels, lod.names[1:]) if levels else None
     if isinstance(key, list) and (flat := flatten_lists(key)).levels:
         key = Parts(adopt(flat.values, values), flat.lod())
     if isinstance(key, Parts):
@@ -52,11 +52,11 @@ def index(x: Parts, key: Any) -> tuple[Array, LoD | None]:
 
 def sequences(x: Parts) -> Iterator[tuple[Array, LoD | None]]:
     """`x[0]`, `x[1]` and so on."""
-    outermost, below = x.lod._levels[0], x.lod._levels[1:]
+    outermost, below = levels_of(x.lod)[0], levels_of(x.lod)[1:]
     parts = split(x.values, x.lod.item_offsets(0))
     for values, (start, stop) in zip(parts, pairwise(outermost.offsets), strict=True):
         levels, _, _ = levels_between(below, start, stop)
-        yield values, trusted_lod(levels, x.lod._names[1:]) if levels else None
+        yield values, trusted_lod(levels, x.lod.names[1:]) if levels else None
 
 
 def _check_item_key(item_shape: tuple[int, ...], entries: list[Any]) -> None:
@@ -77,7 +77,7 @@ class _Cursor:
     def __init__(self, x: Parts) -> None:
         self.source = x.lod
         self.values = x.values
-        self.levels = [_segments.uniform(1, len(x.lod)), *x.lod._levels]
+        self.levels = [uniform(1, len(x.lod)), *levels_of(x.lod)]
         self.names = [None, *x.lod.names]
         self.axis = 0
         self.followed: list[Any] = []
@@ -104,10 +104,10 @@ class _Cursor:
         return self.levels[self.axis]
 
     @property
-    def below(self) -> tuple[Segments, ...]:
+    def below(self) -> Levels:
         return tuple(self.levels[self.axis + 1 :])
 
-    def keep(self, level: Segments | None, picked: tuple[Array, tuple[Segments, ...]]) -> None:
+    def keep(self, level: Segments | None, picked: tuple[Array, Levels]) -> None:
         self.values, below = picked
         if level is None:
             self.levels[self.axis :] = below
@@ -117,7 +117,7 @@ class _Cursor:
             self.axis += 1
 
     def add_axis(self) -> None:
-        self.levels.insert(self.axis, _segments.uniform(self.level.count, 1))
+        self.levels.insert(self.axis, uniform(self.level.count, 1))
         self.names.insert(self.axis + 1, None)
         self.axis += 1
 
@@ -127,12 +127,10 @@ class _Cursor:
         elif self.axis == 0 and entry.step in (None, 1):
             start, stop, _ = entry.indices(self.level.total)
             stop = max(start, stop)
-            self.keep(
-                _segments.uniform(1, stop - start), view(self.values, self.below, start, stop)
-            )
+            self.keep(uniform(1, stop - start), view(self.values, self.below, start, stop))
         else:
             starts, lengths, step = _clamp(entry, self.level)
-            kept = _segments.from_lengths(lengths)
+            kept = level_from_lengths(lengths)
             self.keep(kept, gather_ranges(self.values, self.below, starts, kept, step))
 
     def take_one(self, position: int | HostArray) -> None:
@@ -148,7 +146,7 @@ class _Cursor:
 
     def take_many(self, positions: HostArray) -> None:
         children = self.children_at(positions[None, :])
-        kept = _segments.uniform(self.level.count, len(positions))
+        kept = uniform(self.level.count, len(positions))
         self.keep(kept, gather(self.values, self.below, children))
 
     def as_positions(self, entry: HostArray) -> HostArray:
@@ -185,10 +183,12 @@ class _Cursor:
             return f"a batch of {counted(length, 'sequence')}"
         # Follow the same key through a tensor whose items are the numbers of those sequences.
         numbers = np.arange(self.source.count(level))
-        ones = trusted_lod((_segments.uniform(len(numbers), 1),), (None,))
-        twin = _Cursor(Parts(numbers, self.source._outer(level) if level else ones))
+        ones = trusted_lod((uniform(len(numbers), 1),), (None,))
+        twin = _Cursor(Parts(numbers, outer_levels(self.source, level) if level else ones))
         twin.follow(self.followed)
-        return f"{self.source._describe(level, twin.values[sequence])}, which has length {length}"
+        return (
+            f"{describe_at(self.source, level, twin.values[sequence])}, which has length {length}"
+        )
 
 
 def _count_points(entries: list[Any]) -> int:

@@ -5,9 +5,9 @@ import numpy as np
 from ragged._backend import astype, backend_of, dtype_of, to_host
 from ragged._backend.dtypes import INT64
 from ragged._core import Segments
-from ragged._lod import LoD, trusted_lod
-from ragged._lod import segments as _segments
+from ragged._lod import LoD, describe_at, innermost, levels_of, named_after, trusted_lod
 from ragged._lod.alignment import check_levels
+from ragged._lod.segments import level_from_lengths, path_of
 from ragged._tensor.base import Parts
 from ragged._tensor.indexing.selection import gather
 from ragged._types import Array
@@ -27,9 +27,9 @@ def index_by_tensor(x: Parts, key: Parts) -> tuple[Array, LoD]:
     check_levels(x.lod, key.lod, ("x", "the index"), depth if kind == "b" else depth - 1)
 
     backend = backend_of(x.values, key.values)
-    level, below = key.lod._levels[-1], x.lod._levels[depth:]
+    level, below = innermost(key.lod), levels_of(x.lod)[depth:]
     if kind == "b":
-        level = _segments.from_lengths(to_host(backend.reduce("sum", key.values, level, INT64)))
+        level = level_from_lengths(to_host(backend.reduce("sum", key.values, level, INT64)))
     if kind == "b" and not below:
         values = backend.compress(x.values, key.values, level.total)
     elif kind == "b":
@@ -40,8 +40,8 @@ def index_by_tensor(x: Parts, key: Parts) -> tuple[Array, LoD]:
         children = np.arange(below[0].count, dtype=np.int64)
         children = _take_within(children, x.lod, depth - 1, to_host(key.values), level)
         values, below = gather(x.values, below, children)
-    lod = trusted_lod((*x.lod._levels[: depth - 1], level, *below), x.lod.names)
-    return values, lod._named_after(lod, key.lod)
+    lod = trusted_lod((*levels_of(x.lod)[: depth - 1], level, *below), x.lod.names)
+    return values, named_after(lod, lod, key.lod)
 
 
 def _take_within(values: Array, lod: LoD, level: int, positions: Array, wanted: Segments) -> Array:
@@ -51,14 +51,14 @@ def _take_within(values: Array, lod: LoD, level: int, positions: Array, wanted: 
     taken = (
         None
         if is_huge
-        else backend_of(values).take_within(values, lod._levels[level], safe, wanted)
+        else backend_of(values).take_within(values, levels_of(lod)[level], safe, wanted)
     )
     if taken is not None:
         return taken
     positions, lengths = to_host(positions), lod.lengths(level).repeat(wanted.lengths)
     first = int(np.argmax((positions >= lengths) | (positions < -lengths)))
-    sequence = _segments.path_of(first, [wanted])[0]
+    sequence = path_of(first, [wanted])[0]
     raise IndexError(
-        f"index {positions[first]} is out of range for {lod._describe(level, sequence)}, "
+        f"index {positions[first]} is out of range for {describe_at(lod, level, sequence)}, "
         f"which has length {lengths[first]}"
     )

@@ -5,14 +5,11 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TypeAlias
 
 from ragged._backend import backend_of
 from ragged._core import Segments
-from ragged._lod import segments as _segments
+from ragged._lod.segments import Levels, level_from_lengths, range_indices
 from ragged._types import Array, Integers
-
-Levels: TypeAlias = tuple[Segments, ...]
 
 # How many parts `split` cuts at each stage. Fewer would mean more stages, and more slices to track.
 _BRANCHES = 4
@@ -54,7 +51,7 @@ def gather(values: Array, levels: Levels, indices: Integers) -> tuple[Array, Lev
         return backend.take(values, backend.from_host(indices, values)), ()
     offsets = levels[0].offsets
     starts = offsets.take(indices)
-    picked = _segments.from_lengths(offsets[1:].take(indices) - starts)
+    picked = level_from_lengths(offsets[1:].take(indices) - starts)
     values, below = gather_ranges(values, levels[1:], starts, picked)
     return values, (picked, *below)
 
@@ -64,6 +61,6 @@ def gather_ranges(
 ) -> tuple[Array, Levels]:
     """Those at `starts[s] + k * step`, for each child k of each sequence s of `ranges`."""
     if levels:
-        return gather(values, levels, _segments.range_indices(starts, ranges, step))
+        return gather(values, levels, range_indices(starts, ranges, step))
     backend = backend_of(values)
     return backend.take_ranges(values, backend.from_host(starts, values), ranges, step), ()
