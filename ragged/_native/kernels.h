@@ -7,6 +7,9 @@ namespace ragged {
 
 using Index = std::int64_t;
 
+// The most columns that a kernel computes on at a time. Wider items are cut into such panels.
+constexpr Index kPanelCols = 1024;
+
 enum class Dtype {
   boolean,
   int8,
@@ -65,7 +68,7 @@ struct Kernels {
 
   void (*softmax_gradient)(const Array& upstream, const Array& softmax, Segments, const Array& out);
 
-  // From the gradient of each sequence's weighted sum. Items have at most 1,024 columns.
+  // From the gradient of each sequence's weighted sum. Items have at most kPanelCols columns.
   void (*weighted_sum_gradients)(const Array& upstream, const Array& values, const Array& weights,
                                  Segments, const Array& for_values, const Array& for_weights);
 

@@ -30,6 +30,7 @@ inline bool parse_double(std::string_view text, double& value) {
 #endif
 }
 
+// A place in one line of JSON. Each method moves past what it is named for, or returns false.
 class Cursor {
  public:
   Cursor(const char* begin, const char* end) : at_(begin), end_(end) {}
@@ -42,7 +43,7 @@ class Cursor {
 
   bool is_at_end() { return peek() == 0 && at_ == end_; }
 
-  bool take(char wanted) { return peek() == wanted && ++at_; }
+  bool take(char wanted) { return peek() == wanted && advance(1); }
 
   bool take(std::string_view word) { return peek() == word[0] && take_here(word); }
 
@@ -80,10 +81,8 @@ class Cursor {
   // Not JSON, but what Python writes.
   bool non_finite(double& out) {
     using Limits = std::numeric_limits<double>;
-    if (take("NaN")) return out = Limits::quiet_NaN(), true;
-    if (take("Infinity")) return out = Limits::infinity(), true;
-    if (take("-Infinity")) return out = -Limits::infinity(), true;
-    return false;
+    out = peek() == 'N' ? Limits::quiet_NaN() : (peek() == '-' ? -1 : 1) * Limits::infinity();
+    return take("NaN") || take("Infinity") || take("-Infinity");
   }
 
   // Appends a string as UTF-8. Half of a surrogate pair clears `is_unicode`.
@@ -112,8 +111,14 @@ class Cursor {
   static bool is_digit(char c) { return c >= '0' && c <= '9'; }
   static bool is_plain(unsigned char c) { return c >= ' ' && c < 0x80 && c != '"' && c != '\\'; }
 
+  bool advance(std::size_t count) {
+    at_ += count;
+    return true;
+  }
+
+  // As `take`, with no spaces before it.
   bool take_here(std::string_view word) {
-    return std::string_view(at_, end_ - at_).substr(0, word.size()) == word && (at_ += word.size());
+    return std::string_view(at_, end_ - at_).substr(0, word.size()) == word && advance(word.size());
   }
 
   bool skip_digits() {
@@ -130,7 +135,7 @@ class Cursor {
   }
 
   bool hexadecimal(std::uint32_t& code) {
-    return end_ - at_ >= 4 && std::from_chars(at_, at_ + 4, code, 16).ptr == at_ + 4 && (at_ += 4);
+    return end_ - at_ >= 4 && std::from_chars(at_, at_ + 4, code, 16).ptr == at_ + 4 && advance(4);
   }
 
   bool escape(std::string& out, bool& is_unicode) {

@@ -36,7 +36,10 @@ RAGGED_INLINE T scale_and_dot(const T* upstream, const T* x, T weight, Index siz
   for (Index half = kLanes<T> / 2; half > 0; half /= 2) {
     for (Index j = 0; j < half; ++j) lanes[j] += lanes[j + half];
   }
-  for (; i < size; ++i) lanes[0] += upstream[i] * x[i], out[i] = upstream[i] * weight;
+  for (; i < size; ++i) {
+    lanes[0] += upstream[i] * x[i];
+    out[i] = upstream[i] * weight;
+  }
   return lanes[0];
 }
 

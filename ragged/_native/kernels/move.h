@@ -1,5 +1,4 @@
-// Kernels that only move rows, as bytes. Threads share the items, so a giant sequence is no
-// trouble.
+// Kernels that only move rows, as bytes. Threads divide the items, however long the sequences are.
 #pragma once
 
 #include <atomic>
@@ -11,6 +10,7 @@ namespace {
 
 inline Index row_bytes(const Array& array) { return array.cols * array.element_size; }
 
+// "Solid" memory has no gaps: within each row here, and from row to row as well below.
 inline bool has_solid_rows(const Array& array) {
   return array.cols == 1 || array.col_stride == array.element_size;
 }
@@ -117,12 +117,17 @@ void copy_ranges(const Array& values, const Index* from, Index step, Segments se
       const Index skipped = begin - sequences.offsets[s], count = end - begin;
       if (count == 0) return;
       const Index source = from[s] + skipped * step, target = to[s] + skipped;
-      check_row(values, source), check_row(values, source + (count - 1) * step);
-      check_row(out, target), check_row(out, target + count - 1);
+      check_row(values, source);
+      check_row(values, source + (count - 1) * step);
+      check_row(out, target);
+      check_row(out, target + count - 1);
       if (s + 8 < sequences.count) prefetch(values.data, from[s + 8] * values.row_stride);
       const char* const input = address_of(values, source);
       char* const output = address_of(out, target);
-      if (in_one_piece) return void(std::memcpy(output, input, count * size));
+      if (in_one_piece) {
+        std::memcpy(output, input, count * size);
+        return;
+      }
       const Index in_stride = step * values.row_stride, out_stride = out.row_stride;
       for (Index i = 0; i < count; ++i) copy(output + i * out_stride, input + i * in_stride);
     };
@@ -155,7 +160,10 @@ bool take_within(const Array& values, Segments sequences, const Index* positions
         const Index start = sequences.offsets[s], length = sequences.offsets[s + 1] - start;
         for (Index i = from; i < to; ++i) {
           const Index given = positions[i], position = given < 0 ? given + length : given;
-          if (std::uint64_t(position) >= std::uint64_t(length)) return void(in_range = false);
+          if (std::uint64_t(position) >= std::uint64_t(length)) {
+            in_range = false;
+            return;
+          }
           copy(address_of(out, i), address_of(values, start + position));
         }
       });

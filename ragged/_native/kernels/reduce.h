@@ -173,7 +173,8 @@ T* truths(const Run<T>& run) {
   run.template combine<Op>(result, [=](const Tile<T>& tile, T* rows) {
     constexpr bool decisive = std::is_same_v<Op, Max>;
     if (tile.block.cols == 1 && all_start_with(tile, decisive)) {
-      return void(std::fill_n(rows, tile.sequences.count, T(decisive)));
+      std::fill_n(rows, tile.sequences.count, T(decisive));
+      return;
     }
     T* const items = scratch<T>(kTerms);
     map(items, tile.block.size(), [=](Vec<T> x) { return x != no ? yes : no; }, tile.values);

@@ -1,5 +1,5 @@
 // The skeleton of every kernel that computes: it cuts the sequences into runs, and shares the runs
-// among threads. A run is as many whole sequences as fit in one tile, or one longer sequence.
+// among threads. tile.h defines runs, pieces, tiles and panels.
 #pragma once
 
 #include <optional>
@@ -26,7 +26,8 @@ void fold_pairwise(Index begin, Index end, Index cols, R* out, Callback<Index, R
 template <class T>
 class Run {
  public:
-  // `place` is where the run's rows go in a result that has one for each sequence.
+  // `place` is where the run's rows go in a result that has one for each sequence. If `shared`, the
+  // pieces are divided among threads.
   Run(const Array& source, Segments all, Block place, Index readable_end, bool shared)
       : place(place),
         sequences{all.offsets + place.row, place.rows},
@@ -76,6 +77,7 @@ class Run {
   const Segments sequences;
 
  private:
+  // How many pieces one task takes: a power of two, as `fold_pairwise` needs.
   Index group_size() const {
     const Index tasks = shared_ ? task_count(pieces_ * kScalarTileSize * Index(sizeof(T))) : 1;
     Index size = 1;
@@ -126,7 +128,11 @@ Index first_where(Index count, F is_past) {
   Index low = 0, high = count;
   while (low < high) {
     const Index middle = low + (high - low) / 2;
-    is_past(middle) ? high = middle : low = middle + 1;
+    if (is_past(middle)) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
   }
   return low;
 }
@@ -159,6 +165,7 @@ inline Index end_of_run(const Index* offsets, Index first, Index last, Index cap
   return std::max(end, first + 1);
 }
 
+// Whether the pieces of a long sequence must be visited one after another.
 enum class Order { any, sequential };
 
 template <class T>

@@ -39,7 +39,11 @@ class Sorter {
     for_each_element<Stored>(values, column, [=, keys = keys_.get()](const char* address, Index i) {
       keys[i] = sort_key<Key>(read<Stored>(address), descending);
     });
-    size <= kRankLimit ? by_ranks(Key(size)) : by_entries(size, kept);
+    if (size <= kRankLimit) {
+      by_ranks(Key(size));
+    } else {
+      by_entries(size, kept);
+    }
     return order_.get();
   }
 

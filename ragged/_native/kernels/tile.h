@@ -1,4 +1,9 @@
-// A tile: some sequences, or a piece of one, small enough to stay in cache over several passes.
+// How the kernels that compute divide their input. An array has a row for each item.
+//
+//   panel  up to kPanelCols columns of the array
+//   run    within a panel: as many whole sequences as fit in cache, or else one longer sequence
+//   piece  a part of such a longer sequence that does fit
+//   tile   what one pass works on: a short run or a piece, as a dense buffer of one number type
 #pragma once
 
 #include <memory>
@@ -10,13 +15,21 @@
 namespace ragged {
 namespace {
 
-// Wider items are cut into panels of this many columns.
-constexpr Index kPanelCols = 1024;
+// The elements in a tile, for items of one column and for wider ones.
 constexpr Index kScalarTileSize = 4096, kTileSize = 16384;
 
 constexpr Index tile_rows(Index cols) { return cols == 1 ? kScalarTileSize : kTileSize / cols; }
 
-// Each thread's buffers. The first three belong to its tile, the others to its run.
+// Each thread has one of each, as large as a tile.
+//
+// Owned by the thread's current tile, and good until it takes the next:
+//   kStaged   the tile's values, if they had to be converted; only its constructor writes here
+//   kTerms    what a pass computes for each element; `terms` and `produce` overwrite it
+//   kFactors  a second operand, such as weights; written only where a kernel names it
+// Owned by the thread that started the run, with a row for each sequence. Threads that help with
+// its pieces are handed pointers to them:
+//   kCenters  the result of a first pass, such as peaks or means, for a second to use
+//   kResults  the result of the last pass
 enum Buffer { kStaged, kTerms, kFactors, kCenters, kResults, kBufferCount };
 
 template <class T>
@@ -71,8 +84,8 @@ class Tile {
     return items;
   }
 
-  // Calls visit(begin, end, items) on stretches of the tile, in order, where load(items + i) gives
-  // the rows of the sequences that have elements i and on. Long sequences need not be spread.
+  // As `spread`, but spares long sequences the copying. Calls visit(begin, end, items) on stretches
+  // of elements, in order. load(items + i) then gives the row of the sequence that has element i.
   template <class F>
   RAGGED_INLINE void with_rows(const T* rows, Buffer fallback, F visit) const {
     if (block.cols > 1 || block.rows < 256 * sequences.count) {
@@ -84,8 +97,8 @@ class Tile {
     }
   }
 
-  // term(values, the centers of their sequences, the number of the first) for each vector, in the
-  // buffer kTerms. `out` is where the tile is about to be emitted, if it is.
+  // Fills kTerms with term(x, center, i), for the vector x that starts at element i and the centers
+  // of its sequences. If the tile is to be written to `out` next, that memory is fetched meanwhile.
   template <class F>
   T* terms(const T* centers, F term, const Array* out = nullptr) const {
     T* const items = scratch<T>(kTerms);
@@ -94,14 +107,17 @@ class Tile {
     const void* const result = out ? static_cast<const void*>(address_of(*out, block.row)) : next;
     with_rows(centers, kTerms, [=](Index begin, Index end, auto center) {
       for (Index i = begin; i < end; i += kLanes<T>) {
-        if (kLanes<T> > 1) prefetch(next, i * sizeof(T)), prefetch(result, i * sizeof(T));
+        if (kLanes<T> > 1) {
+          prefetch(next, i * sizeof(T));
+          prefetch(result, i * sizeof(T));
+        }
         write<Vec<T>>(items + i, term(load(x + i), load(center + i), i));
       }
     });
     return items;
   }
 
-  // Has fill(buffer) fill the tile's place in `out`, by way of the buffer kTerms if need be.
+  // Calls fill(buffer) to write the tile's part of `out`: directly, or else by way of kTerms.
   template <class F>
   void produce(const Array& out, F fill) const {
     T* const direct = as_buffer<T>(out, block);

@@ -158,9 +158,13 @@ template <class Stored, class F>
 RAGGED_INLINE void for_each_element(const Array& array, const Block& block, F visit) {
   Index lines = block.rows, length = block.cols, stride = array.col_stride;
   if (is_dense(array, block)) {
-    lines = 1, length = block.size(), stride = sizeof(Stored);
+    lines = 1;
+    length = block.size();
+    stride = sizeof(Stored);
   } else if (block.cols == 1) {
-    lines = 1, length = block.rows, stride = array.row_stride;
+    lines = 1;
+    length = block.rows;
+    stride = array.row_stride;
   }
   for (Index line = 0; line < lines; ++line) {
     char* const start = address_of(array, block.row + line, block.col);
