@@ -1,5 +1,6 @@
 """Builds ragged._core: the Cython module, and the C++ kernels once per instruction set."""
 
+import copy
 import hashlib
 import os
 import re
@@ -73,20 +74,14 @@ class BuildKernels(build_ext):  # type: ignore[misc]
             NATIVE / "pool.cpp": flags,
             **{NATIVE / f"kernels/target_{name}.cpp": flags + targets[name] for name in targets},
         }
+        # setuptools gets the objects, and is left only to link them.
+        linking, self.force = copy.copy(extension), True
+        linking.sources = []
+        linking.extra_link_args = ["-pthread", *extra_flags] if is_gnu else []
         # MSVC's wrapper sets itself up on first use, which is not safe from several threads.
         with ThreadPoolExecutor(os.cpu_count() if is_gnu else 1) as pool:
-            objects = list(pool.map(self.object_for, jobs, jobs.values()))
-        link_flags = ["-pthread", *extra_flags] if is_gnu else []
-        self.force = True  # only the link is left, and it is quick
-        super().build_extension(
-            Extension(
-                extension.name,
-                sources=[],
-                extra_objects=objects,
-                extra_link_args=link_flags,
-                language="c++",
-            )
-        )
+            linking.extra_objects = list(pool.map(self.object_for, jobs, jobs.values()))
+        super().build_extension(linking)
 
     def object_for(self, source: Path, flags: list[str]) -> str:
         """Compiles a file, unless its text, its headers and the command are as they last were."""
