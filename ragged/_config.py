@@ -1,8 +1,10 @@
-"""Threads and instruction sets: their defaults, and the user's say."""
+"""Threads, memory and instruction sets: what the machine offers, and the user's say."""
 
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from ragged._version import __version__
 
 _MAX_THREADS = 1024
 _SIMD_LEVELS = ("avx512", "avx2", "baseline", "portable")
+_CGROUP_ROOT, _CGROUP_MEMBERSHIP = "/sys/fs/cgroup", "/proc/self/cgroup"
 
 _threads_were_chosen = False
 
@@ -68,22 +71,39 @@ def _read_words(*paths: str) -> list[str]:
     return words
 
 
-def _cgroup_cores(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup") -> int:
-    """The tightest CPU quota on this process, rounded up to whole cores."""
+def _cgroup_limits(
+    controller: str, file: str, old_files: list[str], root: str, membership: str
+) -> Iterator[list[int]]:
+    """The numbers that limit this process, for its control group and each one above that.
+
+    They are in `file` under cgroup v2, and in `old_files` under v1.
+    """
     groups = {""}
     with suppress(OSError):
         for line in _read_words(membership):
             parts = line.split(":")[-1].split("/")
             groups |= {"/".join(parts[: end + 1]) for end in range(len(parts))}
-    cores = _MAX_THREADS
     for group in groups:
-        version_1 = (f"{root}/cpu{group}/cpu.cfs_{name}_us" for name in ("quota", "period"))
-        for paths in ([f"{root}{group}/cpu.max"], version_1):
-            with suppress(OSError, ValueError):  # no such file, or a quota of "max"
-                quota, period = map(int, _read_words(*paths))
-                if quota > 0:
-                    cores = min(cores, -(-quota // period))
-    return cores
+        for folder, names in ((root + group, [file]), (f"{root}/{controller}{group}", old_files)):
+            with suppress(OSError, ValueError):  # no such file, or a limit of "max"
+                yield list(map(int, _read_words(*(f"{folder}/{name}" for name in names))))
+
+
+def _cgroup_cores(root: str = _CGROUP_ROOT, membership: str = _CGROUP_MEMBERSHIP) -> int:
+    """The tightest CPU quota on this process, rounded up to whole cores."""
+    old_files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+    quotas = _cgroup_limits("cpu", "cpu.max", old_files, root, membership)
+    return min([_MAX_THREADS, *(-(-q[0] // q[1]) for q in quotas if len(q) == 2 and q[0] > 0)])
+
+
+@cache
+def memory_limit(root: str = _CGROUP_ROOT, membership: str = _CGROUP_MEMBERSHIP) -> int:
+    """The bytes of memory that the machine has, or that this process is limited to."""
+    limits = _cgroup_limits("memory", "memory.max", ["memory.limit_in_bytes"], root, membership)
+    sizes = [size for limit in limits for size in limit]
+    with suppress(AttributeError, OSError, ValueError):
+        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    return min(sizes, default=sys.maxsize)
 
 
 def _is_worker_process() -> bool:

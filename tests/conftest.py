@@ -135,7 +135,8 @@ def torch(request):
 @pytest.fixture(params=["cpu", "plain", "cuda"])
 def on_torch(request, torch, monkeypatch):
     """Moves a tensor to torch, with each engine in turn."""
-    from ragged._backend.torch import bridge, differentiable, plain
+    from ragged._backend.torch import bridge, differentiable
+    from ragged._backend.torch.bridge import NO_KERNELS as plain
 
     engine, device = {"cpu": bridge.ON_CPU, "plain": plain}.get(request.param), "cpu"
     if engine is None and not has_cuda(request.config):

@@ -4,17 +4,20 @@ import sys
 from contextlib import AbstractContextManager
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import ndarray  # looking it up on `np` costs a twentieth of a small call
 
-from ragged._backend import cpu
+from ragged._backend.cpu import CPU
 from ragged._backend.cuda_loader import load_cuda
 from ragged._backend.dtypes import as_dtype
-from ragged._backend.protocol import Backend, TorchBackend
+from ragged._backend.protocol import Backend
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype, HostArray
+
+if TYPE_CHECKING:
+    from ragged._backend.torch import TorchBackend
 
 
 def _is_cupy(value: object) -> bool:
@@ -27,18 +30,18 @@ def is_torch(value: object) -> bool:
 
 
 @cache
-def _load_torch() -> TorchBackend:
+def _load_torch() -> "TorchBackend":
     try:
         import_module("torch")
     except ImportError as error:
         raise BackendError("the torch back end needs torch: install the torch extra") from error
-    # With a plain import, mypy holds the module to the protocol.
-    from ragged._backend import torch
+    from ragged._backend.torch import TorchBackend
 
-    return torch
+    return TorchBackend()
 
 
 def is_array(value: object) -> bool:
+    """Whether it is an array of NumPy, CuPy or torch."""
     return isinstance(value, ndarray) or _is_cupy(value) or is_torch(value)
 
 
@@ -57,22 +60,21 @@ def as_array(value: Any, name: str) -> Array:
     return np.asarray(value)
 
 
-def backend_of(*arrays: Array | None) -> Backend:
-    """The back end of these arrays, which must all be in one place. None is passed over."""
-    for array in arrays:
-        if type(array) is not ndarray and array is not None:
+def backend_of(*operands: object) -> Backend:
+    """The back end of the arrays among these, which must all be on one device."""
+    for operand in operands:
+        if type(operand) is not ndarray and is_array(operand):
             break
     else:
-        return cpu
-    places = list(dict.fromkeys(_place(array) for array in arrays if array is not None))
-    if len(places) > 1:
-        raise BackendError(
-            f"the operands are in different places, {' and '.join(places)}: "
-            "move them to one with x.to(...), or convert the plain array"
-        )
-    if places[0] == "NumPy":
-        return cpu
-    return load_cuda() if places[0].startswith("CuPy") else _load_torch()
+        return CPU
+    if len(operands) > 1:
+        places = dict.fromkeys(_place(array) for array in operands if is_array(array))
+        if len(places) > 1:
+            raise BackendError(
+                f"the operands are in different places, {' and '.join(places)}: "
+                "move them to one with x.to(...), or convert the plain array"
+            )
+    return _load_torch() if is_torch(operand) else load_cuda() if _is_cupy(operand) else CPU
 
 
 def _place(array: Array) -> str:
@@ -81,25 +83,20 @@ def _place(array: Array) -> str:
     return f"CuPy on device {array.device.id}" if _is_cupy(array) else "NumPy"
 
 
-def using(array: Array) -> AbstractContextManager[Any]:
-    """Within this, the array library's own operators run where `array` is."""
-    return backend_of(array).using(array)
-
-
 def dtype_of(array: Array) -> Dtype:
-    """The NumPy dtype, whatever the back end calls it."""
-    is_foreign = type(array) is not ndarray and is_torch(array)
-    dtype: Dtype = _load_torch().dtype_of(array) if is_foreign else array.dtype
-    return dtype
+    """The NumPy dtype of an array whose back end the caller has no other use for."""
+    return array.dtype if type(array) is ndarray else backend_of(array).dtype_of(array)
 
 
 def astype(array: Array, dtype: Any, copy: bool = False) -> Array:
+    """`array` as a dtype that a user gave, in any library's spelling."""
     if not isinstance(dtype, type):  # np.dtype would take a class such as StringDType for "object"
         dtype = as_dtype(dtype)
-    if is_torch(array):
-        return _load_torch().astype(array, dtype, copy)
-    with using(array):
-        return array.astype(dtype, order="C" if copy else "K", copy=copy)
+    return backend_of(array).astype(array, dtype, copy)
+
+
+def using(array: Array) -> AbstractContextManager[object]:
+    return backend_of(array).using(array)
 
 
 def unshared(array: Array) -> Array:
@@ -113,11 +110,13 @@ def to_host(array: Array) -> HostArray:
     return backend_of(array).to_host(array)
 
 
-def adopt(values: Array, like: Array, combined: bool = True) -> Array:
-    """Values that came from lists, moved to where `like` is.
+def move_beside(values: Array, like: Array, combined: bool = True) -> Array:
+    """Values that were read from lists, moved to the back end and device of `like`.
 
-    To torch, a Python float has no width of its own. It takes that of `like`, but a short one only
-    if the two are to be `combined` into one result, and none that it would overflow.
+    Beside torch, Python floats take the width of `like`, as a single float does there. So adding
+    `[[0.5]]` to float16 gives float16. Two things keep them wider. If they are not `combined` with
+    `like` into one result, as the rows given to `expand` are not, they get at least float32. And
+    if one would overflow, they stay float64.
     """
     if not isinstance(values, ndarray):
         return values
@@ -130,6 +129,7 @@ def adopt(values: Array, like: Array, combined: bool = True) -> Array:
 
 
 def convert(array: Array, backend: str, device: Any) -> Array:
+    """`array` on the back end that a user has named."""
     if backend == "torch":
         return _load_torch().to_device(array, device)
     if backend == "cupy":

@@ -2,14 +2,16 @@
 
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ragged._backend.protocol import DeviceBackend
 from ragged._errors import BackendError
+
+if TYPE_CHECKING:
+    from ragged._backend.cuda import CudaBackend
 
 
 @cache
-def load_cuda() -> DeviceBackend:
+def load_cuda() -> "CudaBackend":
     try:
         cupy = import_module("cupy")
     except ImportError as error:
@@ -25,10 +27,9 @@ def load_cuda() -> DeviceBackend:
             "CuPy cannot find NVRTC, which compiles the kernels: install it with "
             "`pip install 'cuda-toolkit[nvrtc,cudart]'`, of the same major version as CuPy's CUDA"
         ) from error
-    # With a plain import, mypy holds the module to the protocol.
-    from ragged._backend import cuda
+    from ragged._backend.cuda import CudaBackend
 
-    return cuda
+    return CudaBackend()
 
 
 def _check_device(runtime: Any) -> None:

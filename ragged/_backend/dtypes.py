@@ -23,8 +23,8 @@ def is_number(dtype: Dtype) -> bool:
 
 
 @cache
-def same_dtype(dtype: Dtype) -> Dtype:
-    """`dtype` in the machine's byte order, provided that the kernels can compute on it."""
+def computable_dtype(dtype: Dtype) -> Dtype:
+    """`dtype` in the machine's byte order. Raises TypeError if kernels cannot compute on it."""
     if dtype.kind not in "biu" and not (is_float(dtype) and dtype.type is not np.longdouble):
         raise TypeError(
             f"cannot compute on values of dtype {dtype}: "
@@ -36,19 +36,19 @@ def same_dtype(dtype: Dtype) -> Dtype:
 @cache
 def float_dtype(dtype: Dtype) -> Dtype:
     """The dtype of a mean or a softmax."""
-    dtype = same_dtype(dtype)
+    dtype = computable_dtype(dtype)
     return dtype if is_float(dtype) else FLOAT64
 
 
 @cache
 def sum_dtype(dtype: Dtype) -> Dtype:
-    dtype = same_dtype(dtype)
+    dtype = computable_dtype(dtype)
     return dtype if is_float(dtype) else UINT64 if dtype.kind == "u" else INT64
 
 
 def product_dtype(a: Dtype, b: Dtype) -> Dtype:
     # Unlike result_type, the ufunc knows what to do with bfloat16 and float16 together.
-    return np.multiply.resolve_dtypes((same_dtype(a), same_dtype(b), None))[-1]
+    return np.multiply.resolve_dtypes((computable_dtype(a), computable_dtype(b), None))[-1]
 
 
 def accumulator_dtype(dtype: Dtype) -> Dtype:

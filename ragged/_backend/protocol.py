@@ -1,12 +1,21 @@
-"""The few primitives that every operation is written over."""
+"""What an operation may ask of a back end."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from contextlib import AbstractContextManager, nullcontext
+from types import ModuleType
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from ragged._backend.dtypes import FLOAT64
+from ragged._backend.primitives import moving, normalising, ordering, reducing
 from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._types import Array, Dtype, HostArray
+
+_UFUNCS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+_NO_CONTEXT = nullcontext()
 
 
 class Repeated(NamedTuple):
@@ -16,65 +25,54 @@ class Repeated(NamedTuple):
     segments: Segments
 
 
-def check_not_broadcast(shape: Sequence[int], strides: Sequence[int]) -> None:
-    if all(shape) and any(
-        size > 1 and step == 0 for size, step in zip(shape, strides, strict=True)
-    ):
-        raise RaggedError("out is broadcast; pass an array that can be written to")
+class Backend(ABC):
+    """The arrays of one library: the primitives, and the basics that their definitions use.
 
-
-class Backend(Protocol):
-    """Primitives on flat arrays. Callers have checked sizes, indices and alignment.
-
-    Indices and starts are int64 arrays of the back end. `out`, where given, has the result's
-    shape and dtype, and may overlap the inputs.
+    The basics are spelt here as NumPy and CuPy spell them. A subclass overrides those that its
+    library spells otherwise, and each primitive for which it has a kernel. `like` is always an
+    array on the device in question. Arguments are passed by position.
     """
 
-    def using(self, array: Array, /) -> AbstractContextManager[Any]:
-        """Makes the device of `array` the current one."""
+    xp: ModuleType  # the library, for functions that all three name alike, such as exp and where
 
-    def from_host(self, array: HostArray, like: Array, /) -> Array:
-        """`array`, moved to where `like` is."""
+    take = moving.take
+    compress = moving.compress
+    take_within = moving.take_within
+    take_ranges = moving.take_ranges
+    put_ranges = moving.put_ranges
+    repeat = moving.repeat
+    reduce = reducing.reduce
+    weighted_sum_gradients = reducing.weighted_sum_gradients
+    softmax = normalising.softmax
+    softmax_gradient = normalising.softmax_gradient
+    cumsum = ordering.cumsum
+    argsort = ordering.argsort
+    sort = ordering.sort
 
-    def to_host(self, array: Array, /) -> HostArray: ...
+    # For `out=`, which has the result's shape and dtype, and may overlap the other arguments.
 
-    def offsets(self, segments: Segments, like: Array, /) -> Array:
-        """The offsets, where `like` is. They must not be written to."""
+    def repeat_into(self, out: Array, rows: Array, segments: Segments, /) -> None:
+        out[...] = self.repeat(rows, segments)
 
-    def empty(self, shape: tuple[int, ...], like: Array, /) -> Array:
-        """An array with the dtype and place of `like`."""
+    def softmax_into(
+        self, out: Array, values: Array, segments: Segments, logarithm: bool, workspace: Array, /
+    ) -> None:
+        out[...] = self.softmax(values, segments, logarithm)
 
-    def arange(self, size: int, like: Array, /) -> Array:
-        """The int64 numbers below `size`, where `like` is."""
+    def softmax_workspace(self, values: Array, segments: Segments, /) -> int:
+        """The bytes of `workspace` that `softmax_into` needs, if it is to allocate none."""
+        return 0
 
-    def memory_size(self, like: Array, /) -> int:
-        """The most bytes that an array could take where `like` is."""
+    def check_writable(self, out: Array, /) -> None:
+        """Refuses an array whose elements cannot each be written to."""
+        strides = out.stride() if hasattr(out, "stride") else out.strides
+        sizes_and_steps = zip(out.shape, strides, strict=True)
+        if all(out.shape) and any(size > 1 and step == 0 for size, step in sizes_and_steps):
+            raise RaggedError("out is broadcast; pass an array that can be written to")
 
-    def check_writable(self, out: Array, /) -> None: ...
+    # The basics.
 
-    def concatenate(self, arrays: Sequence[Array], /) -> Array: ...
-
-    def repeat(self, rows: Array, segments: Segments, out: Array | None = None, /) -> Array:
-        """Each sequence's row, once for each of its items."""
-
-    def take(self, values: Array, indices: Array, /) -> Array: ...
-
-    def take_within(
-        self, values: Array, segments: Segments, positions: Array, wanted: Segments, /
-    ) -> Array | None:
-        """Each sequence's items at `positions`, which `wanted` cuts; None if one is missing."""
-
-    def compress(self, values: Array, mask: Array, count: int, /) -> Array:
-        """The `count` rows whose mask is true."""
-
-    def take_ranges(
-        self, values: Array, starts: Array, segments: Segments, step: int = 1, /
-    ) -> Array:
-        """Item k of sequence s is row `starts[s] + k * step`."""
-
-    def put_ranges(self, out: Array, starts: Array, values: Array, segments: Segments, /) -> None:
-        """Writes item k of sequence s to row `starts[s] + k` of a contiguous `out`."""
-
+    @abstractmethod
     def elementwise(
         self,
         function: Callable[..., Any],
@@ -83,60 +81,67 @@ class Backend(Protocol):
         options: dict[str, Any],
         /,
     ) -> Sequence[Array]:
-        """The back end's version of a NumPy function, on arrays, scalars and `Repeated`."""
+        """The library's version of a NumPy function, on arrays, scalars and `Repeated`."""
 
-    def softmax(
-        self,
-        values: Array,
-        segments: Segments,
-        logarithm: bool,
-        dtype: Dtype,
-        out: Array | None = None,
-        workspace: Array | None = None,
-        /,
-    ) -> Array: ...
+    @abstractmethod
+    def from_host(self, array: HostArray, like: Array, /) -> Array: ...
 
-    def softmax_workspace(self, values: Array, segments: Segments, /) -> int: ...
+    @abstractmethod
+    def to_host(self, array: Array, /) -> HostArray: ...
 
-    def reduce(
-        self,
-        name: str,
-        values: Array,
-        segments: Segments,
-        dtype: Dtype,
-        weights: Array | None = None,
-        ddof: float = 0,
-        /,
-    ) -> Array:
-        """A row per sequence. That of an empty one is the identity, or else arbitrary."""
+    @abstractmethod
+    def offsets(self, segments: Segments, like: Array, /) -> Array:
+        """The offsets as an array of the library's. It is cached, so it must not be written to."""
 
-    def cumsum(self, values: Array, segments: Segments, dtype: Dtype, /) -> Array: ...
+    @abstractmethod
+    def memory_size(self, like: Array, /) -> int:
+        """The most bytes that an array could take."""
 
-    def sort(
-        self,
-        values: Array,
-        segments: Segments,
-        descending: bool,
-        kept: Segments,
-        with_values: bool,
-        with_positions: bool,
-        /,
-    ) -> tuple[Array, Array]:
-        """The start of each sorted sequence, as long as in `kept`, and where its items were."""
+    def using(self, like: Array, /) -> AbstractContextManager[object]:
+        """Within this, the library's own operators run on the device of `like`."""
+        return _NO_CONTEXT
 
+    def is_tracked(self, *arguments: object) -> bool:
+        """Whether autograd is recording what is done with any of these."""
+        return False
 
-class DeviceBackend(Backend, Protocol):
-    """A back end that has devices of its own."""
+    def dtype_of(self, array: Array, /) -> Dtype:
+        """The NumPy dtype, whatever the library calls it."""
+        dtype: Dtype = array.dtype
+        return dtype
 
-    def to_device(self, array: Array, device: object, /) -> Array:
-        """`array` on the device that its library calls `device`; by default, where it is."""
+    def widest_float(self, like: Array, /) -> Dtype:
+        return FLOAT64
 
+    def astype(self, array: Array, dtype: Dtype | type, copy: bool = False, /) -> Array:
+        return array.astype(dtype, order="C" if copy else "K", copy=copy)
 
-class TorchBackend(DeviceBackend, Protocol):
-    """Adds what a NumPy or CuPy array can do for itself, but a torch tensor spells otherwise."""
+    def empty(self, shape: tuple[int, ...], like: Array, /) -> Array:
+        """An array with the dtype of `like`."""
+        return self.xp.empty(shape, like.dtype)
 
-    def dtype_of(self, array: Array, /) -> Dtype: ...
+    def arange(self, size: int, like: Array, /) -> Array:
+        return self.xp.arange(size, dtype=np.int64)
 
-    def astype(self, array: Array, dtype: Dtype | type, copy: bool, /) -> Array: ...
+    def concatenate(self, arrays: Sequence[Array], /) -> Array:
+        with self.using(arrays[0]):
+            return self.xp.concatenate(arrays)
 
-    def to_cupy(self, array: Array, /) -> Array: ...
+    def owners(self, segments: Segments, like: Array, /) -> Array:
+        """For each item, the number of its sequence."""
+        ends, items = self.offsets(segments, like)[1:], self.arange(segments.total, like)
+        return self.xp.searchsorted(ends, items, side="right")
+
+    def put_rows(self, base: Array, rows: Array, values: Array, /) -> None:
+        base[rows] = values
+
+    def combine_rows(self, how: str, values: Array, rows: Array, count: int, /) -> Array:
+        """Row r is the "sum", "prod", "max" or "min" of the values whose entry in `rows` is r.
+
+        Where there are none it is 0, or 1 for a product.
+        """
+        result = self.xp.full((count, *values.shape[1:]), how == "prod", values.dtype)
+        if how in ("max", "min"):
+            result[rows] = values
+        getattr(self.xp, _UFUNCS[how]).at(result, rows, values)
+        return result

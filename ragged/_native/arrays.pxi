@@ -99,8 +99,12 @@ cdef bint coincide(const Array* a, const Array* b) noexcept:
     )
 
 
-cdef cnp.ndarray as_source(cnp.ndarray array, Array* view, const Array* out, bint in_place=False):
-    """`array`, or a copy if it is irregular or writing `out` could spoil it. Hold on to it."""
+cdef cnp.ndarray readable(cnp.ndarray array, Array* view, const Array* out, bint in_place=False):
+    """`array`, or a copy if it has irregular strides or writing to `out` could change it.
+
+    `view` points into the result, so the caller must keep that. With `in_place`, the kernel may
+    write over an array that is exactly `out`.
+    """
     if describe(array, view) and (
         not may_overlap(view, out) or (in_place and coincide(view, out))
     ):
@@ -116,20 +120,22 @@ cdef cnp.ndarray in_native_order(cnp.ndarray array):
     return array.astype(array.dtype.newbyteorder())
 
 
-cdef cnp.ndarray new_rows(int64_t rows, cnp.ndarray like, cnp.dtype dtype):
-    """An array of `rows` items, shaped like those of `like`."""
+cdef cnp.ndarray new_target(Array* view, int64_t rows, cnp.ndarray like, cnp.dtype dtype):
+    """An array for a kernel to write to, with `rows` items shaped like those of `like`."""
     cdef cnp.npy_intp[64] shape
     cdef int axis
     for axis in range(1, like.ndim):
         shape[axis] = like.shape[axis]
     shape[0] = rows
-    return new_array(max(like.ndim, 1), shape, dtype)
+    cdef cnp.ndarray target = new_array(max(like.ndim, 1), shape, dtype)
+    describe(target, view)
+    return target
 
 
-cdef cnp.ndarray as_target(
+cdef cnp.ndarray target_for(
     cnp.ndarray out, Array* view, int64_t rows, cnp.ndarray like, cnp.dtype dtype
 ):
-    """`out` if a kernel can write to it directly, or else a new array; see `delivered`."""
+    """`out` if a kernel can write to it directly, or else a new array, for `copy_to_out`."""
     if out is not None:
         if out.shape[0] != rows or (<object>out).shape[1:] != (<object>like).shape[1:]:
             raise ValueError("the output has the wrong shape")
@@ -137,12 +143,10 @@ cdef cnp.ndarray as_target(
             raise ValueError("the output is read-only or has the wrong dtype")
         if describe(out, view):
             return out
-    out = new_rows(rows, like, dtype)
-    describe(out, view)
-    return out
+    return new_target(view, rows, like, dtype)
 
 
-cdef cnp.ndarray delivered(cnp.ndarray target, cnp.ndarray out):
+cdef cnp.ndarray copy_to_out(cnp.ndarray target, cnp.ndarray out):
     if out is None or out is target:
         return target
     out[...] = target

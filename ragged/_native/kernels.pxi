@@ -4,6 +4,8 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
 
 cdef extern from "kernels.h" namespace "ragged" nogil:
+    const int64_t kPanelCols
+
     cdef struct Sequences "ragged::Segments":
         const int64_t* offsets
         int64_t count
@@ -32,6 +34,8 @@ cdef extern from "pool.h" namespace "ragged":
     cpdef void set_thread_count(int count)
     cpdef int thread_count()
 
+
+PANEL_COLUMNS = kPanelCols
 
 cdef Kernels* kernels = runnable_kernels[0]
 
@@ -82,15 +86,14 @@ def softmax(
     bint logarithm,
     cnp.dtype dtype not None,
     cnp.ndarray out=None,
-    workspace=None,  # which only a GPU needs
 ):
     cdef Array source, result
-    target = as_target(out, &result, segments.total, values, dtype)
-    values = as_source(in_native_order(values), &source, &result, True)
+    target = target_for(out, &result, segments.total, values, dtype)
+    values = readable(in_native_order(values), &source, &result, True)
     check_item_count(source.rows, segments.total)
     with nogil:
         kernels.softmax(source, sequences_of(segments), logarithm, result)
-    return delivered(target, out)
+    return copy_to_out(target, out)
 
 
 def reduce(
@@ -104,11 +107,11 @@ def reduce(
     cdef Reduction reduction = <Reduction><int>REDUCTIONS[name]
     cdef Array source, factors, result
     cdef Array* optional_factors = NULL
-    target = as_target(None, &result, segments.count, values, dtype)
-    values = as_source(in_native_order(values), &source, &result)
+    target = new_target(&result, segments.count, values, dtype)
+    values = readable(in_native_order(values), &source, &result)
     check_item_count(source.rows, segments.total)
     if weights is not None:
-        weights = as_source(in_native_order(weights), &factors, &result)
+        weights = readable(in_native_order(weights), &factors, &result)
         check_item_count(factors.rows, segments.total)
         if source.cols and (factors.cols == 0 or source.cols % factors.cols):
             raise ValueError("the weights do not divide the items")
@@ -122,9 +125,9 @@ def softmax_gradient(
     cnp.ndarray upstream not None, cnp.ndarray softmax not None, Segments segments not None
 ):
     cdef Array source, factors, result
-    target = as_target(None, &result, segments.total, upstream, upstream.descr)
-    upstream = as_source(upstream, &source, &result)
-    softmax = as_source(softmax, &factors, &result)
+    target = new_target(&result, segments.total, upstream, upstream.descr)
+    upstream = readable(upstream, &source, &result)
+    softmax = readable(softmax, &factors, &result)
     check_item_count(source.rows, segments.total)
     if factors.rows != source.rows or factors.cols != source.cols:
         raise ValueError("the softmax and its gradient differ in shape")
@@ -140,11 +143,11 @@ def weighted_sum_gradients(
     Segments segments not None,
 ):
     cdef Array rows, source, factors, for_values, for_weights
-    value_gradients = as_target(None, &for_values, segments.total, values, upstream.descr)
-    weight_gradients = as_target(None, &for_weights, segments.total, weights, upstream.descr)
-    upstream = as_source(upstream, &rows, &for_values)
-    values = as_source(values, &source, &for_values)
-    weights = as_source(weights, &factors, &for_values)
+    value_gradients = new_target(&for_values, segments.total, values, upstream.descr)
+    weight_gradients = new_target(&for_weights, segments.total, weights, upstream.descr)
+    upstream = readable(upstream, &rows, &for_values)
+    values = readable(values, &source, &for_values)
+    weights = readable(weights, &factors, &for_values)
     check_item_count(rows.rows, segments.count)
     check_item_count(source.rows, segments.total)
     check_item_count(factors.rows, segments.total)
@@ -170,12 +173,12 @@ def repeat(
         stop = segments.total
     if not 0 <= start <= stop <= segments.total:
         raise ValueError("those items do not exist")
-    target = as_target(out, &result, stop - start, rows, rows.descr)
-    rows = as_source(rows, &source, &result)
+    target = target_for(out, &result, stop - start, rows, rows.descr)
+    rows = readable(rows, &source, &result)
     check_item_count(source.rows, segments.count)
     with nogil:
         kernels.repeat(source, sequences_of(segments), start, result)
-    return delivered(target, out)
+    return copy_to_out(target, out)
 
 
 cdef const int64_t* starts_in(cnp.ndarray starts, Segments segments) except NULL:
@@ -191,8 +194,8 @@ def take_ranges(
 ):
     cdef Array source, result
     cdef const int64_t* origins = starts_in(starts, segments)
-    target = as_target(None, &result, segments.total, values, values.descr)
-    values = as_source(values, &source, &result)
+    target = new_target(&result, segments.total, values, values.descr)
+    values = readable(values, &source, &result)
     with nogil:
         kernels.copy_ranges(source, origins, step, sequences_of(segments), segments.data, result)
     return target
@@ -206,19 +209,20 @@ def put_ranges(
 ):
     cdef Array source, result
     cdef const int64_t* places = starts_in(starts, segments)
-    if as_target(out, &result, len(out), values, values.descr) is not out:
+    if target_for(out, &result, len(out), values, values.descr) is not out:
         raise ValueError("the output must have regular strides")
-    values = as_source(values, &source, &result)
+    values = readable(values, &source, &result)
     check_item_count(source.rows, segments.total)
     with nogil:
         kernels.copy_ranges(source, segments.data, 1, sequences_of(segments), places, result)
+    return out
 
 
 def take(cnp.ndarray values not None, cnp.ndarray indices not None):
     cdef Array source, result
     cdef const int64_t* rows = integers_in(indices)
-    target = as_target(None, &result, indices.shape[0], values, values.descr)
-    values = as_source(values, &source, &result)
+    target = new_target(&result, indices.shape[0], values, values.descr)
+    values = readable(values, &source, &result)
     with nogil:
         kernels.take(source, rows, result)
     return target
@@ -233,8 +237,8 @@ def take_within(
     cdef Array source, result
     cdef const int64_t* places = integers_in(positions)
     cdef bint in_range
-    target = as_target(None, &result, wanted.total, values, values.descr)
-    values = as_source(values, &source, &result)
+    target = new_target(&result, wanted.total, values, values.descr)
+    values = readable(values, &source, &result)
     check_item_count(source.rows, segments.total)
     check_item_count(positions.shape[0], wanted.total)
     check_item_count(wanted.count, segments.count)
@@ -242,7 +246,9 @@ def take_within(
         in_range = kernels.take_within(
             source, sequences_of(segments), places, sequences_of(wanted), result
         )
-    return target if in_range else None
+    if not in_range:
+        raise IndexError("a position is outside its sequence")
+    return target
 
 
 def compress(cnp.ndarray values not None, cnp.ndarray mask not None, int64_t count):
@@ -250,8 +256,8 @@ def compress(cnp.ndarray values not None, cnp.ndarray mask not None, int64_t cou
     if mask.ndim != 1 or cnp.PyArray_TYPE(mask) != cnp.NPY_BOOL:
         raise TypeError("the mask must be a one-dimensional bool array")
     mask = cnp.PyArray_GETCONTIGUOUS(mask)
-    target = as_target(None, &result, count, values, values.descr)
-    values = as_source(values, &source, &result)
+    target = new_target(&result, count, values, values.descr)
+    values = readable(values, &source, &result)
     check_item_count(source.rows, mask.shape[0])
     with nogil:
         kernels.compress(source, <uint8_t*>mask.data, result)
@@ -260,8 +266,8 @@ def compress(cnp.ndarray values not None, cnp.ndarray mask not None, int64_t cou
 
 def cumsum(cnp.ndarray values not None, Segments segments not None, cnp.dtype dtype not None):
     cdef Array source, result
-    target = as_target(None, &result, segments.total, values, dtype)
-    values = as_source(in_native_order(values), &source, &result)
+    target = new_target(&result, segments.total, values, dtype)
+    values = readable(in_native_order(values), &source, &result)
     check_item_count(source.rows, segments.total)
     with nogil:
         kernels.cumsum(source, sequences_of(segments), result)
@@ -281,9 +287,9 @@ def sort(
     cdef Array* to_positions = &position_view if with_positions else NULL
     values = in_native_order(values)
     check_item_count(kept.count, segments.count)
-    sorted_values = as_target(None, &sorted_view, kept.total * with_values, values, values.descr)
-    positions = as_target(None, &position_view, kept.total * with_positions, values, INT64)
-    values = as_source(values, &source, &sorted_view)
+    sorted_values = new_target(&sorted_view, kept.total * with_values, values, values.descr)
+    positions = new_target(&position_view, kept.total * with_positions, values, INT64)
+    values = readable(values, &source, &sorted_view)
     check_item_count(source.rows, segments.total)
     with nogil:
         kernels.sort(

@@ -28,6 +28,7 @@ cdef class Owner:
 
 
 cdef cnp.ndarray frozen(cnp.ndarray array):
+    """A view that can never be made writable."""
     cdef cnp.ndarray view = cnp.PyArray_SimpleNewFromData(
         1, cnp.PyArray_DIMS(array), cnp.NPY_INT64, integers_in(array)
     )
@@ -40,7 +41,7 @@ cdef cnp.ndarray frozen(cnp.ndarray array):
 
 @cython.final
 cdef class Segments:
-    """One level of offsets. They must be valid, and the array is the caller's no longer."""
+    """One level of offsets, known to be valid. It keeps the array, so nobody may change that."""
 
     cdef cnp.ndarray _offsets, _lengths
     cdef const int64_t* data
@@ -114,7 +115,7 @@ def never_decreases(cnp.ndarray offsets not None):
     """Whether offsets start at zero and never go back."""
     cdef const int64_t* data = integers_in(offsets)
     cdef int64_t i, size = offsets.shape[0]
-    cdef uint64_t signs = 0
+    cdef uint64_t signs = 0  # gathers the sign bits, so that the loop needs no branch
     with nogil:
         for i in range(1, size):
             signs |= <uint64_t>data[i] | (<uint64_t>data[i] - <uint64_t>data[i - 1])

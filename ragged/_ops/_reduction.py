@@ -47,7 +47,8 @@ def reduce_level(
     if empty is not None and segments.has_empty:
         empties = np.flatnonzero(segments.lengths == 0)
         fills = backend.repeat(empty, uniform(1, len(empties)))
-        backend.put_ranges(rows, backend.from_host(empties, rows), fills, uniform(len(empties), 1))
+        places = backend.from_host(empties, rows)
+        rows = backend.put_ranges(rows, places, fills, uniform(len(empties), 1))
     return trusted_tensor(rows, outer_levels(lod, level)) if level else rows
 
 

@@ -112,7 +112,7 @@ def _interleave(arrays: list[Array], owners: list[Segments]) -> Array:
     out = backend.empty((sum(map(len, arrays)), *arrays[0].shape[1:]), arrays[0])
     starts = sum(each[:-1] for each in offsets)
     for array, segments, each in zip(arrays, owners, offsets, strict=True):
-        backend.put_ranges(out, starts, array, segments)
+        out = backend.put_ranges(out, starts, array, segments)
         starts = starts + (each[1:] - each[:-1])
     return out
 

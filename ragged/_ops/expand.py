@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ragged._backend import backend_of, cpu, dtype_of
+from ragged._backend import backend_of, dtype_of
+from ragged._backend.cpu import CPU
 from ragged._convert.casting import fill_row
 from ragged._convert.no_items import decided_by
 from ragged._core import Segments
@@ -78,7 +79,7 @@ def expand(
     if type(x) is ndarray and type(like) is RaggedTensor and rest is out is None and x.ndim:
         segments = in_items(like._lod, 0 if level is None else level)
         if len(x) == segments.count:
-            return trusted_tensor(cpu.repeat(x, segments), like._lod)
+            return trusted_tensor(CPU.repeat(x, segments), like._lod)
 
     x = as_operand_beside(x, like)
     if isinstance(x, RaggedTensor):
@@ -94,7 +95,10 @@ def expand(
     if out is not None:
         target = output_array(out, lod, (segments.total, *rows.shape[1:]), dtype_of(rows))
     if rest is None:
-        return output_tensor(backend_of(rows, target).repeat(rows, segments, target), lod, out)
+        if target is None:
+            return trusted_tensor(backend_of(rows).repeat(rows, segments), lod)
+        backend_of(rows, target).repeat_into(target, rows, segments)
+        return output_tensor(target, lod, out)
     return output_tensor(_first_and_rest(rows, segments, rest, target), lod, out)
 
 
@@ -143,7 +147,7 @@ def _first_and_rest(rows: Array, segments: Segments, rest: Any, out: Array | Non
     firsts = backend.take(rows, backend.from_host(filled, rows))
     result = backend.repeat(fill, uniform(1, segments.total))
     starts = backend.from_host(segments.offsets[filled], rows)
-    backend.put_ranges(result, starts, firsts, uniform(len(filled), 1))
+    result = backend.put_ranges(result, starts, firsts, uniform(len(filled), 1))
     if out is None:
         return result
     out[...] = result

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeAlias, TypeVar
 
-from ragged._backend import adopt, dtype_of, is_array, using
+from ragged._backend import dtype_of, is_array, move_beside, using
 from ragged._convert.columns import column_as_list
 from ragged._convert.no_items import decided_by, is_undecided
 from ragged._errors import AlignmentError
@@ -121,7 +121,7 @@ def one_level(x: TensorLike, name: str) -> RaggedTensor:
 def plain_beside(x: Any, name: str, like: Array) -> Array:
     """A plain array, which is where `like` is if it was given as lists."""
     array = as_values(x, name)
-    return adopt(array, like) if isinstance(x, list | tuple) and is_array(like) else array
+    return move_beside(array, like) if isinstance(x, list | tuple) and is_array(like) else array
 
 
 def output_array(out: Any, lod: LoD | None, shape: tuple[int, ...], dtype: Dtype) -> Array:

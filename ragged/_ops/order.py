@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ragged._arguments import as_integer
-from ragged._backend import backend_of, dtype_of
-from ragged._backend.dtypes import same_dtype, sum_dtype
+from ragged._backend import backend_of
+from ragged._backend.dtypes import computable_dtype
+from ragged._backend.primitives.ordering import items_at
 from ragged._core import Segments
 from ragged._lod import innermost, levels_of, trusted_lod
 from ragged._lod.segments import level_from_lengths
@@ -40,8 +41,7 @@ def cumsum(x: TensorLike) -> RaggedTensor:
     [[1, 3, 6], [], [4, 9]]
     """
     x = as_tensor(x)
-    sums = backend_of(x.values).cumsum(x.values, innermost(x.lod), sum_dtype(dtype_of(x._values)))
-    return trusted_tensor(sums, x.lod)
+    return trusted_tensor(backend_of(x.values).cumsum(x.values, innermost(x.lod)), x.lod)
 
 
 def sort(x: TensorLike, *, descending: bool = False) -> RaggedTensor:
@@ -90,12 +90,13 @@ def _sorted(
 ) -> tuple[Array, Array]:
     values, segments = x.values, innermost(x.lod)
     backend = backend_of(values)
-    if dtype_of(x._values).kind not in "SUT":
-        same_dtype(dtype_of(x._values))
-        return backend.sort(values, segments, descending, kept, with_values, with_positions)
-    _, order = backend.sort(_ranks_of_text(values), segments, descending, kept, False, True)
-    starts = segments.offsets[:-1].repeat(kept.lengths).reshape(-1, *(1,) * (order.ndim - 1))
-    return np.take_along_axis(values, starts + order, axis=0), order
+    if backend.dtype_of(values).kind in "SUT":
+        positions = backend.argsort(_ranks_of_text(values), segments, descending, kept)
+        return items_at(backend, values, segments, positions, kept), positions
+    computable_dtype(backend.dtype_of(values))
+    if not with_values:
+        return None, backend.argsort(values, segments, descending, kept)
+    return backend.sort(values, segments, descending, kept, with_positions)
 
 
 def _ranks_of_text(values: HostArray) -> HostArray:

@@ -118,8 +118,10 @@ def _padded(x: RaggedTensor, filler: Array, shape: tuple[int, ...], side: Side) 
     everywhere = uniform(1, prod(shape))
     no, yes = (backend.from_host(np.array([truth]), x.values) for truth in (False, True))
     values, mask = backend.repeat(filler, everywhere), backend.repeat(no, everywhere)
-    backend.put_ranges(values, starts, x.values, segments)
-    backend.put_ranges(mask, starts, backend.repeat(yes, uniform(1, segments.total)), segments)
+    values = backend.put_ranges(values, starts, x.values, segments)
+    mask = backend.put_ranges(
+        mask, starts, backend.repeat(yes, uniform(1, segments.total)), segments
+    )
     return Padded(values.reshape(shape + x.values.shape[1:]), mask.reshape(shape))
 
 

@@ -7,9 +7,9 @@ from ragged._backend import dtype_of
 from ragged._backend.dtypes import (
     BOOL,
     INT64,
+    computable_dtype,
     float_dtype,
     product_dtype,
-    same_dtype,
     sum_dtype,
 )
 from ragged._ops._reduction import reduce_level, with_weights
@@ -71,7 +71,7 @@ def max(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     ragged.EmptySequenceError: sequence 1 is empty and has no max (1 of 2 sequences); ...
     """
     x = as_tensor_to_fill(x, empty)
-    return reduce_level("max", x, level, empty, same_dtype(dtype_of(x._values)))
+    return reduce_level("max", x, level, empty, computable_dtype(dtype_of(x._values)))
 
 
 def min(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -81,7 +81,7 @@ def min(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     array([1, 9, 2])
     """
     x = as_tensor_to_fill(x, empty)
-    return reduce_level("min", x, level, empty, same_dtype(dtype_of(x._values)))
+    return reduce_level("min", x, level, empty, computable_dtype(dtype_of(x._values)))
 
 
 def prod(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -189,7 +189,7 @@ def all(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
 
 
 def _if_computable(x: RaggedTensor, result: Dtype) -> Dtype:
-    same_dtype(dtype_of(x._values))
+    computable_dtype(dtype_of(x._values))
     return result
 
 

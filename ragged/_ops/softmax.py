@@ -6,7 +6,8 @@ from typing import Any
 from numpy import ndarray
 
 from ragged._arguments import as_integer
-from ragged._backend import backend_of, cpu, dtype_of, is_array
+from ragged._backend import backend_of, dtype_of, is_array
+from ragged._backend.cpu import CPU
 from ragged._backend.dtypes import float_dtype
 from ragged._core import Segments
 from ragged._errors import RaggedError
@@ -86,15 +87,18 @@ def _normalise(
     values, lod = x._values, x._lod
     segments = in_items(lod, level)
     if type(values) is ndarray and out is workspace is None:  # a small batch would feel the rest
-        dtype = float_dtype(values.dtype)
-        return trusted_tensor(cpu.softmax(values, segments, logarithm, dtype), lod)
+        return trusted_tensor(CPU.softmax(values, segments, logarithm), lod)
     dtype = float_dtype(dtype_of(values))
     target = None if out is None else output_array(out, lod, values.shape, dtype)
     if workspace is not None:
         _check_workspace(workspace, values, segments)
     backend = backend_of(values, target)
-    result = backend.softmax(values, segments, logarithm, dtype, target, workspace)
-    return output_tensor(result, lod, out)
+    if target is None and workspace is None:
+        return trusted_tensor(backend.softmax(values, segments, logarithm), lod)
+    if target is None:
+        target = backend.empty(values.shape, backend.astype(values[:0], dtype))
+    backend.softmax_into(target, values, segments, logarithm, workspace)
+    return output_tensor(target, lod, out)
 
 
 def _check_workspace(workspace: Any, values: Array, segments: Segments) -> None:
@@ -122,16 +126,11 @@ def _normalise_dense(x: Any, axis: int, out: Any, logarithm: bool) -> Any:
     # A dense axis is a level whose sequences are equally long.
     segments = uniform(prod(shape[:axis]), shape[axis])
     flat_shape = (segments.total, prod(shape[axis + 1 :]))
-    in_place = getattr(getattr(target, "flags", None), "c_contiguous", False)
-    result = backend_of(values, target).softmax(
-        values.reshape(flat_shape),
-        segments,
-        logarithm,
-        dtype,
-        target.reshape(flat_shape) if target is not None and in_place else None,
-    )
+    backend, rows = backend_of(values, target), values.reshape(flat_shape)
     if target is None:
-        target = result.reshape(shape)
-    elif not in_place:
-        target[...] = result.reshape(shape)
+        target = backend.softmax(rows, segments, logarithm).reshape(shape)
+    elif hasattr(target, "flags") and target.flags.c_contiguous:  # so reshaping gives a view
+        backend.softmax_into(target.reshape(flat_shape), rows, segments, logarithm, None)
+    else:
+        target[...] = backend.softmax(rows, segments, logarithm).reshape(shape)
     return target if lod is None else output_tensor(target, lod, out)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ragged._backend import adopt, as_array, backend_of, is_array
+from ragged._backend import as_array, backend_of, is_array, move_beside
 from ragged._convert.no_items import decided_by
 from ragged._errors import RaggedError
 from ragged._lod import LoD, levels_of
@@ -28,7 +28,7 @@ def read_lists(
     """The operands, with lists read into `Parts` or plain arrays.
 
     Lists move to where the other operands are. Those with no items also take their dtype, item
-    shape and, unless `keep_depth`, their depth. For `combined`, see `adopt`.
+    shape and, unless `keep_depth`, their depth. For `combined`, see `move_beside`.
     """
     flats = {i: flatten_lists(x) for i, x in enumerate(operands) if isinstance(x, list | tuple)}
     results = list(operands)
@@ -40,7 +40,7 @@ def read_lists(
     for index, flat in flats.items():
         if flat.is_blank:
             flat = blank_like(flat, model.values, 0 if keep_depth else len(model.levels))
-        values = adopt(flat.values, given[0].values, combined) if given else flat.values
+        values = move_beside(flat.values, given[0].values, combined) if given else flat.values
         results[index] = Parts(values, flat.lod()) if flat.levels else values
     return results
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ragged import _core
-from ragged._backend import adopt, as_array, backend_of, dtype_of, is_array
+from ragged._backend import as_array, backend_of, dtype_of, is_array, move_beside
 from ragged._backend.dtypes import OBJECT
 from ragged._convert.casting import Place, array_of, cast, common_dtype
 from ragged._convert.no_items import UNDECIDED, deciding_index, is_undecided
@@ -179,7 +179,7 @@ class _Reader:
 
     def beside(self, values: Array, like: Array) -> Array:
         if self.dtype is None or not isinstance(values, np.ndarray):
-            return adopt(values, like)
+            return move_beside(values, like)
         return backend_of(like).from_host(values, like)
 
     def array(self, index: int, node: Any) -> Array:

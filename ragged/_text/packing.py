@@ -82,7 +82,7 @@ class Packed:
     def _place(self, values: Array, fill: Array) -> Array:
         backend, size = backend_of(values), self._shape[0] * self._shape[1]
         flat = backend.repeat(fill, uniform(1, size))
-        backend.put_ranges(
+        flat = backend.put_ranges(
             flat, backend.from_host(self._starts, values), values, levels_of(self._parts)[0]
         )
         return flat.reshape(*self._shape, *values.shape[1:])

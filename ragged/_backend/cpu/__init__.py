@@ -1,130 +1,116 @@
-"""The primitives for NumPy arrays, on the C++ kernels.
+"""The back end for NumPy arrays, on the C++ kernels.
 
-Strings and objects are not mere bytes, so the kernels work out their row numbers and NumPy moves
-them.
+The kernels move bytes. Strings and objects are more than that, so they take the portable way.
 """
 
-import os
-import sys
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cache
 
 import numpy as np
 
 from ragged import _core
-from ragged._backend.cpu import ufuncs as cpu_elementwise
-from ragged._backend.protocol import check_not_broadcast
+from ragged._backend.cpu import ufuncs
+from ragged._backend.dtypes import float_dtype, sum_dtype
+from ragged._backend.protocol import Backend
+from ragged._config import memory_limit
 from ragged._core import Segments
 from ragged._errors import RaggedError
-from ragged._lod.segments import range_indices, uniform
-from ragged._types import HostArray, Integers
+from ragged._lod.segments import uniform
+from ragged._types import Array, HostArray, Integers
 
-softmax, reduce, cumsum, sort = _core.softmax, _core.reduce, _core.cumsum, _core.sort
-elementwise = cpu_elementwise.elementwise
-# Not primitives, but short cuts for torch.
-softmax_gradient, weighted_sum_gradients = _core.softmax_gradient, _core.weighted_sum_gradients
+# Concatenating is worth sharing among threads if the arrays are this large, and this few.
+_LARGE_BYTES, _FEW_ARRAYS = 1 << 20, 64
 
 
-def softmax_workspace(values: HostArray, segments: Segments) -> int:
-    return 0
+class CpuBackend(Backend):
+    xp = np
 
+    elementwise = staticmethod(ufuncs.elementwise)
+    reduce = staticmethod(_core.reduce)
+    weighted_sum_gradients = staticmethod(_core.weighted_sum_gradients)
+    softmax_gradient = staticmethod(_core.softmax_gradient)
 
-def using(array: HostArray) -> AbstractContextManager[None]:
-    return nullcontext()
+    def softmax(self, values: HostArray, segments: Segments, logarithm: bool) -> HostArray:
+        return _core.softmax(values, segments, logarithm, float_dtype(values.dtype))
 
+    def softmax_into(
+        self, out: HostArray, values: HostArray, segments: Segments, logarithm: bool, _: object
+    ) -> None:
+        _core.softmax(values, segments, logarithm, float_dtype(values.dtype), out)
 
-def from_host(array: HostArray, like: HostArray) -> HostArray:
-    return array
+    def cumsum(self, values: HostArray, segments: Segments) -> HostArray:
+        return _core.cumsum(values, segments, sum_dtype(values.dtype))
 
+    def argsort(
+        self, values: HostArray, segments: Segments, descending: bool, kept: Segments
+    ) -> Array:
+        return _core.sort(values, segments, descending, kept, False, True)[1]
 
-def to_host(array: HostArray) -> HostArray:
-    return array
+    def sort(
+        self, values: HostArray, segments: Segments, descending: bool, kept: Segments, both: bool
+    ) -> tuple[Array, Array]:
+        return _core.sort(values, segments, descending, kept, True, both)
 
+    def repeat(self, rows: HostArray, segments: Segments) -> Array:
+        return (super().repeat if rows.dtype.hasobject else _core.repeat)(rows, segments)
 
-def offsets(segments: Segments, like: HostArray) -> Integers:
-    return segments.offsets
+    def repeat_into(self, out: HostArray, rows: HostArray, segments: Segments) -> None:
+        if rows.dtype.hasobject:
+            super().repeat_into(out, rows, segments)
+        else:
+            _core.repeat(rows, segments, out)
 
+    def take(self, values: HostArray, indices: Integers) -> Array:
+        return (super().take if values.dtype.hasobject else _core.take)(values, indices)
 
-def empty(shape: tuple[int, ...], like: HostArray) -> HostArray:
-    return np.empty(shape, like.dtype)
+    def compress(self, values: HostArray, mask: HostArray, count: int) -> Array:
+        return (super().compress if values.dtype.hasobject else _core.compress)(values, mask, count)
 
-
-def arange(size: int, like: HostArray) -> Integers:
-    return np.arange(size, dtype=np.int64)
-
-
-def memory_size(like: HostArray) -> int:
-    return memory_limit()
-
-
-@cache
-def memory_limit() -> int:
-    limit = sys.maxsize
-    with suppress(AttributeError, OSError, ValueError):
-        limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError), open(path) as file:
-            limit = min(limit, int(file.read()))
-    return limit
-
-
-def check_writable(out: HostArray) -> None:
-    check_not_broadcast(out.shape, out.strides)
-    if not out.flags.writeable:
-        raise RaggedError("out is read-only; pass an array that can be written to")
-
-
-def concatenate(arrays: Sequence[HostArray]) -> HostArray:
-    first, total = arrays[0], sum(map(len, arrays))
-    if first.dtype.hasobject or first.nbytes < 1 << 20 or len(arrays) > 64:
-        return np.concatenate(arrays, dtype=first.dtype)
-    # A few large arrays are worth sharing among threads.
-    out, start = empty((total, *first.shape[1:]), first), 0
-    for array in arrays:
-        _core.put_ranges(out, np.array([start], np.int64), array, uniform(1, len(array)))
-        start += len(array)
-    return out
-
-
-def repeat(rows: HostArray, segments: Segments, out: HostArray | None = None) -> HostArray:
-    if not rows.dtype.hasobject:
-        return _core.repeat(rows, segments, out)
-    moved = cpu_elementwise.repeat_part(rows, segments, 0, segments.total)
-    if out is None:
-        return moved
-    out[...] = moved
-    return out
-
-
-def take(values: HostArray, indices: Integers) -> HostArray:
-    return values[indices] if values.dtype.hasobject else _core.take(values, indices)
-
-
-def take_within(
-    values: HostArray, segments: Segments, positions: Integers, wanted: Segments
-) -> HostArray | None:
-    positions = np.require(positions, requirements=["C", "A"])
-    if not values.dtype.hasobject:
+    def take_within(
+        self, values: HostArray, segments: Segments, positions: Integers, wanted: Segments
+    ) -> Array:
+        positions = np.require(positions, requirements=["C", "A"])
+        if values.dtype.hasobject:  # the kernel can still find their row numbers
+            return values[_core.take_within(np.arange(len(values)), segments, positions, wanted)]
         return _core.take_within(values, segments, positions, wanted)
-    rows = _core.take_within(np.arange(len(values)), segments, positions, wanted)
-    return None if rows is None else values[rows]
+
+    def take_ranges(
+        self, values: HostArray, starts: Integers, segments: Segments, step: int = 1
+    ) -> Array:
+        move = super().take_ranges if values.dtype.hasobject else _core.take_ranges
+        return move(values, starts, segments, step)
+
+    def put_ranges(
+        self, base: HostArray, starts: Integers, values: HostArray, segments: Segments
+    ) -> Array:
+        move = super().put_ranges if values.dtype.hasobject else _core.put_ranges
+        return move(base, starts, values, segments)
+
+    def concatenate(self, arrays: Sequence[HostArray]) -> HostArray:
+        first = arrays[0]
+        if first.dtype.hasobject or first.nbytes < _LARGE_BYTES or len(arrays) > _FEW_ARRAYS:
+            return np.concatenate(arrays, dtype=first.dtype)
+        out, start = np.empty((sum(map(len, arrays)), *first.shape[1:]), first.dtype), 0
+        for array in arrays:
+            _core.put_ranges(out, np.array([start], np.int64), array, uniform(1, len(array)))
+            start += len(array)
+        return out
+
+    def check_writable(self, out: HostArray) -> None:
+        super().check_writable(out)
+        if not out.flags.writeable:
+            raise RaggedError("out is read-only; pass an array that can be written to")
+
+    def from_host(self, array: HostArray, like: HostArray) -> HostArray:
+        return array
+
+    def to_host(self, array: HostArray) -> HostArray:
+        return array
+
+    def offsets(self, segments: Segments, like: HostArray) -> Integers:
+        return segments.offsets
+
+    def memory_size(self, like: HostArray) -> int:
+        return memory_limit()
 
 
-def compress(values: HostArray, mask: HostArray, count: int) -> HostArray:
-    return values[mask] if values.dtype.hasobject else _core.compress(values, mask, count)
-
-
-def take_ranges(
-    values: HostArray, starts: Integers, segments: Segments, step: int = 1
-) -> HostArray:
-    if values.dtype.hasobject:
-        return values[range_indices(starts, segments, step)]
-    return _core.take_ranges(values, starts, segments, step)
-
-
-def put_ranges(out: HostArray, starts: Integers, values: HostArray, segments: Segments) -> None:
-    if values.dtype.hasobject:
-        out[range_indices(starts, segments)] = values
-    else:
-        _core.put_ranges(out, starts, values, segments)
+CPU = CpuBackend()

@@ -21,6 +21,7 @@ _ELEMENTS_PER_THREAD = 1 << 19
 
 
 def repeat_part(rows: HostArray, segments: Segments, start: int, stop: int) -> HostArray:
+    """Rows `start` to `stop` of what `repeat` would give."""
     if not rows.dtype.hasobject:
         return _core.repeat(rows, segments, None, start, stop)
     return rows[segments.offsets[1:].searchsorted(np.arange(start, stop), side="right")]
@@ -43,8 +44,8 @@ def elementwise(
     rank = max(array.ndim for array in arrays)
     total = next(len(array) for array in arrays if array.ndim == rank)
     given = [out for out in outs if out is not None]
-    operands = [_safe_from(x, given) for x in operands]
-    mask = _safe_from(options.get("where"), given)
+    operands = [_copy_if_overwritten(x, given) for x in operands]
+    mask = _copy_if_overwritten(options.get("where"), given)
 
     def run(start: int, stop: int, targets: Sequence[HostArray | None]) -> Sequence[HostArray]:
         def part(x: Any) -> Any:
@@ -84,6 +85,7 @@ def _call(
     outs: Sequence[HostArray | None],
     options: dict[str, Any],
 ) -> Sequence[HostArray]:
+    """One call on whole operands, with a list of results whatever the function returns."""
     if isinstance(function, np.ufunc):
         results = function(*operands, out=tuple(outs), **options)
         return results if isinstance(results, tuple) else [results]
@@ -105,7 +107,7 @@ def _where(cond: Any, a: Any, b: Any) -> Any:
     return bits.view(a.dtype)
 
 
-def _safe_from(operand: Any, outs: list[HostArray]) -> Any:
+def _copy_if_overwritten(operand: Any, outs: list[HostArray]) -> Any:
     """`operand`, or a copy if writing one chunk of `outs` could spoil it for another chunk."""
     if isinstance(operand, Repeated):
         is_at_risk = any(_overlap(operand.rows, out) for out in outs)

@@ -1,11 +1,12 @@
-"""The primitives for CuPy arrays, on our CUDA kernels. Importing this imports CuPy.
+"""The back end for CuPy arrays, on our CUDA kernels. Importing this imports CuPy.
 
 Everything runs on the array's device and the caller's stream. Only `to_host`, `take_within` and
 `compress` wait for it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import cupy
@@ -13,76 +14,79 @@ import numpy as np
 
 from ragged._backend.cuda import compute, move, plans, sorting, ufuncs
 from ragged._backend.dtypes import is_number
-from ragged._backend.protocol import check_not_broadcast
+from ragged._backend.primitives.record import PRIMITIVES
+from ragged._backend.protocol import Backend
 from ragged._core import Segments
 from ragged._errors import BackendError
 from ragged._types import Array, HostArray
 
-repeat, take, compress = move.repeat, move.take, move.compress
-take_ranges, put_ranges = move.take_ranges, move.put_ranges
-take_within = move.take_within
-softmax, softmax_workspace = compute.softmax, compute.softmax_workspace
-reduce, cumsum, sort = compute.reduce, compute.cumsum, sorting.sort
-elementwise = ufuncs.elementwise
+_OTHERS_ON_THE_DEVICE = (
+    *("repeat_into", "softmax_into", "softmax_workspace"),
+    *("to_host", "offsets", "astype", "empty", "arange"),
+)
 
 
-def to_device(array: Array, device: Any = None) -> Array:
-    """A NumPy or CuPy array on that device: by default where it is, or else the current one."""
-    if device is None and isinstance(array, cupy.ndarray):
-        return array
-    if not is_number(array.dtype) or array.dtype.type in (np.longdouble, np.clongdouble):
-        raise BackendError(
-            f"the GPU cannot hold values of dtype {array.dtype}; keep strings and objects on the "
-            "host, and move their ids instead"
-        )
-    number = cupy.cuda.Device(device).id if device is None else getattr(device, "id", device)
-    count = cupy.cuda.runtime.getDeviceCount()
-    if type(number) is not int or not 0 <= number < count:
-        raise BackendError(f"there is no CUDA device {device!r}; they are numbered below {count}")
-    with cupy.cuda.Device(number):
-        if isinstance(array, np.ndarray):  # in the machine's byte order, and with no metadata
-            array = np.asarray(array, np.dtype(array.dtype.type))
-        return cupy.asarray(array)
+class CudaBackend(Backend):
+    xp = cupy
 
+    elementwise = staticmethod(ufuncs.elementwise)
+    take = staticmethod(move.take)
+    take_ranges = staticmethod(move.take_ranges)
+    put_ranges = staticmethod(move.put_ranges)
+    repeat = staticmethod(move.repeat)
+    repeat_into = staticmethod(move.repeat_into)
+    reduce = staticmethod(compute.reduce)
+    softmax = staticmethod(compute.softmax)
+    softmax_into = staticmethod(compute.softmax_into)
+    softmax_workspace = staticmethod(compute.softmax_workspace)
+    cumsum = staticmethod(compute.cumsum)
+    argsort = staticmethod(sorting.argsort)
 
-def using(array: Array) -> AbstractContextManager[Any]:
-    device: AbstractContextManager[Any] = array.device
-    return device
+    def __init__(self) -> None:
+        for name in (*PRIMITIVES, *_OTHERS_ON_THE_DEVICE):
+            setattr(self, name, partial(_on_its_device, getattr(self, name)))
 
+    def compress(self, values: Array, mask: Array, count: int) -> Array:
+        return move.take(values, cupy.flatnonzero(mask))
 
-def from_host(array: HostArray, like: Array) -> Array:
-    return to_device(array, like.device)
+    def to_device(self, array: Array, device: Any = None) -> Array:
+        """A NumPy or CuPy array on that device: by default where it is, or else the current one."""
+        if device is None and isinstance(array, cupy.ndarray):
+            return array
+        if not is_number(array.dtype) or array.dtype.type in (np.longdouble, np.clongdouble):
+            raise BackendError(
+                f"the GPU cannot hold values of dtype {array.dtype}; keep strings and objects on "
+                "the host, and move their ids instead"
+            )
+        number = cupy.cuda.Device(device).id if device is None else getattr(device, "id", device)
+        count = cupy.cuda.runtime.getDeviceCount()
+        if type(number) is not int or not 0 <= number < count:
+            message = f"there is no CUDA device {device!r}; they are numbered below {count}"
+            raise BackendError(message)
+        with cupy.cuda.Device(number):
+            if isinstance(array, np.ndarray):  # in the machine's byte order, and with no metadata
+                array = np.asarray(array, np.dtype(array.dtype.type))
+            return cupy.asarray(array)
 
+    def using(self, like: Array) -> AbstractContextManager[object]:
+        device: AbstractContextManager[object] = like.device
+        return device
 
-def to_host(array: Array) -> HostArray:
-    with array.device:
+    def from_host(self, array: HostArray, like: Array) -> Array:
+        return self.to_device(array, like.device)
+
+    def to_host(self, array: Array) -> HostArray:
         host: HostArray = array.get()
-    return host
+        return host
 
-
-def offsets(segments: Segments, like: Array) -> Array:
-    with like.device:
+    def offsets(self, segments: Segments, like: Array) -> Array:
         return plans.offsets(segments)
 
-
-def empty(shape: tuple[int, ...], like: Array) -> Array:
-    with like.device:
-        return cupy.empty(shape, like.dtype)
+    def memory_size(self, like: Array) -> int:
+        return int(like.device.mem_info[1])
 
 
-def arange(size: int, like: Array) -> Array:
-    with like.device:
-        return cupy.arange(size, dtype=np.int64)
-
-
-def memory_size(like: Array) -> int:
-    return int(like.device.mem_info[1])
-
-
-def check_writable(out: Array) -> None:
-    check_not_broadcast(out.shape, out.strides)
-
-
-def concatenate(arrays: Sequence[Array]) -> Array:
-    with arrays[0].device:
-        return cupy.concatenate(arrays)
+def _on_its_device(function: Callable[..., object], *arguments: object) -> object:
+    """CuPy works on the current device, which need not be the one that has the arrays."""
+    with next(x for x in arguments if isinstance(x, cupy.ndarray)).device:
+        return function(*arguments)

@@ -8,20 +8,31 @@ import numpy as np
 
 from ragged._backend.cuda import plans
 from ragged._backend.cuda.launch import (
+    BLOCK_ITEMS,
+    COLUMN_ITEMS,
     NO_ARRAY,
     THREADS,
-    as_source,
-    as_target,
-    could_spoil,
-    delivered,
+    column_stride,
+    could_overwrite,
     describe,
     launch,
+    readable,
 )
-from ragged._backend.dtypes import FLOAT32, FLOAT64, INT64, UINT64, accumulator_dtype, is_float
+from ragged._backend.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT64,
+    accumulator_dtype,
+    float_dtype,
+    is_float,
+    sum_dtype,
+)
 from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._types import Array, Dtype
 
+# The type in recipes.cuh that computes each operation.
 RECIPES = {
     "sum": "Fold<{}, Add>",
     "weighted sum": "WeightedSum<{}>",
@@ -63,6 +74,8 @@ def template_arguments(operation: str, source: Dtype, result: Dtype) -> tuple[st
 
 
 class _Job:
+    """The launches that run one recipe from `values` to `out`."""
+
     def __init__(
         self,
         operation: str,
@@ -97,6 +110,7 @@ class _Job:
     def run_pieces(
         self, pieces: Array, states: Array | None = None, is_partial: bool = False
     ) -> None:
+        """With `is_partial`, it only writes the state of each piece. Otherwise it reads them."""
         kernel = "blocks" if self.cols == 1 else "columns"
         self.launch(kernel, len(pieces), pieces=pieces, states=states, is_partial=is_partial)
 
@@ -129,11 +143,12 @@ class _Job:
         states: Array | None = None,
         is_partial: bool = False,
     ) -> tuple[Any, ...]:
+        """The fields of `Job` in compute.cu."""
         return *self.arrays, offsets, pieces, count, states, is_partial, self.ddof
 
 
 def _piece_size(cols: int) -> int:
-    return plans.PIECE if cols == 1 else plans.COLUMN_PIECE
+    return BLOCK_ITEMS if cols == 1 else COLUMN_ITEMS
 
 
 def _workspace_bytes(cut: plans.Cut, cols: int) -> int:
@@ -142,39 +157,40 @@ def _workspace_bytes(cut: plans.Cut, cols: int) -> int:
 
 def softmax_workspace(values: Array, segments: Segments) -> int:
     cols = prod(values.shape[1:])
-    with values.device:
-        # Uploading these now leaves the call itself nothing to allocate.
-        plans.offsets(segments)
-        if cols == 1:
-            plans.packs(segments), plans.block_sized(segments)
-        cut = plans.cut(segments, _piece_size(cols))
+    # Uploading the plans now leaves the call itself nothing to allocate.
+    plans.offsets(segments)
+    if cols == 1:
+        plans.packs(segments)
+        plans.block_sized(segments)
+    cut = plans.cut(segments, _piece_size(cols))
     return 0 if cut is None else _workspace_bytes(cut, cols)
 
 
-def softmax(
-    values: Array,
-    segments: Segments,
-    logarithm: bool,
-    dtype: Dtype,
-    out: Array | None = None,
-    workspace: Array | None = None,
-) -> Array:
-    with values.device:
-        if workspace is not None:
-            workspace = _as_bytes(workspace, values, out)
-        target = as_target(out, values.shape, dtype)
-        values = as_source(values, target, in_place=True)
-        job = _Job("log_softmax" if logarithm else "softmax", values, segments, target)
-        job.run_uncut()
-        if cut := plans.cut(segments, job.piece_size):
-            job.run_pieces(cut.pieces, job.merge_pieces(cut, workspace, finish=False))
-        return delivered(target, out)
+def softmax(values: Array, segments: Segments, logarithm: bool) -> Array:
+    out = cupy.empty(values.shape, float_dtype(values.dtype))
+    softmax_into(out, values, segments, logarithm, None)
+    return out
 
 
-def _as_bytes(workspace: Array, *others: Array | None) -> Array:
+def softmax_into(
+    out: Array, values: Array, segments: Segments, logarithm: bool, workspace: Array | None
+) -> None:
+    if workspace is not None:
+        workspace = _as_bytes(workspace, values, out)
+    if column_stride(out) is None:
+        out[...] = softmax(values, segments, logarithm)
+        return
+    values = readable(values, out, in_place=True)
+    job = _Job("log_softmax" if logarithm else "softmax", values, segments, out)
+    job.run_uncut()
+    if cut := plans.cut(segments, job.piece_size):
+        job.run_pieces(cut.pieces, job.merge_pieces(cut, workspace, finish=False))
+
+
+def _as_bytes(workspace: Array, *others: Array) -> Array:
     if not workspace.flags.c_contiguous or workspace.data.ptr % 8:
         raise RaggedError("the workspace must be contiguous and aligned to 8 bytes")
-    if any(could_spoil(other, workspace) for other in others):
+    if any(could_overwrite(other, workspace) for other in others):
         raise RaggedError("the workspace must not overlap x or out")
     return workspace.reshape(workspace.size).view(np.uint8)
 
@@ -187,27 +203,25 @@ def reduce(
     weights: Array | None = None,
     ddof: float = 0,
 ) -> Array:
-    with values.device:
-        out = cupy.empty((segments.count, *values.shape[1:]), dtype)
-        if weights is not None:
-            name, weights = "weighted sum", as_source(weights)
-        job = _Job(name, as_source(values), segments, out, weights, ddof)
-        job.run_uncut()
-        if cut := plans.cut(segments, job.piece_size):
-            job.merge_pieces(cut, None, finish=True)
-        return out
+    values, out = readable(values), cupy.empty((segments.count, *values.shape[1:]), dtype)
+    if weights is not None:
+        name, weights = "weighted sum", readable(weights)
+    job = _Job(name, values, segments, out, weights, ddof)
+    job.run_uncut()
+    if cut := plans.cut(segments, job.piece_size):
+        job.merge_pieces(cut, None, finish=True)
+    return out
 
 
-def cumsum(values: Array, segments: Segments, dtype: Dtype) -> Array:
-    with values.device:
-        values, out = as_source(values), cupy.empty(values.shape, dtype)
-        job = _Job("cumsum", values, segments, out)
-        job.run_uncut()
-        if cut := plans.cut(segments, job.piece_size):
-            # Each piece carries on from the running sum of the totals of those before it.
-            pieces = plans.chained_pieces(segments, job.piece_size)
-            wide = number_dtype("cumsum", values.dtype, dtype)
-            totals = cupy.empty((len(pieces), *values.shape[1:]), wide)
-            _Job("sum", values, segments, totals).run_pieces(pieces)
-            job.run_pieces(pieces, cumsum(totals, cut.pieces_per_whole, wide))
-        return out
+def cumsum(values: Array, segments: Segments) -> Array:
+    values, out = readable(values), cupy.empty(values.shape, sum_dtype(values.dtype))
+    job = _Job("cumsum", values, segments, out)
+    job.run_uncut()
+    if cut := plans.cut(segments, job.piece_size):
+        # Each piece carries on from the running sum of the totals of those before it.
+        pieces = plans.chained_pieces(segments, job.piece_size)
+        wide = number_dtype("cumsum", values.dtype, out.dtype)
+        totals = cupy.empty((len(pieces), *values.shape[1:]), wide)
+        _Job("sum", values, segments, totals).run_pieces(pieces)
+        job.run_pieces(pieces, cumsum(totals, cut.pieces_per_whole))
+    return out

@@ -13,16 +13,29 @@ import numpy as np
 from ragged._errors import RaggedError
 from ragged._types import Array, Dtype
 
-THREADS = 256
-OPTIONS = ("--std=c++17",)
+THREADS = 256  # in a block
+CHAIN = 16  # for accuracy, no thread adds more terms than this in a row
+BLOCK_ITEMS = THREADS * CHAIN  # the single numbers that one block takes
+COLUMN_ITEMS = CHAIN * CHAIN  # the rows of wider items that one thread takes, for one column
+PACK_SEQUENCES = 1024  # the short sequences that one block takes
+FIRST_RUN = 32  # the items that a sort orders before it starts to merge
 
-# In the order of Dtype in arrays.cuh.
-DTYPES = (
+# The dtypes that kernels compute on. The code of each is its place here, with floats last.
+_DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "bfloat16", "float32", "float64"),
 )
 
-NO_ARRAY = (0, 0, 0, 0, 0)
+# The kernels get these numbers as macros, so that each is stated once.
+OPTIONS = (
+    "--std=c++17",
+    *(f"-DTHREADS={THREADS}", f"-DCHAIN={CHAIN}", f"-DBLOCK_ITEMS={BLOCK_ITEMS}"),
+    *(f"-DCOLUMN_ITEMS={COLUMN_ITEMS}", f"-DPACK_SEQUENCES={PACK_SEQUENCES}"),
+    f"-DFIRST_RUN={FIRST_RUN}",
+    *(f"-DDTYPE_{name.upper()}={code}" for code, name in enumerate(_DTYPES)),
+)
+
+NO_ARRAY = (0, 0, 0, 0, 0)  # what `describe` would give for an array that is absent
 
 
 def source_of(file: str) -> str:
@@ -76,7 +89,7 @@ def _bytes_of(argument: Any) -> bytes:
 
 @cache
 def _dtype_code(dtype: Dtype) -> int:
-    return DTYPES.index(dtype.name) if dtype.name in DTYPES else -1
+    return _DTYPES.index(dtype.name) if dtype.name in _DTYPES else -1
 
 
 def column_stride(array: Array) -> int | None:
@@ -92,20 +105,20 @@ def column_stride(array: Array) -> int | None:
 
 
 def describe(array: Array) -> tuple[Any, ...]:
-    """An Array struct. `array` must have a column stride."""
+    """The fields of the kernels' `Array` struct. `array` must have a column stride."""
     if array.data.ptr % array.dtype.alignment:
         raise RaggedError("the GPU cannot read values that are not aligned for their dtype")
     cols = prod(array.shape[1:])
     return array, cols, array.strides[0], column_stride(array), _dtype_code(array.dtype)
 
 
-def as_source(array: Array, out: Array | None = None, in_place: bool = False) -> Array:
-    """`array`, or a copy if it is irregular or writing `out` could spoil it."""
-    is_at_risk = could_spoil(out, array, in_place)
+def readable(array: Array, out: Array | None = None, in_place: bool = False) -> Array:
+    """`array`, or a copy if it has no column stride or writing to `out` could change it."""
+    is_at_risk = could_overwrite(out, array, in_place)
     return array.copy() if is_at_risk or column_stride(array) is None else array
 
 
-def could_spoil(out: Array | None, array: Array, in_place: bool = False) -> bool:
+def could_overwrite(out: Array | None, array: Array, in_place: bool = False) -> bool:
     """Whether writing `out` could change `array`. With `in_place`, they may be the same view."""
     if out is None or out.size == 0 or array.size == 0:
         return False
@@ -123,15 +136,3 @@ def _byte_range(array: Array) -> tuple[int, int]:
 
 def _layout(array: Array) -> tuple[Any, ...]:
     return array.data.ptr, array.shape, array.strides, array.itemsize
-
-
-def as_target(out: Array | None, shape: tuple[int, ...], dtype: Dtype) -> Array:
-    """`out` if a kernel can write to it directly, or else a new array; see `delivered`."""
-    return cupy.empty(shape, dtype) if out is None or column_stride(out) is None else out
-
-
-def delivered(target: Array, out: Array | None) -> Array:
-    if out is None or out is target:
-        return target
-    out[...] = target
-    return out

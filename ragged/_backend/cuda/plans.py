@@ -1,4 +1,7 @@
-"""Divides the work by length on the host, and keeps the result on the device beside the offsets."""
+"""Divides the work by length on the host, and keeps the result on the device beside the offsets.
+
+compute.cu says what a pack and a piece are, and which lengths go to which kernel.
+"""
 
 import threading
 from collections.abc import Callable
@@ -9,14 +12,14 @@ import cupy
 import numpy as np
 
 from ragged import _core
+from ragged._backend.cuda.launch import BLOCK_ITEMS, CHAIN, PACK_SEQUENCES
 from ragged._core import Segments
 from ragged._errors import resized
 from ragged._lod.segments import level_from_lengths, range_indices
 from ragged._types import Array, Integers
 
-# As in compute.cu.
-SHORT, PIECE, PACK_SEQUENCES, COLUMN_PIECE = 512, 4096, 1024, 256
-_FAN_IN = 16
+_WARP_ITEMS = 32 * CHAIN  # the longest sequence that shares a block with others
+_FAN_IN = 16  # the states that one thread merges
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -56,13 +59,14 @@ def tile_firsts(segments: Segments, tile_rows: int) -> Array:
 
 @_uploaded_once
 def packs(segments: Segments) -> Array:
-    return cupy.asarray(_core.short_runs(segments, SHORT, PIECE, PACK_SEQUENCES))
+    """Runs of short sequences, each of which is the work of one block."""
+    return cupy.asarray(_core.short_runs(segments, _WARP_ITEMS, BLOCK_ITEMS, PACK_SEQUENCES))
 
 
 @_uploaded_once
 def block_sized(segments: Segments) -> Array:
     """The sequences that take a block each, as pieces."""
-    return _whole_pieces(segments, _longer_than(segments, SHORT, at_most=PIECE))
+    return _whole_pieces(segments, _longer_than(segments, _WARP_ITEMS, at_most=BLOCK_ITEMS))
 
 
 class Cut(NamedTuple):
@@ -77,6 +81,7 @@ class Cut(NamedTuple):
 
 @_uploaded_once
 def cut(segments: Segments, size: int) -> Cut | None:
+    """How to cut the sequences longer than `size`, or None if there are none."""
     if segments.longest <= size:
         return None
     chosen = _longer_than(segments, size)
@@ -116,10 +121,12 @@ def _split(begins: Integers, ends: Integers, size: int) -> tuple[Integers, Integ
 
 
 def _whole_pieces(segments: Segments, chosen: Integers) -> Array:
+    """The chosen sequences, as one piece each."""
     return _table(
         segments.offsets[chosen], segments.offsets[chosen + 1], chosen, np.full_like(chosen, -1)
     )
 
 
 def _table(*fields: Integers) -> Array:
+    """The fields of the kernels' `Piece` structs, as a row for each."""
     return cupy.asarray(np.stack(fields, axis=1))

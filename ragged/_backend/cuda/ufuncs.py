@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from ragged._backend.cuda import move
-from ragged._backend.cuda.launch import NO_ARRAY, as_source, could_spoil, describe, launch
+from ragged._backend.cuda.launch import NO_ARRAY, could_overwrite, describe, launch, readable
 from ragged._backend.dtypes import FLOAT64, is_float, is_number
 from ragged._backend.protocol import Repeated
 from ragged._errors import BackendError
@@ -31,18 +31,22 @@ def elementwise(
         x.rows if isinstance(x, Repeated) else x for x in (*operands, *outs, *options.values())
     )
     with next(x for x in arrays if isinstance(x, cupy.ndarray)).device:
-        operands = [_materialised(x) for x in operands]
-        options = {name: _materialised(x) if name == "where" else x for name, x in options.items()}
+        operands = [_as_cupy_takes(x) for x in operands]
+        options = {name: _as_cupy_takes(x) if name == "where" else x for name, x in options.items()}
         if function is np.where:
             operands[0] = cupy.asarray(operands[0])
         if function is np.matmul or not isinstance(function, np.ufunc):
             results = [_in_cupy(function)(*operands, **options)]
-            return _written(results, outs, True)
-        mask, *operands = (_safe_from(x, outs) for x in (options.pop("where", True), *operands))
+            return _copy_to_out(results, outs, True)
+        mask, *operands = (
+            _copy_if_overwritten(x, outs) for x in (options.pop("where", True), *operands)
+        )
         dtypes = _result_dtypes(function, operands, outs, options)
         shape = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in (*operands, *outs, mask)))
         if function in _DIVISIONS and is_float(dtypes[0]):
-            return _written(_divide(operands, shape, dtypes[0], _DIVISIONS[function]), outs, mask)
+            return _copy_to_out(
+                _divide(operands, shape, dtypes[0], _DIVISIONS[function]), outs, mask
+            )
         is_direct = mask is True and function.nout == 1
         targets = [
             out if is_direct and out is not None else cupy.empty(shape, dtype)
@@ -50,7 +54,7 @@ def elementwise(
         ]
         target = tuple(targets) if function.nout > 1 else targets[0]
         _in_cupy(function)(*operands, out=target, dtype=options.get("dtype"), casting="unsafe")
-        return _written(targets, outs, mask)
+        return _copy_to_out(targets, outs, mask)
 
 
 def _in_cupy(function: Callable[..., Any]) -> Any:
@@ -59,7 +63,7 @@ def _in_cupy(function: Callable[..., Any]) -> Any:
     return getattr(cupy, function.__name__)
 
 
-def _materialised(operand: Any) -> Any:
+def _as_cupy_takes(operand: Any) -> Any:
     if isinstance(operand, Repeated):
         return move.repeat(*operand)
     if isinstance(operand, cupy.ndarray):
@@ -69,11 +73,11 @@ def _materialised(operand: Any) -> Any:
     return operand[()] if isinstance(operand, np.ndarray) else operand
 
 
-def _safe_from(operand: Any, outs: Sequence[Array | None]) -> Any:
+def _copy_if_overwritten(operand: Any, outs: Sequence[Array | None]) -> Any:
     """CuPy copies an operand that overlaps `out` too, but it does not see every overlap."""
     if not isinstance(operand, cupy.ndarray):
         return operand
-    is_at_risk = any(could_spoil(out, operand, in_place=True) for out in outs)
+    is_at_risk = any(could_overwrite(out, operand, in_place=True) for out in outs)
     return operand.copy() if is_at_risk else operand
 
 
@@ -95,27 +99,22 @@ def _result_dtypes(
 def _divide(
     operands: Sequence[Any], shape: tuple[int, ...], dtype: Dtype, wanted: tuple[int, ...]
 ) -> list[Array]:
+    """The `wanted` ones of the floored quotient (0) and the remainder (1), as NumPy has them."""
     arrays = (
         x if isinstance(x, cupy.ndarray) else cupy.asarray(np.asarray(x, dtype)) for x in operands
     )
     inputs = [
-        describe(as_source(cupy.broadcast_to(x.astype(dtype, copy=False), shape))) for x in arrays
+        describe(readable(cupy.broadcast_to(x.astype(dtype, copy=False), shape))) for x in arrays
     ]
     results = {which: cupy.empty(shape, dtype) for which in wanted}
     outputs = [describe(results[which]) if which in results else NO_ARRAY for which in (0, 1)]
     size = results[wanted[0]].size
-    launch(
-        "divide.cu",
-        f"divide<{'double' if dtype == FLOAT64 else 'float'}>",
-        size,
-        *inputs,
-        *outputs,
-        size,
-    )
+    kernel = f"divide<{'double' if dtype == FLOAT64 else 'float'}>"
+    launch("divide.cu", kernel, size, *inputs, *outputs, size)
     return list(results.values())
 
 
-def _written(results: list[Array], outs: Sequence[Array | None], mask: Any) -> list[Array]:
+def _copy_to_out(results: list[Array], outs: Sequence[Array | None], mask: Any) -> list[Array]:
     for result, out in zip(results, outs, strict=True):
         if out is not None and out is not result:
             cupy.copyto(

@@ -1,88 +1,114 @@
-"""The primitives for torch tensors, with gradients. Importing this imports torch.
+"""The back end for torch tensors, with gradients. Importing this imports torch.
 
-The work is done by our CPU kernels, by our CUDA kernels if CuPy is there, or else in plain torch.
+It has no kernels of its own. `differentiable.py` runs each primitive from its record.
 """
 
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 import torch
 
-from ragged._backend import cpu
-from ragged._backend.protocol import check_not_broadcast
-from ragged._backend.torch import bridge, differentiable, plain, ufuncs
+from ragged._backend.dtypes import FLOAT32, FLOAT64
+from ragged._backend.primitives.common import with_item_axes
+from ragged._backend.primitives.record import PRIMITIVES
+from ragged._backend.protocol import Backend
+from ragged._backend.torch import bridge, differentiable, ufuncs
+from ragged._config import memory_limit
+from ragged._core import Segments
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype, HostArray
 
-repeat, take, compress = differentiable.repeat, differentiable.take, differentiable.compress
-take_ranges, put_ranges = differentiable.take_ranges, differentiable.put_ranges
-take_within, sort = differentiable.take_within, differentiable.sort
-softmax, softmax_workspace = differentiable.softmax, differentiable.softmax_workspace
-reduce, cumsum = differentiable.reduce, differentiable.cumsum
-offsets, elementwise = plain.offsets, ufuncs.elementwise
+# torch cannot assign to these by index.
+_SIGNED_TWINS = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+_SCATTERS = {"prod": "prod", "max": "amax", "min": "amin"}
 
 
-def to_device(array: Array, device: Any = None) -> Array:
-    """An array of any back end as a tensor on that device: by default, where it is."""
-    tensor = array if torch.is_tensor(array) else bridge.to_tensor(array)
-    try:
-        return tensor if device is None else tensor.to(torch.device(device))
-    except (AssertionError, RuntimeError) as error:
-        if isinstance(error, torch.OutOfMemoryError):
-            raise
-        raise BackendError(f"torch cannot use the device {device!r}: {error}") from error
+class TorchBackend(Backend):
+    xp = torch
 
+    elementwise = ufuncs.elementwise
 
-def to_cupy(tensor: Array) -> Array:
-    """A CuPy array if the tensor is on a GPU, and otherwise a NumPy one."""
-    return (
-        bridge.to_array(tensor, import_module("cupy").from_dlpack)
-        if tensor.is_cuda
-        else to_host(tensor)
-    )
+    def __init__(self) -> None:
+        for record in PRIMITIVES.values():
+            setattr(self, record.name, partial(differentiable.call, self, record))
 
+    def repeat_into(self, out: Array, rows: Array, segments: Segments) -> None:
+        differentiable.call_into(self, "repeat_into", out, rows, segments)
 
-def using(array: Array) -> AbstractContextManager[None]:
-    return nullcontext()
+    def softmax_into(
+        self, out: Array, values: Array, segments: Segments, logarithm: bool, workspace: Array
+    ) -> None:
+        differentiable.call_into(self, "softmax_into", out, values, segments, logarithm, workspace)
 
+    def softmax_workspace(self, values: Array, segments: Segments) -> int:
+        return int(differentiable.run(self, "softmax_workspace", (values, segments)))
 
-def from_host(array: HostArray, like: Array) -> Array:
-    return to_device(array, like.device)
+    def to_device(self, array: Array, device: Any = None) -> Array:
+        """An array of any back end as a tensor on that device: by default, where it is."""
+        tensor = array if torch.is_tensor(array) else bridge.to_tensor(array)
+        try:
+            return tensor if device is None else tensor.to(torch.device(device))
+        except (AssertionError, RuntimeError) as error:
+            if isinstance(error, torch.OutOfMemoryError):
+                raise
+            raise BackendError(f"torch cannot use the device {device!r}: {error}") from error
 
+    def to_cupy(self, tensor: Array) -> Array:
+        """A CuPy array if the tensor is on a GPU, and otherwise a NumPy one."""
+        if tensor.is_cuda:
+            return bridge.to_array(tensor, import_module("cupy").from_dlpack)
+        return self.to_host(tensor)
 
-def to_host(array: Array) -> HostArray:
-    host: HostArray = bridge.to_array(array.cpu())
-    return host
+    def from_host(self, array: HostArray, like: Array) -> Array:
+        return self.to_device(array, like.device)
 
+    def to_host(self, array: Array) -> HostArray:
+        host: HostArray = bridge.to_array(array.cpu())
+        return host
 
-def dtype_of(array: Array) -> Dtype:
-    return bridge.numpy_dtype(array.dtype)
+    def offsets(self, segments: Segments, like: Array) -> Array:
+        key = "torch", like.device
+        if key not in segments.cache:
+            with torch.inference_mode(False):  # or autograd could not use them later
+                segments.cache[key] = self.from_host(segments.offsets, like)
+        return segments.cache[key]
 
+    def memory_size(self, like: Array) -> int:
+        if like.is_cuda:
+            return int(torch.cuda.get_device_properties(like.device).total_memory)
+        return memory_limit() if like.is_cpu else sys.maxsize
 
-def astype(array: Array, dtype: Any, copy: bool) -> Array:
-    return array.to(bridge.torch_dtype(dtype), copy=copy)
+    def is_tracked(self, *arguments: object) -> bool:
+        return torch.is_grad_enabled() and any(getattr(x, "requires_grad", 0) for x in arguments)
 
+    def dtype_of(self, array: Array) -> Dtype:
+        return bridge.numpy_dtype(array.dtype)
 
-def empty(shape: tuple[int, ...], like: Array) -> Array:
-    return like.new_empty(shape)
+    def widest_float(self, like: Array) -> Dtype:
+        return FLOAT64 if like.is_cpu or like.is_cuda else FLOAT32
 
+    def astype(self, array: Array, dtype: Dtype | type, copy: bool = False) -> Array:
+        return array.to(bridge.torch_dtype(dtype), copy=copy)
 
-def arange(size: int, like: Array) -> Array:
-    return torch.arange(size, device=like.device)
+    def empty(self, shape: tuple[int, ...], like: Array) -> Array:
+        return like.new_empty(shape)
 
+    def arange(self, size: int, like: Array) -> Array:
+        return torch.arange(size, device=like.device)
 
-def memory_size(like: Array) -> int:
-    if like.is_cuda:
-        return int(torch.cuda.get_device_properties(like.device).total_memory)
-    return cpu.memory_limit() if like.is_cpu else sys.maxsize
+    def owners(self, segments: Segments, like: Array) -> Array:
+        lengths = self.offsets(segments, like).diff()
+        return torch.repeat_interleave(lengths, output_size=segments.total)
 
+    def put_rows(self, base: Array, rows: Array, values: Array) -> None:
+        dtype = _SIGNED_TWINS.get(base.dtype, base.dtype)
+        base.view(dtype)[rows] = values.view(dtype)
 
-def check_writable(out: Array) -> None:
-    check_not_broadcast(out.shape, out.stride())
-
-
-def concatenate(arrays: Sequence[Array]) -> Array:
-    return torch.cat(list(arrays))
+    def combine_rows(self, how: str, values: Array, rows: Array, count: int) -> Array:
+        result = values.new_full((count, *values.shape[1:]), how == "prod")
+        if how == "sum":
+            return result.index_add_(0, rows, values)
+        rows = with_item_axes(rows, values).expand_as(values)
+        return result.scatter_reduce_(0, rows, values, _SCATTERS[how], include_self=False)

@@ -1,18 +1,19 @@
-"""Shares memory between torch and NumPy or CuPy, and runs their primitives on torch tensors."""
+"""Shares memory between torch and NumPy or CuPy, and runs their kernels on torch tensors."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib import import_module
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from ragged._backend import cpu
+from ragged._backend.cpu import CPU
 from ragged._backend.cuda_loader import load_cuda
 from ragged._backend.dtypes import as_dtype
+from ragged._backend.protocol import Backend
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype
 
@@ -60,40 +61,46 @@ def to_tensor(array: Array) -> Any:
 
 @contextmanager
 def _torchs_stream(device: Any) -> Iterator[None]:
+    """Within this, CuPy works on the stream that torch is using, so neither need wait."""
     cuda, handle = import_module("cupy").cuda, torch.cuda.current_stream(device).cuda_stream
     stream = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
     with cuda.Device(device.index), cuda.Stream.from_external(stream):
         yield
 
 
-class Borrowed:
-    """Another back end's primitives, taking and returning torch tensors."""
+class Engine(NamedTuple):
+    """The kernels of another back end, lent to the torch tensors on one kind of device."""
 
-    def __init__(self, backend: Any, share: Callable[[Any], Array], context: Any) -> None:
-        self.backend, self.share, self.context = backend, share, context
+    kernels: dict[str, Callable[..., Any]]
+    share: Callable[[Any], Array] = torch.Tensor.numpy  # views a tensor as that back end's array
+    context: Callable[[Any], AbstractContextManager[object]] = nullcontext  # given the device
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        def primitive(*arguments: Any) -> Any:
-            with self.context(next(x for x in arguments if isinstance(x, torch.Tensor)).device):
-                arrays = [
-                    to_array(x, self.share) if isinstance(x, torch.Tensor) else x for x in arguments
-                ]
-                result = getattr(self.backend, name)(*arrays)
-                return tuple(map(_back, result)) if isinstance(result, tuple) else _back(result)
+    def run(self, name: str, arguments: Sequence[Any], device: Any) -> Any:
+        with self.context(device):
+            arrays = [
+                to_array(x, self.share) if isinstance(x, torch.Tensor) else x for x in arguments
+            ]
+            result = self.kernels[name](*arrays)
+            if result is arrays[0]:
+                return arguments[0]
+            return tuple(map(_as_tensor, result)) if type(result) is tuple else _as_tensor(result)
 
-        return primitive
 
-
-def _back(result: Any) -> Any:
+def _as_tensor(result: Any) -> Any:
     return to_tensor(result) if hasattr(result, "dtype") else result
 
 
-ON_CPU = Borrowed(cpu, torch.Tensor.numpy, nullcontext)
+def _kernels_of(backend: Backend) -> dict[str, Callable[..., Any]]:
+    """What the back end's class overrides."""
+    return {name: getattr(backend, name) for name in vars(type(backend))}
+
+
+ON_CPU, NO_KERNELS = Engine(_kernels_of(CPU)), Engine({})
 
 
 @cache
-def on_cupy() -> Borrowed | None:
+def on_cupy() -> Engine:
     try:
-        return Borrowed(load_cuda(), import_module("cupy").from_dlpack, _torchs_stream)
+        return Engine(_kernels_of(load_cuda()), import_module("cupy").from_dlpack, _torchs_stream)
     except BackendError:
-        return None
+        return NO_KERNELS

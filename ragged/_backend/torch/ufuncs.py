@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ragged._backend.protocol import Repeated
+from ragged._backend.protocol import Backend, Repeated
 from ragged._backend.torch.bridge import torch_dtype
-from ragged._backend.torch.differentiable import is_tracked, repeat
 from ragged._errors import BackendError
 from ragged._types import Array
 
@@ -18,30 +17,23 @@ _OTHER_NAMES = {
     "radians": "deg2rad", "right_shift": "bitwise_right_shift", "rint": "round",
 }  # fmt: skip
 # These take a Python number on either side, and do not round it to a short float first.
-_TAKE_NUMBERS = {
-    "add",
-    "subtract",
-    "multiply",
-    "divide",
-    "floor_divide",
-    "remainder",
-    "pow",
-    "where",
-}
+_TAKE_NUMBERS = {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "pow"}
 _COMPARISONS = {"eq", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 _WANT_ONE_DTYPE = {"isclose", "heaviside", "matmul"}
 
 
 def elementwise(
+    backend: Backend,
     function: Callable[..., Any],
     operands: Sequence[Any],
     outs: Sequence[Array | None],
     options: dict[str, Any],
+    /,
 ) -> Sequence[Array]:
-    operands = [_materialised(x) for x in operands]
-    options = {name: _materialised(x) for name, x in options.items()}
+    operands = [_as_torch_takes(backend, x) for x in operands]
+    options = {name: _as_torch_takes(backend, x) for name, x in options.items()}
     mask, dtype = options.pop("where", True), options.pop("dtype", None)
-    if any(out is not None for out in outs) and is_tracked(*filter(torch.is_tensor, operands)):
+    if any(out is not None for out in outs) and backend.is_tracked(*operands):
         # The gradient may need an operand that is about to be overwritten.
         operands = [x.clone() if torch.is_tensor(x) else x for x in operands]
     if dtype is not None and not _is_predicate(function):
@@ -50,7 +42,7 @@ def elementwise(
     names = ("floor_divide", "remainder") if function is np.divmod else (function.__name__,)
     results = [_call(_OTHER_NAMES.get(name, name), operands, like, options) for name in names]
     results = list(results[0]) if isinstance(results[0], tuple) else results
-    return [_written(result, out, mask) for result, out in zip(results, outs, strict=True)]
+    return [_copy_to_out(result, out, mask) for result, out in zip(results, outs, strict=True)]
 
 
 def _is_predicate(function: Any) -> bool:
@@ -58,9 +50,9 @@ def _is_predicate(function: Any) -> bool:
     return "dd->?" in function.types or "d->?" in function.types
 
 
-def _materialised(operand: Any) -> Any:
+def _as_torch_takes(backend: Backend, operand: Any) -> Any:
     if isinstance(operand, Repeated):
-        return repeat(*operand)
+        return backend.repeat(*operand)
     return operand.item() if isinstance(operand, np.generic) else operand
 
 
@@ -84,7 +76,7 @@ def _call(name: str, operands: list[Any], like: Array, options: dict[str, Any]) 
     return getattr(torch, name)(*operands, **options)
 
 
-def _written(result: Array, out: Array | None, mask: Any) -> Array:
+def _copy_to_out(result: Array, out: Array | None, mask: Any) -> Array:
     if out is None:
         return result
     if not torch.can_cast(result.dtype, out.dtype):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend import cpu
+from ragged._backend.cpu import CPU
 from ragged._backend.dtypes import dtype_named
 from ragged._convert.no_items import UNDECIDED
 from ragged._errors import RaggedError
@@ -121,7 +121,7 @@ def _values(layouts: list[Layout], writable: bool) -> HostArray:
             dtype = np.dtype(f"U{np.strings.str_len(strings).max(initial=dtype.itemsize // 4)}")
         return strings.astype(dtype)
     parts = [_with_nats(_plain_values(layout, dtype), layout.items) for layout in layouts]
-    values = parts[0] if len(parts) == 1 else cpu.concatenate(parts)
+    values = parts[0] if len(parts) == 1 else CPU.concatenate(parts)
     if writable:
         return np.require(values, requirements="W")
     values.flags.writeable = False  # even a copy, so that the chunks make no difference

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend import adopt, backend_of
+from ragged._backend import backend_of, move_beside
 from ragged._core import Segments
 from ragged._errors import counted
 from ragged._lod import LoD, describe_at, levels_of, outer_levels, trusted_lod
@@ -30,7 +30,7 @@ def index(x: Parts, key: Any) -> tuple[Array, LoD | None]:
         values, levels = view(values, levels_of(lod)[1:], start, stop)
         return values, trusted_lod(levels, lod.names[1:]) if levels else None
     if isinstance(key, list) and (flat := flatten_lists(key)).levels:
-        key = Parts(adopt(flat.values, values), flat.lod())
+        key = Parts(move_beside(flat.values, values), flat.lod())
     if isinstance(key, Parts):
         return index_by_tensor(x, key)
 

@@ -1,5 +1,7 @@
 """`x[key]` for a ragged key: a filter, or a gather within each sequence."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from ragged._backend import astype, backend_of, dtype_of, to_host
@@ -48,13 +50,9 @@ def _take_within(values: Array, lod: LoD, level: int, positions: Array, wanted: 
     # Converting a huge unsigned position must not make it count from the end.
     safe = astype(positions, INT64)
     is_huge = dtype_of(positions).kind == "u" and bool((safe < 0).any())
-    taken = (
-        None
-        if is_huge
-        else backend_of(values).take_within(values, levels_of(lod)[level], safe, wanted)
-    )
-    if taken is not None:
-        return taken
+    if not is_huge:
+        with suppress(IndexError):  # which is raised again below, with its place
+            return backend_of(values).take_within(values, levels_of(lod)[level], safe, wanted)
     positions, lengths = to_host(positions), lod.lengths(level).repeat(wanted.lengths)
     first = int(np.argmax((positions >= lengths) | (positions < -lengths)))
     sequence = path_of(first, [wanted])[0]

@@ -40,7 +40,10 @@ def _build(source, names):
         for number, name in enumerate(names)
     )
     text = f"{(HERE / 'cuda.h').read_text()}\nnamespace {{\n{source}\n}}\n{entries}"
-    flags = FLAGS + (SANITIZERS if "libasan" in os.environ.get("LD_PRELOAD", "") else [])
+    from ragged._backend.cuda.launch import OPTIONS
+
+    flags = FLAGS + [option for option in OPTIONS if option.startswith("-D")]
+    flags += SANITIZERS if "libasan" in os.environ.get("LD_PRELOAD", "") else []
     library = BUILD / f"{hashlib.sha256(repr((text, flags)).encode()).hexdigest()[:16]}.so"
     if not library.exists():
         BUILD.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,8 @@
 typedef long long Index;
 typedef unsigned long long Unsigned;
 
-constexpr int kThreads = 256;
+// The names in capitals are macros, which launch.py defines.
+constexpr int kThreads = THREADS;
 
 // Anything that runs these kernels elsewhere has to supply these three itself.
 #ifdef __CUDACC__
@@ -54,9 +55,6 @@ struct BFloat16 {
 // saves compiling every kernel for every kind of integer.
 struct Any {};
 
-// In the order of DTYPES in launch.py.
-enum Dtype { b8, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64 };
-
 // An array with one row per item. Strides are in bytes.
 struct Array {
   char* data;
@@ -73,21 +71,21 @@ __device__ T load(const char* address, Index dtype) {
     return T(*reinterpret_cast<const Stored*>(address));
   } else {
     if constexpr (kIsFloat<T>) {
-      if (dtype == f32) return load<T, float>(address, dtype);
-      if (dtype == f64) return load<T, double>(address, dtype);
-      if (dtype == f16) return load<float, Half>(address, dtype);
-      if (dtype == bf16) return load<float, BFloat16>(address, dtype);
+      if (dtype == DTYPE_FLOAT32) return load<T, float>(address, dtype);
+      if (dtype == DTYPE_FLOAT64) return load<T, double>(address, dtype);
+      if (dtype == DTYPE_FLOAT16) return load<float, Half>(address, dtype);
+      if (dtype == DTYPE_BFLOAT16) return load<float, BFloat16>(address, dtype);
     }
     // clang-format off
     switch (dtype) {
-      case b8: return T(*address != 0);
-      case i8: return load<T, signed char>(address, dtype);
-      case i16: return load<T, short>(address, dtype);
-      case i32: return load<T, int>(address, dtype);
-      case u8: return load<T, unsigned char>(address, dtype);
-      case u16: return load<T, unsigned short>(address, dtype);
-      case u32: return load<T, unsigned>(address, dtype);
-      case u64: return load<T, Unsigned>(address, dtype);
+      case DTYPE_BOOL: return T(*address != 0);
+      case DTYPE_INT8: return load<T, signed char>(address, dtype);
+      case DTYPE_INT16: return load<T, short>(address, dtype);
+      case DTYPE_INT32: return load<T, int>(address, dtype);
+      case DTYPE_UINT8: return load<T, unsigned char>(address, dtype);
+      case DTYPE_UINT16: return load<T, unsigned short>(address, dtype);
+      case DTYPE_UINT32: return load<T, unsigned>(address, dtype);
+      case DTYPE_UINT64: return load<T, Unsigned>(address, dtype);
       default: return load<T, Index>(address, dtype);
     }
     // clang-format on
@@ -99,16 +97,16 @@ __device__ void store(char* address, Index dtype, T value) {
   if constexpr (!kSame<Stored, Any>) {
     *reinterpret_cast<Stored*>(address) = Stored(value);
   } else if constexpr (kIsFloat<T>) {
-    if (dtype == f32) store<float>(address, dtype, value);
-    if (dtype == f64) store<double>(address, dtype, value);
-    if (dtype == f16) store<Half>(address, dtype, float(value));
-    if (dtype == bf16) store<BFloat16>(address, dtype, float(value));
+    if (dtype == DTYPE_FLOAT32) store<float>(address, dtype, value);
+    if (dtype == DTYPE_FLOAT64) store<double>(address, dtype, value);
+    if (dtype == DTYPE_FLOAT16) store<Half>(address, dtype, float(value));
+    if (dtype == DTYPE_BFLOAT16) store<BFloat16>(address, dtype, float(value));
   } else {
-    if (dtype == b8) store<bool>(address, dtype, value);
-    if (dtype == i8 || dtype == u8) store<unsigned char>(address, dtype, value);
-    if (dtype == i16 || dtype == u16) store<unsigned short>(address, dtype, value);
-    if (dtype == i32 || dtype == u32) store<unsigned>(address, dtype, value);
-    if (dtype == i64 || dtype == u64) store<Unsigned>(address, dtype, value);
+    if (dtype == DTYPE_BOOL) store<bool>(address, dtype, value);
+    if (dtype == DTYPE_INT8 || dtype == DTYPE_UINT8) store<unsigned char>(address, dtype, value);
+    if (dtype == DTYPE_INT16 || dtype == DTYPE_UINT16) store<unsigned short>(address, dtype, value);
+    if (dtype == DTYPE_INT32 || dtype == DTYPE_UINT32) store<unsigned>(address, dtype, value);
+    if (dtype == DTYPE_INT64 || dtype == DTYPE_UINT64) store<Unsigned>(address, dtype, value);
   }
 }
 

@@ -1,15 +1,16 @@
-// Runs a recipe over every sequence. plans.py bins them by length, and has these limits too.
+// Runs a recipe over every sequence. plans.py bins them by length.
 //
 //   single numbers   up to kTiny items     four lanes  } `packs`
 //                    up to 32 * kChain     a warp      }
 //                    up to kPiece          a block       `blocks`
 //   wider items      up to kColumnPiece    a thread      `columns`, for each column
 //
+// A pack is a run of such short sequences, which share a block.
 // Anything longer is cut into pieces, whose states `merge` joins.
 #include "recipes.cuh"
 
-constexpr int kTiny = 4 * kChain, kPiece = kThreads * kChain;
-constexpr int kPackSequences = 1024, kColumnPiece = kChain * kChain;
+constexpr int kTiny = 4 * kChain, kPiece = BLOCK_ITEMS;
+constexpr int kPackSequences = PACK_SEQUENCES, kColumnPiece = COLUMN_ITEMS;
 
 // Rows [begin, end) of a sequence. `slot` is the row of the state that they are to be emitted with,
 // or -1 if they are to work it out. A pack has `slot` sequences, starting with `sequence`.

@@ -12,7 +12,10 @@ __global__ void divide(const Array dividends, const Array divisors, const Array 
   const T b = load<T>(divisors.at(row, col), divisors.dtype);
 
   T remainder = fmod(a, b), quotient = (a - remainder) / b;
-  if (remainder != 0 && (remainder < 0) != (b < 0)) remainder += b, quotient -= 1;
+  if (remainder != 0 && (remainder < 0) != (b < 0)) {
+    remainder += b;
+    quotient -= 1;
+  }
   // The quotient is a whole number but for rounding.
   const T whole = floor(quotient);
   quotient = quotient - whole > T(0.5) ? whole + 1 : whole;

@@ -2,7 +2,7 @@
 // sequences, so their lengths do not matter.
 #include "team.cuh"
 
-constexpr int kTileRows = kThreads * kChain;
+constexpr int kTileRows = BLOCK_ITEMS;
 
 struct alignas(16) Word16 {
   Unsigned low, high;

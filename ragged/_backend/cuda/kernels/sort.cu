@@ -2,7 +2,7 @@
 // by itself, so every length fills the device.
 #include "operators.cuh"
 
-constexpr int kFirstRun = 32;  // also in sorting.py
+constexpr int kFirstRun = FIRST_RUN;
 
 struct alignas(16) Entry {
   Index key, position;
@@ -11,15 +11,20 @@ struct alignas(16) Entry {
 // An integer that sorts ascending as the value should: NaN last, and the two zeros tied.
 __device__ Index sort_key(const char* address, Index dtype, bool descending) {
   const Index direction = descending ? -1 : 0;
-  if (dtype < f16)
-    return load<Index>(address, dtype) ^ (dtype == u64 ? ~highest<Index>() : 0) ^ direction;
+  if (dtype < DTYPE_FLOAT16)
+    return load<Index>(address, dtype) ^ (dtype == DTYPE_UINT64 ? ~highest<Index>() : 0) ^
+           direction;
   // From the bits, because arithmetic would flush subnormals to zero.
-  const Index bits = load<Index>(address, dtype == f64 ? i64 : dtype == f32 ? i32 : i16);
-  const Index size = bits & (dtype == f64 ? highest<Index>() : dtype == f32 ? 0x7fffffff : 0x7fff);
-  const Index infinity = dtype == f64   ? 0x7ffLL << 52
-                         : dtype == f32 ? 0xff << 23
-                         : dtype == f16 ? 0x7c00
-                                        : 0x7f80;
+  const Index bits = load<Index>(address, dtype == DTYPE_FLOAT64   ? DTYPE_INT64
+                                          : dtype == DTYPE_FLOAT32 ? DTYPE_INT32
+                                                                   : DTYPE_INT16);
+  const Index size = bits & (dtype == DTYPE_FLOAT64   ? highest<Index>()
+                             : dtype == DTYPE_FLOAT32 ? 0x7fffffff
+                                                      : 0x7fff);
+  const Index infinity = dtype == DTYPE_FLOAT64   ? 0x7ffLL << 52
+                         : dtype == DTYPE_FLOAT32 ? 0xff << 23
+                         : dtype == DTYPE_FLOAT16 ? 0x7c00
+                                                  : 0x7f80;
   return size > infinity ? highest<Index>() : (bits < 0 ? -size : size) ^ direction;
 }
 
@@ -36,7 +41,9 @@ struct Place {
   __device__ explicit Place(const Sort& job) {
     const Index row = thread_number() / job.values.cols, owner = job.owners[row];
     col = thread_number() % job.values.cols;
-    begin = job.offsets[owner], length = job.offsets[owner + 1] - begin, position = row - begin;
+    begin = job.offsets[owner];
+    length = job.offsets[owner + 1] - begin;
+    position = row - begin;
   }
   __device__ Index element(const Sort& job, Index at) const {
     return (begin + at) * job.values.cols + col;

@@ -11,7 +11,7 @@ constexpr int kWarps = kThreads / 32;
 constexpr unsigned kAllLanes = 0xffffffff;
 
 // No thread adds more terms than this in a row, for accuracy.
-constexpr int kChain = 16;
+constexpr int kChain = CHAIN;
 
 // The value that the lane `distance` away has.
 template <class T>

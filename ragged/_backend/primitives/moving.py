@@ -1,0 +1,117 @@
+"""The primitives that move rows of any dtype, and compute nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ragged._backend.primitives.common import at_least_float32, item_positions, rows_like
+from ragged._backend.primitives.record import Backward, Spec, primitive
+from ragged._core import Segments
+from ragged._types import Array
+
+if TYPE_CHECKING:
+    from ragged._backend.protocol import Backend
+
+
+def _back_to_their_rows(name: str) -> Callable[..., list[Array]]:
+    """The gradient of a primitive that picks rows of its first argument."""
+
+    def gradient(backend: Backend, backward: Backward, values: Spec, *rest: object) -> list[Array]:
+        upstream, count = at_least_float32(backend, backward.upstream), values.shape[0]
+        # Picking from the row numbers in the same way shows where each row came from.
+        sources = getattr(backend, name)(backend.arange(count, upstream), *rest)
+        return [backend.combine_rows("sum", upstream, sources, count)]
+
+    return gradient
+
+
+@primitive(
+    result=lambda backend, values, indices: rows_like(backend, values, len(indices)),
+    gradient=_back_to_their_rows("take"),
+)
+def take(backend: Backend, values: Array, indices: Array, /) -> Array:
+    """The rows at `indices`, none of which is negative."""
+    return values[indices]
+
+
+@primitive(
+    result=lambda backend, values, mask, count: rows_like(backend, values, count),
+    gradient=_back_to_their_rows("compress"),
+)
+def compress(backend: Backend, values: Array, mask: Array, count: int, /) -> Array:
+    """The `count` rows whose mask is true."""
+    return values[mask]
+
+
+@primitive(
+    result=lambda backend, values, _, positions, __: rows_like(backend, values, len(positions)),
+    gradient=_back_to_their_rows("take_within"),
+)
+def take_within(
+    backend: Backend, values: Array, segments: Segments, positions: Array, wanted: Segments, /
+) -> Array:
+    """Each sequence's items at `positions`, which `wanted` cuts into a list for each sequence.
+
+    A negative position counts from the end. One that is out of range raises IndexError.
+    """
+    offsets = backend.offsets(segments, values)
+    starts, stops = backend.repeat(offsets[:-1], wanted), backend.repeat(offsets[1:], wanted)
+    rows = positions + backend.xp.where(positions < 0, stops, starts)
+    if ((rows < starts) | (rows >= stops)).any():
+        raise IndexError("a position is outside its sequence")
+    return backend.take(values, rows)
+
+
+@primitive(
+    result=lambda backend, values, _, segments, *__: rows_like(backend, values, segments.total),
+    gradient=_back_to_their_rows("take_ranges"),
+)
+def take_ranges(
+    backend: Backend, values: Array, starts: Array, segments: Segments, step: int = 1, /
+) -> Array:
+    """Item k of sequence s is row `starts[s] + k * step`."""
+    steps = step * item_positions(backend, segments, values)
+    return backend.take(values, backend.repeat(starts, segments) + steps)
+
+
+def _put_ranges_gradient(
+    backend: Backend, backward: Backward, base: Spec, starts: Array, _: Spec, segments: Segments
+) -> list[Array | None]:
+    for_base, for_values = None, backend.take_ranges(backward.upstream, starts, segments)
+    if backward.wanted[0]:  # the rows that were replaced had no effect
+        copy = backend.empty(base.shape, for_values)
+        copy[...] = backward.upstream
+        for_base = backend.put_ranges(copy, starts, backend.xp.zeros_like(for_values), segments)
+    return [for_base, None, for_values]
+
+
+@primitive(
+    result=lambda backend, base, *_: rows_like(backend, base, len(base)),
+    gradient=_put_ranges_gradient,
+)
+def put_ranges(
+    backend: Backend, base: Array, starts: Array, values: Array, segments: Segments, /
+) -> Array:
+    """`base`, with item k of sequence s in place of row `starts[s] + k`.
+
+    The result may reuse the memory of `base`, which must be contiguous and of no further use.
+    """
+    rows = backend.repeat(starts, segments) + item_positions(backend, segments, values)
+    backend.put_rows(base, rows, values)
+    return base
+
+
+def _repeat_gradient(
+    backend: Backend, backward: Backward, rows: Spec, segments: Segments
+) -> list[Array]:
+    return [backend.reduce("sum", backward.upstream, segments, rows.dtype)]
+
+
+@primitive(
+    result=lambda backend, rows, segments: rows_like(backend, rows, segments.total),
+    gradient=_repeat_gradient,
+)
+def repeat(backend: Backend, rows: Array, segments: Segments, /) -> Array:
+    """Each sequence's row, once for each of its items."""
+    return backend.take(rows, backend.owners(segments, rows))

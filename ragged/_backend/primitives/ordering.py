@@ -1,0 +1,103 @@
+"""The primitives that follow the order of a sequence: running sums and sorting."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import TYPE_CHECKING
+
+from ragged._backend.dtypes import INT64, is_float, sum_dtype
+from ragged._backend.primitives.common import (
+    in_accumulator,
+    item_positions,
+    rows_like,
+    with_item_axes,
+)
+from ragged._backend.primitives.record import Backward, Spec, primitive
+from ragged._core import Segments
+from ragged._types import Array
+
+if TYPE_CHECKING:
+    from ragged._backend.protocol import Backend
+
+
+def _cumsum_gradient(
+    backend: Backend, backward: Backward, values: Spec, segments: Segments
+) -> list[Array]:
+    """Running sums from the end of each sequence."""
+    lasts = backend.offsets(segments, backward.upstream)[1:] - 1
+    sums = backend.cumsum(backend.take_ranges(backward.upstream, lasts, segments, -1), segments)
+    return [backend.take_ranges(sums, lasts, segments, -1)]
+
+
+@primitive(
+    result=lambda backend, values, _: [Spec(values.shape, sum_dtype(backend.dtype_of(values)))],
+    gradient=_cumsum_gradient,
+)
+def cumsum(backend: Backend, values: Array, segments: Segments, /) -> Array:
+    """Running sums within each sequence."""
+    dtype, reach = sum_dtype(backend.dtype_of(values)), 1
+    sums = in_accumulator(backend, values, dtype)
+    positions = with_item_axes(item_positions(backend, segments, values), values)
+    # Doubling the reach keeps sequences apart, which differences of one long sum would not.
+    while reach < segments.longest:
+        sums = backend.xp.where(positions >= reach, sums + backend.xp.roll(sums, reach, 0), sums)
+        reach *= 2
+    return backend.astype(sums, dtype, True)
+
+
+@primitive(
+    result=lambda backend, values, _, __, kept: rows_like(backend, values, kept.total, INT64)
+)
+def argsort(
+    backend: Backend, values: Array, segments: Segments, descending: bool, kept: Segments, /
+) -> Array:
+    """The positions that sort each sequence, stably and with NaN last.
+
+    Only as many are given, from the start of the order, as that sequence has in `kept`.
+    """
+    if descending:  # negating, rather than sorting downwards, keeps NaN last
+        values = -values if is_float(backend.dtype_of(values)) else ~values
+    by_value = backend.xp.argsort(values, axis=0, stable=True)
+    owners = backend.owners(segments, values)[by_value]
+    order = _take_elements(backend, by_value, backend.xp.argsort(owners, axis=0, stable=True))
+    starts = backend.offsets(segments, values)[:-1]
+    rows = backend.take_ranges(order, starts, kept)
+    return rows - with_item_axes(backend.repeat(starts, kept), rows)
+
+
+@primitive(
+    result=lambda backend, values, segments, descending, kept, with_positions: (
+        rows_like(backend, values, kept.total)
+        + rows_like(backend, values, kept.total, INT64) * with_positions
+    )
+)
+def sort(
+    backend: Backend,
+    values: Array,
+    segments: Segments,
+    descending: bool,
+    kept: Segments,
+    with_positions: bool,
+    /,
+) -> tuple[Array, Array | None]:
+    """The items in the order of `argsort`, and its positions too if they are wanted."""
+    positions = backend.argsort(values, segments, descending, kept)
+    items = items_at(backend, values, segments, positions, kept)
+    return items, positions if with_positions else None
+
+
+def items_at(
+    backend: Backend, values: Array, segments: Segments, positions: Array, kept: Segments
+) -> Array:
+    """The items that the result of `argsort` points to."""
+    starts = backend.repeat(backend.offsets(segments, values)[:-1], kept)
+    return _take_elements(backend, values, with_item_axes(starts, positions) + positions)
+
+
+def _take_elements(backend: Backend, values: Array, rows: Array) -> Array:
+    """As `np.take_along_axis` on axis 0: each element has a row number of its own."""
+    cols = prod(values.shape[1:])
+    elements = rows
+    if cols != 1:
+        elements = rows.reshape(len(rows), cols) * cols + backend.arange(cols, values)
+    return backend.take(values.reshape(-1), elements.reshape(-1)).reshape(rows.shape)
