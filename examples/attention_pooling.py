@@ -1,11 +1,10 @@
 """Weighs the words of a corpus within their sentences and documents, with no padding.
 
-FILE is CoNLL-U, or plain text with a blank line between documents. A word's score is how rare
-it is in the file; a model would learn the scores instead.
+FILE is UTF-8: CoNLL-U, or plain text with a blank line between documents. A word's score is how
+rare it is in the file; a model would learn the scores instead.
 """
 
 import argparse
-import codecs
 import io
 import re
 import signal
@@ -25,16 +24,14 @@ WORD = re.compile(r'[^\s.,;:!?()"]+|\S')
 
 
 def read_text(path: Path) -> str:
-    data = path.read_bytes()
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8; save the file as UTF-8") from None
     if "\0" in text:
         raise ValueError("this is not UTF-8 text; save the file as UTF-8")
-    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text))
+    return unicodedata.normalize("NFC", text)
 
 
 def parse_conllu(text: str) -> Documents:

@@ -89,9 +89,9 @@ def _raw_fault(record: int, fields: list[Any], names: list[str], kind: Kind) -> 
             return Fault(record, name, (), "it is null" if field is None else "it is not a list")
     values, levels = fields
     try:
-        parse_levels(levels, kind, None, len(values))
+        parse_levels(levels, kind, None, len(values), mentions_problems=False)
     except LoDError as error:
         level, index, _ = error.problems[0]
         path = (level, index) if levels and isinstance(levels[0], list) else (index,)
-        return Fault(record, names[1], path, str(error).replace(" in .problems", ""))
+        return Fault(record, names[1], path, str(error))
     return None

@@ -1,5 +1,6 @@
 """Output that is safe to show: no text from a file can act as a control code."""
 
+import io
 import json
 import sys
 import time
@@ -32,8 +33,9 @@ def warn(message: str) -> None:
 
 def show(report: Report, as_json: bool) -> None:
     text = json.dumps(report.data) if as_json else "\n".join(map(printable, report.lines))
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    print(text, flush=True)
 
 
 def bar(share: float, width: int) -> str:

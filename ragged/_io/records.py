@@ -20,10 +20,15 @@ class Fault(NamedTuple):
     field: str | None
     path: Path
     reason: str
+    is_null_list: bool = False
 
     def describe(self, unit: str) -> str:
         within = (self.field or "") + brackets(self.path)
         return f"{unit} {self.record}{', ' if within else ''}{within}: {self.reason}"
+
+    def refusal(self, unit: str) -> str:
+        """For a function that has `nulls=`, which may be the way out."""
+        return self.describe(unit) + ('; nulls="empty" reads it as []' if self.is_null_list else "")
 
 
 class Outline(NamedTuple):
@@ -44,11 +49,6 @@ class Chunk(NamedTuple):
 
 def null_reason(is_list: bool) -> str:
     return "null in place of a list" if is_list else "null in place of a value"
-
-
-def refusal(fault: Fault, unit: str) -> str:
-    is_null_list = fault.reason == null_reason(True)
-    return fault.describe(unit) + ('; nulls="empty" reads it as []' if is_null_list else "")
 
 
 def check_nulls(nulls: Nulls) -> None:

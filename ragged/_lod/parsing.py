@@ -46,7 +46,11 @@ def check_names(names: NamesLike, depth: int) -> Names:
 
 
 def parse_levels(
-    given: Any, kind: Kind, names: NamesLike, num_items: int | None = None
+    given: Any,
+    kind: Kind,
+    names: NamesLike,
+    num_items: int | None = None,
+    mentions_problems: bool = True,
 ) -> tuple[Levels, Names]:
     """Validates `given` in full, and against the number of items if that is known."""
     is_nested = isinstance(given, list | tuple) and given and _is_array_like(given[0])
@@ -57,7 +61,13 @@ def parse_levels(
     levels = _valid_levels(arrays, kind, num_items)
     if levels is None:
         problems = list(islice(_find_problems(arrays, kind, num_items), MAX_PROBLEMS))
-        raise LoDError(_report(problems, kind, names, *_hints(arrays, kind, num_items)), problems)
+        message = _describe_problem(problems[0], kind, names)
+        if len(problems) > 1:
+            at_least = "at least " if len(problems) == MAX_PROBLEMS else ""
+            where = " in .problems" if mentions_problems else ""
+            message += f" ({at_least}{len(problems) - 1} more{where})"
+        hints = " ".join(_hints(arrays, kind, num_items))
+        raise LoDError(f"{message}. {hints}" if hints else message, problems)
     return levels, names
 
 
@@ -84,8 +94,8 @@ def _as_integers(raw: Any, kind: Kind, level: int, names: Names) -> Integers:
     """One level as an int64 array of our own, so that nobody can change it once it is checked."""
 
     def fault(error: type[LoDError], index: int, reason: str) -> LoDError:
-        problems = [Problem(level, index, reason)]
-        return error(_report(problems, kind, names), problems)
+        problem = Problem(level, index, reason)
+        return error(_describe_problem(problem, kind, names), [problem])
 
     if not _is_array_like(raw):
         raise fault(LoDTypeError, 0, f"expected a list or array, not {type(raw).__name__}")
@@ -186,10 +196,6 @@ def _hints(arrays: list[Integers], kind: Kind, num_items: int | None) -> Iterato
         yield "They look like the ends of the sequences: put a 0 in front."
 
 
-def _report(problems: list[Problem], kind: Kind, names: Names, *hints: str) -> str:
-    level, index, reason = problems[0]
-    message = f"bad {kind} at {describe_level(level, names)}, index {index}: {reason}"
-    if len(problems) > 1:
-        at_least = "at least " if len(problems) == MAX_PROBLEMS else ""
-        message += f" ({at_least}{len(problems) - 1} more in .problems)"
-    return ". ".join([message, " ".join(hints)]) if hints else message
+def _describe_problem(problem: Problem, kind: Kind, names: Names) -> str:
+    level, index, reason = problem
+    return f"bad {kind} at {describe_level(level, names)}, index {index}: {reason}"

@@ -26,7 +26,6 @@ def test_the_sample():
     ("data", "counts"),
     [
         (SAMPLE.replace("\n", "\r\n").encode("utf-8-sig"), "3 documents, 4 sentences, 29 words"),
-        (SAMPLE.encode("utf-16"), "3 documents, 4 sentences, 29 words"),
         (SAMPLE.replace(" id = market", "").encode(), "3 documents, 4 sentences, 29 words"),
         ("Cafe\u0301 time. Yes!\n \nIt's\nlate".encode(), "2 documents, 3 sentences, 7 words"),
     ],
@@ -42,6 +41,7 @@ def test_files_as_people_save_them(tmp_path, data, counts):
     [
         (b" \n", "no words"),
         (b"ok\ncaf\xe9", "line 2 is not UTF-8"),
+        (SAMPLE.encode("utf-16"), "save the file as UTF-8"),
         (SAMPLE.replace("\tferry\tNOUN", "").encode(), "line 4"),
         (None, "No such file"),
     ],

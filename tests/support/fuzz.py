@@ -8,6 +8,7 @@ import math
 import os
 import sys
 import tempfile
+from codecs import BOM_UTF8
 from contextlib import nullcontext
 from itertools import accumulate
 from pathlib import Path
@@ -128,9 +129,11 @@ def json_lines(data):
             fields = in_file(data, ".jsonl", lambda p, c=columns: rg.load(p, c))
         except rg.RaggedError:
             continue
-        if json.detect_encoding(data).startswith("utf-8") and b"\n" in data and data[0] != 0x1F:
-            lines = [line for line in data.split(b"\n") if not is_blank(line)]
-            records = [json.loads(line.decode().strip(" \t\r").lstrip("\ufeff")) for line in lines]
+        if json.detect_encoding(data).startswith("utf-8") and data[0] != 0x1F:
+            lines = [
+                line for line in data.splitlines() if not is_blank(line.removeprefix(BOM_UTF8))
+            ]
+            records = [json.loads(line.decode().lstrip("\ufeff")) for line in lines]
             for name in columns or (records[0] if records else ()):
                 assert same(fields[name].tolist(), [record[name] for record in records])
 

@@ -70,7 +70,7 @@ class Layout:
         for first in np.unique(rows, return_index=True)[1]:
             depth, _, is_list = found[kinds[first]]
             row, *path = path_of(indices[first], self.levels[:depth])
-            yield Fault(self.first_row + row, self.name, tuple(path), null_reason(is_list))
+            yield Fault(self.first_row + row, self.name, tuple(path), null_reason(is_list), is_list)
 
     def _holds_times(self) -> bool:
         """Among times, a null is no fault: it is NumPy's NaT."""

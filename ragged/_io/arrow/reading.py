@@ -12,7 +12,7 @@ from ragged._errors import RaggedError
 from ragged._io.arrow.extensions import extension_of
 from ragged._io.arrow.layout import Layout, numbers_in, without_views
 from ragged._io.arrow.library import DTYPE_KEY, pa, storage_type
-from ragged._io.records import Nulls, joined_strings, no_such_field, refusal
+from ragged._io.records import Nulls, joined_strings, no_such_field
 from ragged._lod import trusted_lod
 from ragged._lod.segments import append_levels
 from ragged._tensor.tensor import from_parts
@@ -90,7 +90,7 @@ def _read_column(column: Any, field: Any, name: str | None, nulls: Nulls, writab
         layouts.append(Layout(chunk, field, name, row))
         row += len(chunk)
         for fault in layouts[-1].null_faults(of_lists=nulls == "error"):
-            raise RaggedError(refusal(fault, "row"))
+            raise RaggedError(fault.refusal("row"))
     first = layouts[0]
     if first.unknown_extension:
         raise _unreadable(first, f"the extension type {first.unknown_extension}")

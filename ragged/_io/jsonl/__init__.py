@@ -2,10 +2,10 @@
 
 import gzip
 import json
-import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, nullcontext
 from itertools import pairwise
+from math import prod
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -15,15 +15,7 @@ from ragged._errors import RaggedError
 from ragged._io.jsonl.scanning import Part, scan
 from ragged._io.jsonl.schema import Field, Misfit, Record, Schema, is_blank
 from ragged._io.jsonl.text import blocks_of
-from ragged._io.records import (
-    Chunk,
-    Fault,
-    Nulls,
-    Outline,
-    joined_strings,
-    no_such_field,
-    refusal,
-)
+from ragged._io.records import Chunk, Fault, Nulls, Outline, joined_strings, no_such_field
 from ragged._lod import trusted_lod
 from ragged._lod.segments import append_levels, uniform
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
@@ -36,10 +28,10 @@ _ITEMS_PER_WRITE = 1 << 16
 def load(path: FilePath, columns: list[str] | None, nulls: Nulls) -> dict[str, Any]:
     schema = Schema(columns, nulls == "empty", objects_fit=False)
     blocks = []
-    with open(path, "rb") as file, closing(scan(file, schema, first_fault_only=True)) as scanned:
-        for block in scanned:
+    with closing(blocks_of(path)) as texts:
+        for block in scan(texts, schema, first_fault_only=True):
             if block.faults:
-                raise RaggedError(refusal(block.faults[0], UNIT))
+                raise RaggedError(block.faults[0].refusal(UNIT))
             if len(block.lines):
                 blocks.append(block.parts)
     return {
@@ -52,14 +44,12 @@ def chunks(
     path: FilePath, columns: list[str] | None, progress: Callable[[float], None]
 ) -> Iterator[Chunk]:
     schema = Schema(columns, nulls_are_empty=False, objects_fit=True)
-    with open(path, "rb") as file:
-        for lines, parts, faults in scan(file, schema, first_fault_only=False):
-            fields = {
-                name: Outline(part.levels, (None,) * len(part.levels), _type_name(schema, name))
-                for name, part in parts.items()
-            }
-            yield Chunk(lines, fields, faults)
-            progress(_share_read(file))
+    for lines, parts, faults in scan(blocks_of(path, progress), schema, first_fault_only=False):
+        fields = {
+            name: Outline(part.levels, (None,) * len(part.levels), schema.fields[name].type_name)
+            for name, part in parts.items()
+        }
+        yield Chunk(lines, fields, faults)
     if schema.never_seen and schema.first_line:
         raise no_such_field(schema.never_seen[0], schema.first_names)
 
@@ -67,39 +57,27 @@ def chunks(
 def raw_records(
     path: FilePath, columns: list[str], progress: Callable[[float], None]
 ) -> Iterator[tuple[int, list[Any]] | Fault]:
-    number, never_seen, first = 0, columns, None
-    with open(path, "rb") as file:
-        for block in blocks_of(file):
-            for line in block.removesuffix(b"\n").split(b"\n"):
-                number, name, values = number + 1, None, []
-                if is_blank(line):
-                    continue
-                try:
-                    record = Record(line)
-                    first = first or record
-                    never_seen = [column for column in never_seen if column not in record.fields]
-                    for name in columns:
-                        values.append(record[name])
-                    yield number, values
-                except Misfit as misfit:
-                    yield Fault(number, name, (), str(misfit))
-            progress(_share_read(file))
+    never_seen, first = columns, None
+    lines = (line for block in blocks_of(path, progress) for line in block.splitlines())
+    for number, line in enumerate(lines, 1):
+        if is_blank(line):
+            continue
+        name, values = None, []
+        try:
+            record = Record(line)
+            first = first or record
+            never_seen = [column for column in never_seen if column not in record.fields]
+            for name in columns:
+                values.append(record[name])
+            yield number, values
+        except Misfit as misfit:
+            yield Fault(number, name, (), str(misfit))
     if never_seen and first:
         raise no_such_field(never_seen[0], list(first.fields))
 
 
-def _share_read(file: BinaryIO) -> float:
-    return file.tell() / max(os.fstat(file.fileno()).st_size, 1)
-
-
-def _type_name(schema: Schema, name: str) -> str:
-    field = schema.fields[name]
-    return (
-        "nothing" if not field.traits else "string" if field.dtype.kind == "T" else field.dtype.name
-    )
-
-
 def _joined(parts: list[Part], field: Field) -> Any:
+    """One field of the whole file, from its part of each block."""
     if field.dtype.kind == "T":
         values = joined_strings([(part.items, part.text) for part in parts])
     else:
@@ -118,20 +96,25 @@ def _joined(parts: list[Part], field: Field) -> Any:
 
 
 def save(file: BinaryIO, name: str, fields: dict[str, Any]) -> None:
-    count, cost = len(next(iter(fields.values()), ())), 0
     for key, x in fields.items():
-        values = x.values if isinstance(x, RaggedTensor) else x
-        _check_has_json(key, values)
-        ends = x.lod.item_offsets(0) if isinstance(x, RaggedTensor) else np.arange(count + 1)
-        cost += ends * (values.size // max(len(values), 1)) + np.arange(count + 1)
-    cuts = np.flatnonzero(np.diff(np.atleast_1d(cost) // _ITEMS_PER_WRITE)).tolist()
+        _check_has_json(key, getattr(x, "values", x))
     encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
     is_gzip = name.endswith(".gz")
     with gzip.GzipFile("", "wb", 6, file, mtime=0) if is_gzip else nullcontext(file) as out:
-        for start, stop in pairwise([0, *cuts, count]):
+        for start, stop in pairwise(_write_bounds(list(fields.values()))):
             rows = zip(*(x[start:stop].tolist() for x in fields.values()), strict=True)
             lines = (encode(dict(zip(fields, row, strict=True))) + "\n" for row in rows)
             out.write("".join(lines).encode())
+
+
+def _write_bounds(fields: list[Any]) -> list[int]:
+    """Where to cut the records, so that only so many elements are Python objects at a time."""
+    count = len(fields[0]) if fields else 0
+    records, elements = np.arange(count + 1), np.zeros(count + 1, np.int64)
+    for x in fields:
+        items = x.lod.item_offsets(0) if isinstance(x, RaggedTensor) else records
+        elements += items * prod(getattr(x, "values", x).shape[1:]) + records
+    return [0, *np.flatnonzero(np.diff(elements // _ITEMS_PER_WRITE)).tolist(), count]
 
 
 def _check_has_json(name: str, values: HostArray) -> None:

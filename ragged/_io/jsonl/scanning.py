@@ -1,15 +1,14 @@
 """Runs the native scanner over a JSON Lines file, and settles its doubts with the schema."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from ragged import _core
-from ragged._backend.cpu import threads as cpu_threads
+from ragged._backend.cpu import threads
 from ragged._io.jsonl.schema import Schema
-from ragged._io.jsonl.text import blocks_of
 from ragged._io.records import Fault
 from ragged._lod.segments import Levels
 from ragged._types import Dtype, Integers
@@ -27,6 +26,8 @@ class Part(NamedTuple):
 
 
 class Block(NamedTuple):
+    """The records of one block of text, with the line of each."""
+
     lines: Integers
     parts: dict[str, Part]
     faults: list[Fault]
@@ -42,9 +43,10 @@ class _Scan:
         )
 
 
-def scan(file: BinaryIO, schema: Schema, first_fault_only: bool) -> Generator[Block, None, None]:
+def scan(texts: Iterable[bytes], schema: Schema, first_fault_only: bool) -> Iterator[Block]:
+    """Reads blocks of whole lines, and widens `schema` to fit them."""
     first_line = 1
-    for each in _scans_ahead(file, schema):
+    for each in _scans_ahead(texts, schema):
         while (faults := _faults(each, schema, first_line, first_fault_only)) is None:
             each = _Scan(each.text, schema.for_scanner(), schema)
         fields = zip(schema.fields.items(), each.columns, strict=True)
@@ -53,15 +55,14 @@ def scan(file: BinaryIO, schema: Schema, first_fault_only: bool) -> Generator[Bl
         first_line += each.line_count
 
 
-def _scans_ahead(file: BinaryIO, schema: Schema) -> Iterator[_Scan]:
+def _scans_ahead(texts: Iterable[bytes], schema: Schema) -> Iterator[_Scan]:
     """Threads scan the next blocks, in the hope that the schema will not change meanwhile."""
-    threads = _core.thread_count()
     ahead: deque[Future[_Scan]] = deque()
-    for index, text in enumerate(blocks_of(file)):
+    for index, text in enumerate(texts):
         if index == 0:
             schema.start_from_the_usual(text[:_SAMPLE_BYTES].split(b"\n")[:_SAMPLE_LINES])
-        ahead.append(cpu_threads.start(partial(_Scan, text, schema.for_scanner(), schema)))
-        if len(ahead) > threads or schema.first_line is None:
+        ahead.append(threads.start(partial(_Scan, text, schema.for_scanner(), schema)))
+        if len(ahead) > _core.thread_count() or schema.first_line is None:
             yield ahead.popleft().result()
     while ahead:
         yield ahead.popleft().result()

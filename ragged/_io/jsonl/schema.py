@@ -25,7 +25,7 @@ from ragged._types import Dtype, Path
 
 
 class Trait(IntEnum):
-    """As in json_lines.h."""
+    """What a value can be. The numbers are those of the scanner's `Trait`, in lines.h."""
 
     BOOL = 1
     STRING = 2
@@ -47,6 +47,7 @@ _NOUNS = {
     Trait.INEXACT: "an integer that float64 would round",
     Trait.HUGE: "an integer beyond int64",
 }
+# No dtype holds both of a pair.
 _RIVALS = ({Trait.FLOAT, Trait.INEXACT}, {Trait.NEGATIVE, Trait.HUGE})
 # The first of these that a field has gives its dtype.
 _DTYPES: dict[Trait, Any] = {
@@ -60,9 +61,11 @@ _DTYPES: dict[Trait, Any] = {
 
 
 class Misfit(RaggedError):
-    def __init__(self, reason: str, path: Path = ()) -> None:
+    """A line, or the value at `path` in one of its fields, that cannot be read."""
+
+    def __init__(self, reason: str, path: Path = (), is_null_list: bool = False) -> None:
         super().__init__(reason)
-        self.path = path
+        self.path, self.is_null_list = path, is_null_list
 
 
 @dataclass(repr=False)
@@ -100,7 +103,7 @@ class Record:
 
     def __init__(self, line: bytes) -> None:
         try:
-            text = line.decode().rstrip("\r").replace("\ufeff", " ", _starts_with_mark(line))
+            text = line.decode()
             parsed = _DECODER.decode(text)
         except UnicodeDecodeError as error:
             raise Misfit(f"byte {error.start + 1} is not UTF-8; save the file as UTF-8") from None
@@ -124,16 +127,14 @@ class Record:
         return self.fields[name]
 
 
-def _starts_with_mark(line: bytes) -> bool:
-    return line.lstrip(b" \t\r").startswith("\ufeff".encode())
-
-
 def is_blank(line: bytes) -> bool:
-    return line.strip(b" \t\r") in (b"", "\ufeff".encode())
+    return not line.strip(b" \t")
 
 
 @dataclass
 class Field:
+    """What the lines so far say of one field."""
+
     depth: int = 0
     # The first line with lists that deep, and with each trait.
     depth_line: int = 0
@@ -144,8 +145,16 @@ class Field:
     def dtype(self) -> Dtype:
         return np.dtype(next((_DTYPES[t] for t in _DTYPES if t in self.traits), UNDECIDED))
 
+    @property
+    def type_name(self) -> str:
+        if not self.traits:
+            return "nothing"
+        return "string" if Trait.STRING in self.traits else self.dtype.name
+
 
 class Schema:
+    """The fields so far. With `columns`, any others are ignored."""
+
     def __init__(self, columns: list[str] | None, nulls_are_empty: bool, objects_fit: bool) -> None:
         self.fields = {name: Field() for name in columns or ()}
         self.ignores_other_fields = columns is not None
@@ -156,6 +165,7 @@ class Schema:
         self.never_seen = list(self.fields)
 
     def for_scanner(self) -> tuple[tuple[bytes, int, int], ...]:
+        """The name, depth and traits of each field, as the scanner takes them."""
         return tuple(
             (name.encode(errors="surrogatepass"), each.depth, sum(each.traits))
             for name, each in self.fields.items()
@@ -192,15 +202,17 @@ class Schema:
                 self._widen(widened, record[name], (), line)
                 self.fields[name] = widened
             except Misfit as misfit:
-                yield Fault(line, name, misfit.path, str(misfit))
+                yield Fault(line, name, misfit.path, str(misfit), misfit.is_null_list)
         for name in () if self.ignores_other_fields else record.fields:
             if name not in self.fields:
                 yield Fault(line, name, (), f"the field is missing from line {self.first_line}")
 
     def _widen(self, known: Field, node: Any, path: Path, line: int) -> None:
+        """Changes `known` so that it also fits `node`, or raises `Misfit` if nothing could."""
         holds_items = bool(known.traits) and len(path) == known.depth
         if node is None and (holds_items or not self.nulls_are_empty):
-            raise Misfit(null_reason(len(path) < known.depth), path)
+            is_list = len(path) < known.depth
+            raise Misfit(null_reason(is_list), path, is_list)
         if node is not None and not isinstance(node, list):
             return self._widen_by_item(known, node, path, line)
         if holds_items:
@@ -226,7 +238,8 @@ class Schema:
             if trait in known.traits:
                 continue
             for other, first in known.traits.items():
-                if min(trait, other) < Trait.FLOAT or {trait, other} in _RIVALS:
+                are_numbers = min(trait, other) >= Trait.FLOAT
+                if not are_numbers or {trait, other} in _RIVALS:
                     ours = f"{_show(item)} is {_NOUNS[trait]}"
                     raise Misfit(f"{ours}, but line {first} has {_NOUNS[other]}", path)
             known.traits[trait] = line

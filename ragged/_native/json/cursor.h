@@ -37,7 +37,7 @@ class Cursor {
 
   // The next character that is not a space, or zero at the end.
   char peek() {
-    while (at_ < end_ && (*at_ == ' ' || *at_ == '\t' || *at_ == '\r')) ++at_;
+    while (at_ < end_ && (*at_ == ' ' || *at_ == '\t')) ++at_;
     return at_ < end_ ? *at_ : 0;
   }
 

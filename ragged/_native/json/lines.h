@@ -1,5 +1,5 @@
 // Scans JSON Lines into columns whose depth and kind of value are known beforehand. It only notes
-// the lines that do not fit; `_io/json_schema.py` learns from those, or says what is wrong.
+// the lines that do not fit; `_io/jsonl/schema.py` learns from those, or says what is wrong.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,7 @@
 
 namespace ragged::json {
 
-// What a value can be, as `Trait` in json_schema.py has it.
+// What a value can be, as `Trait` in schema.py has it.
 enum Trait {
   kBool = 1,
   kString = 2,
@@ -23,6 +23,7 @@ enum Trait {
   kHuge = 128,    // an integer beyond int64
 };
 
+// The values of one field, over all the lines. `traits` has a bit for each kind that it may hold.
 class Column {
  public:
   Column(std::string name, int depth, int traits)
@@ -31,7 +32,10 @@ class Column {
   bool read(Cursor& cursor, bool nulls_are_empty, std::size_t level = 0) {
     if (level == offsets.size()) return read_item(cursor);
     Index end = offsets[level].back();
-    const auto entry = [&] { return ++end, read(cursor, nulls_are_empty, level + 1); };
+    const auto entry = [&] {
+      ++end;
+      return read(cursor, nulls_are_empty, level + 1);
+    };
     const bool fits =
         cursor.take('[') ? cursor.entries(']', entry) : nulls_are_empty && cursor.take("null");
     offsets[level].push_back(end);
@@ -47,7 +51,11 @@ class Column {
     }
     items.resize(kept);
     if (traits_ & kString) text.resize(kept ? items.back() : 0);
-    offsets.empty() ? items.push_back(text.size()) : offsets[0].push_back(offsets[0].back());
+    if (offsets.empty()) {
+      items.push_back(text.size());
+    } else {
+      offsets[0].push_back(offsets[0].back());
+    }
   }
 
   std::string name;
@@ -57,7 +65,10 @@ class Column {
   std::string text;
 
  private:
-  bool keep(std::uint64_t item) { return items.push_back(item), true; }
+  bool keep(std::uint64_t item) {
+    items.push_back(item);
+    return true;
+  }
 
   bool keep_double(double value) { return keep(bit_cast<std::uint64_t>(value)); }
 
@@ -91,6 +102,7 @@ class Column {
   int traits_;
 };
 
+// A line that does not fit the columns, and where its text is.
 struct Doubt {
   Index line, begin, end;
 };
@@ -106,7 +118,6 @@ class Scanner {
       const void* newline = std::memchr(text + begin, '\n', size - begin);
       end = newline ? static_cast<const char*>(newline) - text : size;
       Cursor cursor(text + begin, text + end);
-      cursor.take("\xef\xbb\xbf");  // files that were joined have byte-order marks inside
       if (cursor.is_at_end()) continue;
       if (!read_record(cursor)) doubts.push_back({line_count, begin, end});
       lines.push_back(line_count);
