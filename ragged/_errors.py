@@ -146,6 +146,17 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def lod_error(level: int, index: int, reason: str) -> LoDError:
+    return LoDError(reason, [Problem(level, index, reason)])
+
+
+def needs_dtype(reason: str, advice: str = "") -> TypeError:
+    """An error that `dtype=` would settle. A caller with no such argument can show the `reason`."""
+    error = TypeError(f"{reason}; pass dtype={advice}")
+    vars(error)["reason"] = reason
+    return error
+
+
 def resized(actual: int, expected: int) -> LoDError:
     return LoDError(
         f"the offsets cover {expected} items, but the values have {actual}: "

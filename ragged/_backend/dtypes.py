@@ -46,6 +46,16 @@ def sum_dtype(dtype: Dtype) -> Dtype:
     return dtype if is_float(dtype) else UINT64 if dtype.kind == "u" else INT64
 
 
+def position_dtype(dtype: Dtype) -> Dtype:
+    computable_dtype(dtype)
+    return INT64
+
+
+def truth_dtype(dtype: Dtype) -> Dtype:
+    computable_dtype(dtype)
+    return BOOL
+
+
 def product_dtype(a: Dtype, b: Dtype) -> Dtype:
     # Unlike result_type, the ufunc knows what to do with bfloat16 and float16 together.
     return np.multiply.resolve_dtypes((computable_dtype(a), computable_dtype(b), None))[-1]

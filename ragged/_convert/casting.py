@@ -5,14 +5,13 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import date, timedelta
-from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ragged._backend import astype, backend_of, dtype_of, is_array, to_host
-from ragged._backend.dtypes import INT64, is_float, is_number
-from ragged._errors import RaggedError
+from ragged._backend import astype, to_host
+from ragged._backend.dtypes import is_float, is_number
+from ragged._errors import RaggedError, needs_dtype
 from ragged._types import Array, Dtype, HostArray
 
 # Says where the item with a flat index is, for an error message.
@@ -54,7 +53,7 @@ def array_of(items: list[Any], dtype: Dtype | None, place: Place) -> Array:
     kinds = set(map(type, items))
     if type(None) in kinds:
         index = next(i for i, item in enumerate(items) if item is None)
-        raise TypeError(f"None at {place(index)} is not a value; pass dtype=object to keep it")
+        raise needs_dtype(f"None at {place(index)} is not a value", "object to keep it")
     has_units = not kinds.isdisjoint((np.datetime64, np.timedelta64))
     if len(kinds) <= 1 and not has_units:
         array = _array_of_one_type(items, place)
@@ -87,61 +86,16 @@ def common_dtype(arrays: list[HostArray], place: Place) -> Dtype:
     typed = [i for i, family in enumerate(families) if family != "O"]
     for i in typed:
         if families[i] != families[typed[0]]:
-            raise TypeError(
+            raise needs_dtype(
                 f"{_show(arrays[i].flat[0])} at {place(i)} cannot share a dtype with "
-                f"{_show(arrays[typed[0]].flat[0])} at {place(typed[0])}; "
-                "pass dtype=object to keep both"
+                f"{_show(arrays[typed[0]].flat[0])} at {place(typed[0])}",
+                "object to keep both",
             )
     try:
         return np.result_type(*dtypes)
     except TypeError:
         listed = " and ".join(map(str, dtypes))
-        raise TypeError(f"{listed} have no common dtype; pass dtype=") from None
-
-
-def fill_row(value: Any, dtype: Dtype, like: Array, name: str) -> Array:
-    """`as_fill` for items like those of `like`, and where they are. A tensor keeps its gradient."""
-    backend, item_shape = backend_of(like), tuple(like.shape[1:])
-    if isinstance(value, np.ndarray) or not is_array(value):
-        return backend.from_host(as_fill(value, dtype, item_shape, name), like)
-    backend_of(like, value)
-    size = prod(value.shape)
-    elements = as_fill(np.arange(size).reshape(value.shape), INT64, item_shape, name).flatten()
-    with backend.using(like):
-        flat = value.reshape(size)
-        flat = flat if dtype_of(flat) == dtype else cast(flat, dtype, lambda _: f"{name}=")
-        return backend.take(flat, backend.from_host(elements, like)).reshape(1, *item_shape)
-
-
-def as_fill(value: Any, dtype: Dtype, item_shape: tuple[int, ...], name: str) -> HostArray:
-    """A scalar or an item, such as `fill=`, as a single row."""
-
-    def place(_: int) -> str:
-        return f"{name}="
-
-    if isinstance(value, np.ndarray):
-        row = cast(value[None], dtype, place)[0, ...]
-    elif dtype.names and isinstance(value, tuple):
-        row = _cast_objects([value], dtype, place).reshape(())
-    elif _is_missing_string(value, dtype):
-        row = np.array(value, dtype)
-    elif isinstance(value, list | tuple) and (item_shape or dtype.kind != "O"):
-        boxed = np.array(value, object)
-        if any(isinstance(entry, list | tuple) for entry in boxed.flat):
-            raise RaggedError(f"{name} must be rectangular, with the items' shape {item_shape}")
-        row = array_of(boxed.ravel().tolist(), dtype, place).reshape(boxed.shape)
-    else:
-        row = array_of([value], dtype, place).reshape(())
-    try:
-        return np.broadcast_to(row, item_shape)[None]
-    except ValueError:
-        message = f"{name} has shape {row.shape}, but the items have shape {item_shape}"
-        raise RaggedError(message) from None
-
-
-def _is_missing_string(value: Any, dtype: Dtype) -> bool:
-    missing = getattr(dtype, "na_object", "")
-    return not isinstance(missing, str) and repr(value) == repr(missing)
+        raise needs_dtype(f"{listed} have no common dtype") from None
 
 
 def _as_numpy_time(item: Any) -> Any:
@@ -151,10 +105,12 @@ def _as_numpy_time(item: Any) -> Any:
 
 
 def _within(indices: list[int], place: Place) -> Place:
+    """`place`, for an index into the items at `indices`."""
     return lambda i: place(indices[i])
 
 
 def _array_of_one_type(items: list[Any], place: Place) -> HostArray:
+    """An array that holds them exactly: of objects, if no other dtype is sure to."""
     first = items[0] if items else 0.0
     if isinstance(first, str):
         try:
@@ -168,7 +124,7 @@ def _array_of_one_type(items: list[Any], place: Place) -> HostArray:
     # NumPy turns integers into floats once one passes 2**63, and strips zeros off the end of bytes.
     if isinstance(first, int) and array.dtype.kind == "f":
         return np.fromiter(items, object, len(items))
-    return _cast_objects(items, array.dtype, place) if isinstance(first, bytes) else array
+    return cast_objects(items, array.dtype, place) if isinstance(first, bytes) else array
 
 
 def _inferred(dtype: Dtype, items: list[Any]) -> Dtype:
@@ -184,11 +140,11 @@ def has_surrogates(text: str) -> bool:
 
 def _cast_group(array: HostArray, dtype: Dtype, place: Place) -> Array:
     if array.dtype.kind == "O" and dtype.kind != "O":
-        return _cast_objects(array.tolist(), dtype, place)
+        return cast_objects(array.tolist(), dtype, place)
     return cast(array, dtype, place)
 
 
-def _cast_objects(items: list[Any], dtype: Dtype, place: Place) -> HostArray:
+def cast_objects(items: list[Any], dtype: Dtype, place: Place) -> HostArray:
     """Casts values that NumPy has no exact dtype for, such as huge integers."""
     try:
         with np.errstate(all="ignore"):
@@ -200,11 +156,12 @@ def _cast_objects(items: list[Any], dtype: Dtype, place: Place) -> HostArray:
     if len(items) == 1:
         raise _misfit(items[0], dtype, place(0))
     half = len(items) // 2  # bisect for the first that fails
-    head = _cast_objects(items[:half], dtype, place)
-    return np.concatenate([head, _cast_objects(items[half:], dtype, lambda i: place(i + half))])
+    head = cast_objects(items[:half], dtype, place)
+    return np.concatenate([head, cast_objects(items[half:], dtype, lambda i: place(i + half))])
 
 
 def _family(dtype: Dtype) -> str:
+    """Values can be cast within a family: numbers, text, or any one other kind."""
     return "number" if is_number(dtype) else "U" if dtype.kind == "T" else dtype.kind
 
 
@@ -223,6 +180,7 @@ def _overflows(item: np.generic, dtype: Dtype) -> bool:
 
 
 def _lost(before: HostArray, after: HostArray) -> Any:
+    """Which elements a cast has changed by more than rounding one float to another."""
     source, target = before.dtype, after.dtype
     if (is_float(source) or source.kind == "c") and (is_float(target) or target.kind == "c"):
         lost = np.isfinite(before) & ~np.isfinite(after)

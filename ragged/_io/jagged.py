@@ -5,10 +5,10 @@ from typing import Any
 
 from ragged._backend import backend_of, to_host
 from ragged._errors import RaggedError
-from ragged._lod import LoD, levels_of
+from ragged._lod import LoD, innermost, levels_of
 from ragged._ops.operands import TensorLike, one_level
 from ragged._tensor.construct import from_offsets
-from ragged._tensor.indexing.selection import gather_ranges
+from ragged._tensor.indexing.selection import ranges_at
 from ragged._tensor.tensor import RaggedTensor
 
 
@@ -30,7 +30,7 @@ def from_nested(t: Any) -> RaggedTensor:
     outside = (starts < 0) | (lod.lengths() > len(values) - starts)
     if outside.any():
         raise RaggedError(f"sequence {outside.argmax()} reaches outside the {len(values)} values")
-    return RaggedTensor(gather_ranges(values, (), starts, levels_of(lod)[0])[0], lod)
+    return RaggedTensor(ranges_at(backend_of(values), values, starts, innermost(lod)), lod)
 
 
 def to_nested(x: TensorLike) -> Any:

@@ -155,17 +155,19 @@ class LoD:
         return partial(LoD.from_offsets, names=self._names), (offsets,)
 
 
+# The structure of a plain array. Users never see a LoD of depth 0.
+NO_LEVELS = object.__new__(LoD)
+NO_LEVELS._levels = NO_LEVELS._names = ()
+
+
 def trusted_lod(levels: Levels, names: Names) -> LoD:
     """A LoD from levels that are known to fit together. Nothing is checked."""
+    if not levels:
+        return NO_LEVELS
     lod = object.__new__(LoD)
-    lod._levels = levels
-    lod._names = names
-    lod._in_items = {len(levels) - 1: levels[-1], -1: levels[-1]} if levels else {}
+    lod._levels, lod._names = levels, names
+    lod._in_items = {len(levels) - 1: levels[-1], -1: levels[-1]}
     return lod
-
-
-# The structure of a plain array. Users never see a LoD of depth 0.
-NO_LEVELS = trusted_lod((), ())
 
 
 def levels_of(lod: LoD) -> Levels:
@@ -199,6 +201,11 @@ def in_items(lod: LoD, level: Level) -> Segments:
         found = compose(lod._levels[level], in_items(lod, level + 1))
         lod._in_items[level] = lod._in_items[level - len(lod._levels)] = found
     return lod._in_items[level]
+
+
+def with_innermost(lod: LoD, level: Segments) -> LoD:
+    """`lod` with other lengths for its innermost sequences."""
+    return trusted_lod((*lod._levels[:-1], level), lod._names)
 
 
 def outer_levels(lod: LoD, depth: int) -> LoD:

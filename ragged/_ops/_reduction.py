@@ -1,47 +1,73 @@
 """What the reductions share: levels, weights and the rule for empty sequences."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ragged._backend import astype, backend_of, dtype_of
-from ragged._backend.dtypes import accumulator_dtype, is_float
-from ragged._convert.casting import fill_row
+from ragged._backend import backend_of
+from ragged._backend.dtypes import (
+    accumulator_dtype,
+    computable_dtype,
+    float_dtype,
+    is_float,
+    position_dtype,
+    product_dtype,
+    sum_dtype,
+    truth_dtype,
+)
+from ragged._backend.primitives.common import with_item_axes
+from ragged._backend.protocol import Backend
+from ragged._convert.fills import fill_row
 from ragged._convert.no_items import decided_by
 from ragged._core import Segments
 from ragged._errors import AlignmentError, EmptySequenceError, RaggedError, counted
 from ragged._lod import LoD, describe_at, in_items, level_index, named_after, outer_levels, path_at
 from ragged._lod.alignment import check_levels
 from ragged._lod.segments import uniform
-from ragged._ops.operands import as_operands, as_tensor, on_its_device
-from ragged._tensor.tensor import RaggedTensor, trusted_tensor
+from ragged._ops.operands import as_operands, as_tensor
+from ragged._tensor.base import lod_of, unchecked_parts
+from ragged._tensor.tensor import trusted_tensor
 from ragged._types import Array, Dtype, Level
 
 _HAVE_IDENTITY = frozenset({"sum", "prod", "any", "all", "logsumexp"})
 
+# From the dtype of the values to that of the result. Each refuses those that it cannot take.
+_RESULT_DTYPES: dict[str, Callable[[Dtype], Dtype]] = {
+    **dict.fromkeys(["sum", "prod"], sum_dtype),
+    **dict.fromkeys(["mean", "var", "std", "logsumexp"], float_dtype),
+    **dict.fromkeys(["max", "min"], computable_dtype),
+    **dict.fromkeys(["argmax", "argmin"], position_dtype),
+    **dict.fromkeys(["any", "all"], truth_dtype),
+    **dict.fromkeys(["first", "last"], lambda dtype: dtype),
+}
+
 
 def reduce_level(
-    name: str,
-    x: RaggedTensor,
-    level: Level,
-    empty: Any,
-    dtype: Dtype,
-    weights: Array | None = None,
-    ddof: float = 0,
+    name: str, x: Any, level: Level, empty: Any, weights: Any = None, ddof: float = 0
 ) -> Any:
-    values, lod = x._values, x._lod
+    """The public reduction called `name`, on the arguments that the user gave."""
+    if weights is None:
+        picks_an_item = name in ("max", "min", "first", "last")
+        values, lod = unchecked_parts(as_tensor(x, "x", [empty] if picks_an_item else ()))
+        backend = backend_of(values)
+        dtype = _RESULT_DTYPES[name](backend.dtype_of(values))
+    else:
+        values, lod, weights = _read_with_weights(x, weights)
+        backend = backend_of(values, weights)
+        product = product_dtype(backend.dtype_of(values), backend.dtype_of(weights))
+        dtype = _RESULT_DTYPES[name](product)
     level = level_index(lod, level)
     segments = in_items(lod, level)
     if empty is not None:
-        empty = fill_row(empty, dtype, values, "empty")
+        empty = fill_row(backend, empty, dtype, values, "empty")
     elif name not in _HAVE_IDENTITY and segments.has_empty:
         raise _empty_sequence(name, lod, level)
 
-    backend = backend_of(values, weights)
     if name == "mean" and weights is not None:
-        rows = _weighted_means(values, segments, dtype, weights)
+        rows = _weighted_means(backend, values, segments, dtype, weights)
     elif name in ("first", "last"):
-        rows = _end_items(x.values, segments, name == "last", empty)
+        rows = _end_items(backend, trusted_tensor(values, lod).values, segments, name, empty)
     else:
         rows = backend.reduce(name, values, segments, dtype, weights, ddof)
     if empty is not None and segments.has_empty:
@@ -52,38 +78,37 @@ def reduce_level(
     return trusted_tensor(rows, outer_levels(lod, level)) if level else rows
 
 
-@on_its_device
-def _end_items(values: Array, segments: Segments, last: bool, empty: Any) -> Array:
-    backend = backend_of(values)
+def _end_items(backend: Backend, values: Array, segments: Segments, end: str, empty: Any) -> Array:
+    """The "first" or "last" item of each sequence, and any row for an empty one."""
     if segments.total == 0 and segments.count:
         values = backend.concatenate([values, empty])  # so that there is a row to take
     offsets = backend.offsets(segments, values)
-    rows = offsets[1:] - 1 if last else offsets[:-1]
-    return backend.take(values, rows.clip(0, len(values) - 1) if segments.has_empty else rows)
+    with backend.using(values):
+        rows = offsets[1:] - 1 if end == "last" else offsets[:-1]
+        return backend.take(values, rows.clip(0, len(values) - 1) if segments.has_empty else rows)
 
 
-@on_its_device
-def _weighted_means(values: Array, segments: Segments, dtype: Dtype, weights: Array) -> Array:
-    backend, wide = backend_of(values), accumulator_dtype(dtype)
-    if is_float(dtype_of(weights)):  # their gradient is a difference, of terms that nearly cancel
-        weights = astype(weights, wide)
+def _weighted_means(
+    backend: Backend, values: Array, segments: Segments, dtype: Dtype, weights: Array
+) -> Array:
+    wide = accumulator_dtype(dtype)
+    if is_float(backend.dtype_of(weights)):  # their gradient is a difference, which nearly cancels
+        weights = backend.astype(weights, wide)
     sums = backend.reduce("sum", values, segments, wide, weights)
     norms = backend.reduce("sum", weights, segments, wide)
-    if segments.has_empty:  # their rows are replaced, but 0 / 0 would reach the gradients
-        is_empty = (segments.lengths == 0).reshape(-1, *(1,) * (norms.ndim - 1))
-        norms = norms + backend.from_host(is_empty, norms)
-    with np.errstate(all="ignore"):
-        sums /= norms.reshape(norms.shape + (1,) * (sums.ndim - norms.ndim))
-        return astype(sums, dtype)
+    with backend.using(values), np.errstate(all="ignore"):
+        if segments.has_empty:  # their rows are replaced, but 0 / 0 would reach the gradients
+            norms = norms + backend.from_host(with_item_axes(segments.lengths == 0, norms), norms)
+        sums /= with_item_axes(norms, sums)
+        return backend.astype(sums, dtype)
 
 
-def with_weights(x: Any, weights: Any) -> tuple[RaggedTensor, Array]:
-    """`x`, with the names of the weights where it has none, and the values of the weights."""
+def _read_with_weights(x: Any, weights: Any) -> tuple[Array, LoD, Array]:
+    """The values of `x`, its LoD with any names that the weights add, and their values."""
     if not isinstance(weights, list | tuple):
         weights = as_tensor(weights, "weights")
     read, weights = as_operands({"x": x, "weights": weights})
-    x = read if isinstance(read, RaggedTensor) else as_tensor(x)
-    depth = weights.depth if isinstance(weights, RaggedTensor) else 0
+    x, depth = read if lod_of(read).depth else as_tensor(x), lod_of(weights).depth
     if depth != x.depth:
         raise AlignmentError(
             f"x has depth {x.depth} and weights has depth {depth}; "
@@ -92,13 +117,13 @@ def with_weights(x: Any, weights: Any) -> tuple[RaggedTensor, Array]:
             actual=depth,
         )
     check_levels(x.lod, weights.lod, ("x", "weights"))
-    ours, theirs = x.values.shape[1:], weights.values.shape[1:]
+    lod, values, weights = named_after(x.lod, x.lod, weights.lod), x.values, weights.values
+    ours, theirs = values.shape[1:], weights.shape[1:]
     if ours[: len(theirs)] != theirs:
         raise RaggedError(
             f"the weights have item shape {theirs}, which is not a leading part of {ours}"
         )
-    values, factors = decided_by(x.values, weights.values), decided_by(weights.values, x.values)
-    return trusted_tensor(values, named_after(x.lod, x.lod, weights.lod)), factors
+    return decided_by(values, weights), lod, decided_by(weights, values)
 
 
 def _empty_sequence(name: str, lod: LoD, level: int) -> EmptySequenceError:

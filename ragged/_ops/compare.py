@@ -4,13 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend import backend_of, dtype_of, is_array, is_torch
+from ragged._backend import backend_of, is_array, is_torch
 from ragged._backend.dtypes import OBJECT, is_number
-from ragged._convert.casting import array_of, as_fill
-from ragged._ops.operands import TensorLike, as_operands, on_its_device
-from ragged._tensor import elementwise as _elementwise
-from ragged._tensor.base import decided_beside, values_of
-from ragged._tensor.tensor import RaggedTensor, to_parts, trusted_tensor
+from ragged._backend.protocol import Backend
+from ragged._convert.casting import array_of
+from ragged._convert.fills import as_fill
+from ragged._ops.operands import TensorLike, as_operands
+from ragged._tensor import elementwise
+from ragged._tensor.base import lod_of, values_of
+from ragged._tensor.operands import decided_beside
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Dtype
 
 
@@ -21,13 +24,14 @@ def where(cond: Any, a: Any, b: Any) -> RaggedTensor:
     >>> rg.where(x > 0, x, 0).tolist()
     [[1, 0], [], [0]]
     """
-    cond, a, b = _elementwise.read_operands([to_parts(x) for x in (cond, a, b)])
+    cond, a, b = elementwise.read_operands([cond, a, b])
     a, b = decided_beside(a, [b]), decided_beside(b, [a])
-    (values,), lod = _elementwise.apply(np.where, [cond, *_without_loss(a, b)])
+    backend = backend_of(*map(values_of, (cond, a, b)))
+    choices = _without_loss(backend, a, b)
+    (values,), lod = elementwise.apply(backend, np.where, [cond, *choices], [None], {})
     return trusted_tensor(values, lod)
 
 
-@on_its_device
 def array_equal(a: TensorLike | Array, b: TensorLike | Array, *, equal_nan: bool = False) -> bool:
     """Whether two tensors have the same structure, item shape and values.
 
@@ -36,17 +40,17 @@ def array_equal(a: TensorLike | Array, b: TensorLike | Array, *, equal_nan: bool
     >>> rg.array_equal([[1, 2], [3]], [[1], [2, 3]])
     False
     """
-    pair = _values_if_alike(a, b)
-    if pair is None:
+    alike = _values_if_alike(a, b)
+    if alike is None:
         return False
-    left, right = pair
-    same = left == right
-    if equal_nan:
-        same |= (left != left) & (right != right)
-    return bool(same.all())
+    backend, left, right = alike
+    with backend.using(left):
+        same = left == right
+        if equal_nan:
+            same |= (left != left) & (right != right)
+        return bool(same.all())
 
 
-@on_its_device
 def allclose(
     a: TensorLike | Array,
     b: TensorLike | Array,
@@ -60,32 +64,31 @@ def allclose(
     >>> rg.allclose(rg.softmax([[0, np.log(3)]]), [[0.25, 0.75]])
     True
     """
-    pair = _values_if_alike(a, b)
-    if pair is None:
+    alike = _values_if_alike(a, b)
+    if alike is None:
         return False
+    backend, left, right = alike
     options = {"rtol": rtol, "atol": atol, "equal_nan": equal_nan}
-    (close,) = backend_of(*pair).elementwise(np.isclose, pair, [None], options)
-    return bool(close.all())
+    with backend.using(left):
+        return bool(backend.elementwise(np.isclose, [left, right], [None], options)[0].all())
 
 
-def _without_loss(a: Any, b: Any) -> tuple[Any, Any]:
+def _without_loss(backend: Backend, a: Any, b: Any) -> tuple[Any, Any]:
     """np.where would wrap an integer around, or turn a number into text, without a word."""
     if type(a) in (int, float) and type(b) in (int, float):
         a, b = array_of([a, b], None, lambda index: ("a=", "b=")[index])
     if any(is_torch(values_of(x)) for x in (a, b)):  # torch ignores a NumPy scalar's dtype
         a, b = (x.item() if isinstance(x, np.generic) else x for x in (a, b))
-    a_dtype, b_dtype = (_dtype_of(x) for x in (a, b))
+    a_dtype, b_dtype = (
+        backend.dtype_of(x) if is_array(x) else np.asarray(x).dtype for x in map(values_of, (a, b))
+    )
     if is_number(a_dtype) != is_number(b_dtype) and OBJECT not in (a_dtype, b_dtype):
         raise TypeError(f"a is {a_dtype} and b is {b_dtype}; convert one of them with astype")
     return _fitted(a, b_dtype, "a"), _fitted(b, a_dtype, "b")
 
 
-def _dtype_of(choice: Any) -> Dtype:
-    choice = values_of(choice)
-    return dtype_of(choice if is_array(choice) else np.asarray(choice))
-
-
 def _fitted(choice: Any, dtype: Dtype, name: str) -> Any:
+    """A Python number as a scalar that can join values of `dtype`, or an error if none can."""
     if type(choice) not in (int, float) or dtype == OBJECT:
         return choice
     if dtype.kind == "b" or (type(choice) is float and dtype.kind in "iu"):
@@ -93,13 +96,11 @@ def _fitted(choice: Any, dtype: Dtype, name: str) -> Any:
     return as_fill(choice, dtype, (), name)[0]
 
 
-def _values_if_alike(a: Any, b: Any) -> tuple[Array, Array] | None:
+def _values_if_alike(a: Any, b: Any) -> tuple[Backend, Array, Array] | None:
+    """None if they differ in structure or item shape."""
     a, b = as_operands({"a": a, "b": b}, combined=False)
-    if isinstance(a, RaggedTensor) and isinstance(b, RaggedTensor):
-        if a.lod != b.lod:
-            return None
-        a, b = a.values, b.values
-    elif isinstance(a, RaggedTensor) or isinstance(b, RaggedTensor):
+    if lod_of(a) != lod_of(b):
         return None
-    backend_of(a, b)
-    return (a, b) if a.shape == b.shape else None
+    left, right = values_of(a), values_of(b)
+    backend = backend_of(left, right)
+    return (backend, left, right) if left.shape == right.shape else None

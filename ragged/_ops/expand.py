@@ -6,23 +6,21 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ragged._backend import backend_of, dtype_of
+from ragged._backend import backend_of
 from ragged._backend.cpu import CPU
-from ragged._convert.casting import fill_row
+from ragged._backend.protocol import Backend
+from ragged._convert.fills import fill_row
 from ragged._convert.no_items import decided_by
 from ragged._core import Segments
 from ragged._errors import AlignmentError, AlignmentWarning, RaggedError, counted, describe_level
 from ragged._lod import LoD, in_items, level_index, levels_of, named_after
 from ragged._lod.alignment import find_misalignment
 from ragged._lod.segments import uniform
-from ragged._ops.operands import (
-    TensorLike,
-    as_lod,
-    as_operand_beside,
-    on_its_device,
-    output_array,
-)
-from ragged._tensor.tensor import RaggedTensor, output_tensor, trusted_tensor
+from ragged._ops.operands import TensorLike, as_lod, as_operand
+from ragged._tensor.base import values_of
+from ragged._tensor.indexing.selection import rows_at
+from ragged._tensor.operands import as_out
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Level
 
 
@@ -76,12 +74,13 @@ def expand(
     [[1, -100], [2], [3, -100, -100]]
     """
     # For a small batch, the steps below would cost more than the copying.
-    if type(x) is ndarray and type(like) is RaggedTensor and rest is out is None and x.ndim:
-        segments = in_items(like._lod, 0 if level is None else level)
-        if len(x) == segments.count:
-            return trusted_tensor(CPU.repeat(x, segments), like._lod)
+    if type(x) is ndarray and type(like) is RaggedTensor and rest is None and out is None:
+        lod = like.lod
+        segments = in_items(lod, 0 if level is None else level)
+        if x.ndim and len(x) == segments.count:
+            return trusted_tensor(CPU.repeat(x, segments), lod)
 
-    x = as_operand_beside(x, like)
+    x = as_operand(x, like=like)
     if isinstance(x, RaggedTensor):
         rows, lod = x.values, as_lod(like, depth=x.depth)
         segments = _segments_for_items(x.lod, lod, level, strict)
@@ -91,18 +90,22 @@ def expand(
         segments = _segments_for_rows(len(rows), lod, level)
 
     rows = decided_by(rows, rest)
-    target = None
-    if out is not None:
-        target = output_array(out, lod, (segments.total, *rows.shape[1:]), dtype_of(rows))
+    backend = backend_of(rows, values_of(out))
+    if out is None and rest is None:
+        return trusted_tensor(backend.repeat(rows, segments), lod)
+    if out is None:
+        return trusted_tensor(_first_and_rest(backend, rows, segments, rest), lod)
+    target = as_out(backend, out, lod, (segments.total, *rows.shape[1:]), backend.dtype_of(rows))
     if rest is None:
-        if target is None:
-            return trusted_tensor(backend_of(rows).repeat(rows, segments), lod)
-        backend_of(rows, target).repeat_into(target, rows, segments)
-        return output_tensor(target, lod, out)
-    return output_tensor(_first_and_rest(rows, segments, rest, target), lod, out)
+        backend.repeat_into(target, rows, segments)
+    else:
+        with backend.using(target):
+            target[...] = _first_and_rest(backend, rows, segments, rest)
+    return out if isinstance(out, RaggedTensor) else trusted_tensor(target, lod)
 
 
 def _segments_for_rows(count: int, like: LoD, level: Level | None) -> Segments:
+    """The items of `like` that each of `count` plain rows goes to."""
     level = 0 if level is None else level_index(like, level)
     segments = in_items(like, level)
     if count == segments.count:
@@ -118,6 +121,7 @@ def _segments_for_rows(count: int, like: LoD, level: Level | None) -> Segments:
 
 
 def _segments_for_items(x: LoD, like: LoD, level: Level | None, strict: bool | None) -> Segments:
+    """The items of `like` that each item of `x` goes to."""
     if x.depth > like.depth:
         message = f"x has depth {x.depth} and cannot expand to like, of depth {like.depth}"
         raise AlignmentError(message, like.depth, (), like.depth, x.depth)
@@ -139,16 +143,11 @@ def _segments_for_items(x: LoD, like: LoD, level: Level | None, strict: bool | N
     return in_items(like, x.depth) if x.depth < like.depth else uniform(x.num_items, 1)
 
 
-@on_its_device
-def _first_and_rest(rows: Array, segments: Segments, rest: Any, out: Array | None) -> Array:
-    backend = backend_of(rows, out)
-    fill = fill_row(rest, dtype_of(rows), rows, "rest")
+def _first_and_rest(backend: Backend, rows: Array, segments: Segments, rest: Any) -> Array:
+    fill = fill_row(backend, rest, backend.dtype_of(rows), rows, "rest")
     filled = np.flatnonzero(segments.lengths)
-    firsts = backend.take(rows, backend.from_host(filled, rows))
+    firsts, starts = rows_at(backend, rows, filled), segments.offsets[filled]
     result = backend.repeat(fill, uniform(1, segments.total))
-    starts = backend.from_host(segments.offsets[filled], rows)
-    result = backend.put_ranges(result, starts, firsts, uniform(len(filled), 1))
-    if out is None:
-        return result
-    out[...] = result
-    return out
+    return backend.put_ranges(
+        result, backend.from_host(starts, rows), firsts, uniform(len(filled), 1)
+    )

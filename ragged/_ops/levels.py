@@ -8,7 +8,7 @@ from ragged import _core
 from ragged._arguments import MAX_SIZE, as_size
 from ragged._backend import backend_of, to_host
 from ragged._core import Segments
-from ragged._errors import AlignmentError, LoDError, Problem, counted
+from ragged._errors import AlignmentError, counted, lod_error
 from ragged._lod import (
     LoD,
     in_items,
@@ -21,15 +21,11 @@ from ragged._lod import (
 from ragged._lod.alignment import check_item_counts
 from ragged._lod.parsing import check_depth, check_names, one_level_of, parse_levels
 from ragged._lod.segments import compose
-from ragged._ops.operands import (
-    TensorLike,
-    as_lod,
-    as_operand,
-    as_operand_beside,
-    as_tensor,
-    on_its_device,
-)
-from ragged._tensor.tensor import RaggedTensor, as_values, trusted_tensor
+from ragged._ops.operands import TensorLike, as_lod, as_operand, as_tensor
+from ragged._tensor.base import lod_of, values_of
+from ragged._tensor.indexing.selection import rows_at
+from ragged._tensor.operands import as_values
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Integers, IntegersLike, Level
 
 
@@ -61,10 +57,8 @@ def group(x: TensorLike | Array, lengths: IntegersLike, *, name: str | None = No
     >>> rg.group([[1, 2], [3], [4]], [2, 1], name="doc")
     RaggedTensor([[[1, 2], [3]], [[4]]], dtype=int64, names=('doc', None))
     """
-    x = as_operand(x, "x")
-    values, levels, names = (
-        (x.values, levels_of(x.lod), x.lod.names) if isinstance(x, RaggedTensor) else (x, (), ())
-    )
+    x = as_operand(x)
+    values, levels, names = values_of(x), levels_of(lod_of(x)), lod_of(x).names
     check_depth(len(levels) + 1)
     names = check_names((name, *names), len(levels) + 1)
     added, _ = parse_levels(one_level_of(lengths, "lengths"), "lengths", names[:1], len(x))
@@ -80,7 +74,7 @@ def regroup(x: TensorLike | Array, like: TensorLike | LoD) -> RaggedTensor:
     >>> rg.regroup([[0.1, 0.2, 0.3], [0.4]], pieces).tolist()
     [[[0.1, 0.2], [0.3]], [[0.4]]]
     """
-    x, lod = as_operand_beside(x, like), as_lod(like)
+    x, lod = as_operand(x, like=like), as_lod(like)
     if not isinstance(x, RaggedTensor):
         if len(x) != lod.num_items:
             message = f"x has {counted(len(x), 'row')} for {counted(lod.num_items, 'item')}"
@@ -104,8 +98,7 @@ def from_row_ids(values: Array, ids: IntegersLike, count: int | None = None) -> 
         message = f"there are {counted(len(ids), 'id')} for {counted(len(values), 'value')}"
         raise AlignmentError(message, expected=len(values), actual=len(ids))
     offsets, order = _core.group_by(ids, count)
-    backend = backend_of(values)
-    values = backend.take(values, backend.from_host(order, values))
+    values = rows_at(backend_of(values), values, order)
     return trusted_tensor(values, trusted_lod((Segments(offsets),), (None,)))
 
 
@@ -121,7 +114,6 @@ def row_ids(x: TensorLike, level: Level = -1) -> RaggedTensor:
     return trusted_tensor(backend.repeat(numbers, segments), x.lod)
 
 
-@on_its_device
 def positions(x: TensorLike, level: Level = -1) -> RaggedTensor:
     """For each item, how many come before it under its sequence at `level`.
 
@@ -131,7 +123,8 @@ def positions(x: TensorLike, level: Level = -1) -> RaggedTensor:
     x = as_tensor(x)
     backend, segments = backend_of(x.values), in_items(x.lod, level)
     numbers = backend.arange(segments.longest, x.values)
-    zeros = backend.offsets(segments, x.values)[:-1] * 0
+    with backend.using(numbers):
+        zeros = backend.offsets(segments, numbers)[:-1] * 0
     return trusted_tensor(backend.take_ranges(numbers, zeros, segments), x.lod)
 
 
@@ -146,5 +139,5 @@ def _checked_ids(ids: Any, count: int | None) -> tuple[Integers, int]:
         reason = (
             f"id {array[index]} at index {index} is not that of one of {max(count, 0)} sequences"
         )
-        raise LoDError(reason, [Problem(0, index, reason)])
+        raise lod_error(0, index, reason)
     return np.require(array, np.int64, ["C", "A"]), count

@@ -9,9 +9,9 @@ from ragged._backend import backend_of
 from ragged._backend.dtypes import computable_dtype
 from ragged._backend.primitives.ordering import items_at
 from ragged._core import Segments
-from ragged._lod import innermost, levels_of, trusted_lod
+from ragged._lod import innermost, with_innermost
 from ragged._lod.segments import level_from_lengths
-from ragged._ops.operands import TensorLike, as_tensor, on_its_device
+from ragged._ops.operands import TensorLike, as_tensor
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, HostArray
 
@@ -21,7 +21,6 @@ class TopK(NamedTuple):
     indices: RaggedTensor
 
 
-@on_its_device
 def reverse(x: TensorLike) -> RaggedTensor:
     """Reverses each innermost sequence.
 
@@ -30,7 +29,8 @@ def reverse(x: TensorLike) -> RaggedTensor:
     """
     x = as_tensor(x)
     backend, segments = backend_of(x.values), innermost(x.lod)
-    lasts = backend.offsets(segments, x.values)[1:] - 1
+    with backend.using(x.values):
+        lasts = backend.offsets(segments, x.values)[1:] - 1
     return trusted_tensor(backend.take_ranges(x.values, lasts, segments, -1), x.lod)
 
 
@@ -77,11 +77,11 @@ def topk(x: TensorLike, k: int) -> TopK:
     ([[9, 5], [1]], [[1, 2], [0]])
     """
     x = as_tensor(x)
-    *above, level = levels_of(x.lod)
+    level = innermost(x.lod)
     k = min(as_integer(k, "k", minimum=0), level.longest)
     kept = level_from_lengths(np.minimum(level.lengths, k))
     values, order = _sorted(x, True, kept, with_values=True, with_positions=True)
-    lod = trusted_lod((*above, kept), x.lod.names)
+    lod = with_innermost(x.lod, kept)
     return TopK(trusted_tensor(values, lod), trusted_tensor(order, lod))
 
 

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ragged._arguments import as_integer, as_size, check_side
-from ragged._backend import backend_of, dtype_of, to_host
+from ragged._backend import backend_of
 from ragged._backend.dtypes import BOOL, INT64
-from ragged._convert.casting import fill_row
+from ragged._backend.protocol import Backend
+from ragged._convert.fills import fill_row
 from ragged._errors import AlignmentError, RaggedError
-from ragged._lod import LoD, describe_at, innermost, levels_of, path_at, trusted_lod
+from ragged._lod import LoD, describe_at, innermost, levels_of, path_at, trusted_lod, with_innermost
 from ragged._lod.alignment import check_batch_sizes, check_longest, first_longer
 from ragged._lod.segments import level_from_lengths, uniform
-from ragged._ops.operands import TensorLike, as_lod, as_tensor_to_fill, on_its_device, plain_beside
+from ragged._ops.operands import TensorLike, as_lod, as_tensor
+from ragged._tensor.operands import as_values
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, IntegersLike, Side
 
@@ -23,7 +25,6 @@ class Padded(NamedTuple):
     mask: Array
 
 
-@on_its_device
 def pad(
     x: TensorLike,
     fill: Any = None,
@@ -47,12 +48,12 @@ def pad(
     Traceback (most recent call last):
     ragged.RaggedError: sequence 1 has length 3, more than length=2 (1 of 2 sequences); ...
     """
-    x = as_tensor_to_fill(x, fill)
+    x = as_tensor(x, fills=[fill])
     check_side(side)
     multiple_of = as_integer(multiple_of, "multiple_of", minimum=1)
-    item_shape = x.values.shape[1:]
-    dtype = dtype_of(x.values)
-    filler = fill_row(np.zeros((), dtype) if fill is None else fill, dtype, x.values, "fill")
+    values, backend = x.values, backend_of(x.values)
+    item_shape, dtype = values.shape[1:], backend.dtype_of(values)
+    filler = fill_row(backend, np.zeros((), dtype) if fill is None else fill, dtype, values, "fill")
     longest = innermost(x.lod).longest
     length = longest if length is None else as_integer(length, "length", minimum=0)
     if not truncate:
@@ -61,17 +62,17 @@ def pad(
     shape = (len(x), *(level.longest for level in levels_of(x.lod)[:-1]), width)
 
     size = prod(shape) * (prod(item_shape) * dtype.itemsize + 1)
-    if size > backend_of(x.values).memory_size(x.values):
+    if size > backend.memory_size(values):
         raise _too_large(x.lod, shape + item_shape, size)
     try:
         if longest > length:
             x = x[(slice(None),) * x.depth + (slice(length),)]
-        return _padded(x, filler, shape, side)
+        with backend.using(values):
+            return _padded(backend, x, filler, shape, side)
     except MemoryError:
         raise _too_large(x.lod, shape + item_shape, size) from None
 
 
-@on_its_device
 def unpad(
     dense: Array,
     *,
@@ -98,36 +99,43 @@ def unpad(
     if not isinstance(skip, tuple | list) or len(skip) != 2:
         raise TypeError(f"skip must be a pair, for the start and the end, not {skip!r}")
     head, tail = (as_size(count, "skip") for count in skip)
-    dense = plain_beside(dense, "dense", mask)
-    if mask is not None:
-        return _unpad_by_mask(dense, mask, head, tail)
+    dense = as_values(dense, "dense", mask)
+    mask = None if mask is None else as_values(mask, "mask", dense)
+    backend = backend_of(dense, mask)
+    with backend.using(dense):
+        if mask is not None:
+            return _unpad_by_mask(backend, dense, mask, head, tail)
+        lod = as_lod(like) if lengths is None else LoD.from_lengths(lengths)
+        return _unpad_by_lod(backend, dense, lod, side, head, tail)
 
-    lod = as_lod(like) if lengths is None else LoD.from_lengths(lengths)
+
+def _unpad_by_lod(
+    backend: Backend, dense: Array, lod: LoD, side: Side, head: int, tail: int
+) -> RaggedTensor:
     _check_fits(dense, lod)
     shape, item_shape = dense.shape[: lod.depth + 1], dense.shape[lod.depth + 1 :]
     kept = _skipping(lod, head, tail)
-    starts = _row_starts(lod, shape, side, dense) + head
+    starts = _row_starts(backend, lod, shape, side, dense) + head
     rows = dense.reshape(prod(shape), *item_shape)
-    return trusted_tensor(backend_of(dense).take_ranges(rows, starts, innermost(kept)), kept)
+    return trusted_tensor(backend.take_ranges(rows, starts, innermost(kept)), kept)
 
 
-def _padded(x: RaggedTensor, filler: Array, shape: tuple[int, ...], side: Side) -> Padded:
-    backend, segments = backend_of(x.values), innermost(x.lod)
-    starts = _row_starts(x.lod, shape, side, x.values)
-
-    everywhere = uniform(1, prod(shape))
-    no, yes = (backend.from_host(np.array([truth]), x.values) for truth in (False, True))
-    values, mask = backend.repeat(filler, everywhere), backend.repeat(no, everywhere)
-    values = backend.put_ranges(values, starts, x.values, segments)
-    mask = backend.put_ranges(
-        mask, starts, backend.repeat(yes, uniform(1, segments.total)), segments
-    )
-    return Padded(values.reshape(shape + x.values.shape[1:]), mask.reshape(shape))
+def _padded(
+    backend: Backend, x: RaggedTensor, filler: Array, shape: tuple[int, ...], side: Side
+) -> Padded:
+    values, segments, everywhere = x.values, innermost(x.lod), uniform(1, prod(shape))
+    starts = _row_starts(backend, x.lod, shape, side, values)
+    no, yes = (backend.from_host(np.array([truth]), values) for truth in (False, True))
+    marks = backend.repeat(yes, uniform(1, segments.total))
+    padded = backend.put_ranges(backend.repeat(filler, everywhere), starts, values, segments)
+    mask = backend.put_ranges(backend.repeat(no, everywhere), starts, marks, segments)
+    return Padded(padded.reshape(shape + values.shape[1:]), mask.reshape(shape))
 
 
-def _row_starts(lod: LoD, shape: tuple[int, ...], side: Side, like: Array) -> Array:
+def _row_starts(
+    backend: Backend, lod: LoD, shape: tuple[int, ...], side: Side, like: Array
+) -> Array:
     """Where each innermost sequence starts, in a padded array flattened to its items."""
-    backend = backend_of(like)
     slots = backend.arange(len(lod), like)
     for level, size in zip(levels_of(lod)[:-1], shape[1:], strict=False):
         shifts = slots * size - backend.offsets(level, like)[:-1]
@@ -138,9 +146,9 @@ def _row_starts(lod: LoD, shape: tuple[int, ...], side: Side, like: Array) -> Ar
     return (slots + 1) * shape[-1] - (offsets[1:] - offsets[:-1])
 
 
-def _unpad_by_mask(dense: Array, mask: Any, head: int, tail: int) -> RaggedTensor:
-    mask = plain_beside(mask, "mask", dense)
-    backend = backend_of(dense, mask)
+def _unpad_by_mask(
+    backend: Backend, dense: Array, mask: Array, head: int, tail: int
+) -> RaggedTensor:
     if mask.ndim != 2:
         raise AlignmentError(
             f"the mask has shape {mask.shape}, but needs two axes; "
@@ -149,9 +157,9 @@ def _unpad_by_mask(dense: Array, mask: Any, head: int, tail: int) -> RaggedTenso
     if mask.shape != dense.shape[:2]:
         raise AlignmentError(f"the mask has shape {mask.shape}, but dense has {dense.shape}")
     count, width = mask.shape
-    marks = _as_bools(mask).reshape(count * width)
+    marks = _as_bools(backend, mask).reshape(count * width)
     lengths = backend.reduce("sum", marks, uniform(count, width), INT64)
-    level = level_from_lengths(to_host(lengths))
+    level = level_from_lengths(backend.to_host(lengths))
     lod = _skipping(trusted_lod((level,), (None,)), head, tail)
     rows = dense.reshape(count * width, *dense.shape[2:])
     if head == tail == 0:
@@ -166,13 +174,13 @@ def _unpad_by_mask(dense: Array, mask: Any, head: int, tail: int) -> RaggedTenso
     return trusted_tensor(backend.take_ranges(marked, starts, levels_of(lod)[0]), lod)
 
 
-def _as_bools(mask: Array) -> Array:
-    if dtype_of(mask) == BOOL:
+def _as_bools(backend: Backend, mask: Array) -> Array:
+    if backend.dtype_of(mask) == BOOL:
         return mask
     marks = mask == 1
     wrong = ~marks & (mask != 0)
     if wrong.any():
-        row, column = np.argwhere(to_host(wrong))[0]
+        row, column = np.argwhere(backend.to_host(wrong))[0]
         raise RaggedError(f"a mask holds 0 and 1, but has {mask[row, column]} at [{row}, {column}]")
     return marks
 
@@ -193,16 +201,17 @@ def _check_fits(dense: Array, lod: LoD) -> None:
 
 
 def _skipping(lod: LoD, head: int, tail: int) -> LoD:
+    """`lod` without `head` items at the start of each innermost sequence and `tail` at its end."""
     if head == tail == 0:
         return lod
-    *above, level = levels_of(lod)
+    level = innermost(lod)
     if level.count and level.shortest < head + tail:
         index = int(np.argmax(level.lengths < head + tail))
         raise RaggedError(
-            f"{describe_at(lod, len(above), index)} has length {level.lengths[index]}, "
+            f"{describe_at(lod, lod.depth - 1, index)} has length {level.lengths[index]}, "
             f"too short for skip={(head, tail)}"
         )
-    return trusted_lod((*above, level_from_lengths(level.lengths - head - tail)), lod.names)
+    return with_innermost(lod, level_from_lengths(level.lengths - head - tail))
 
 
 def _too_large(lod: LoD, shape: tuple[int, ...], size: int) -> MemoryError:

@@ -3,19 +3,9 @@
 from numbers import Real
 from typing import Any
 
-from ragged._backend import dtype_of
-from ragged._backend.dtypes import (
-    BOOL,
-    INT64,
-    computable_dtype,
-    float_dtype,
-    product_dtype,
-    sum_dtype,
-)
-from ragged._ops._reduction import reduce_level, with_weights
-from ragged._ops.operands import TensorLike, as_tensor, as_tensor_to_fill
-from ragged._tensor.tensor import RaggedTensor
-from ragged._types import Dtype, Level
+from ragged._ops._reduction import reduce_level
+from ragged._ops.operands import TensorLike
+from ragged._types import Level
 
 
 def sum(
@@ -33,12 +23,7 @@ def sum(
     >>> rg.sum([[1, 2], [3]], weights=[[0.5, 0.25], [2.0]])
     array([1., 6.])
     """
-    if weights is None:
-        x = as_tensor(x)
-        return reduce_level("sum", x, level, empty, sum_dtype(dtype_of(x._values)))
-    x, factors = with_weights(x, weights)
-    dtype = sum_dtype(product_dtype(dtype_of(x._values), dtype_of(factors)))
-    return reduce_level("sum", x, level, empty, dtype, factors)
+    return reduce_level("sum", x, level, empty, weights)
 
 
 def mean(
@@ -53,12 +38,7 @@ def mean(
     >>> rg.mean([[0, 4]], weights=[[1, 3]])
     array([3.])
     """
-    if weights is None:
-        x = as_tensor(x)
-        return reduce_level("mean", x, level, empty, float_dtype(dtype_of(x._values)))
-    x, factors = with_weights(x, weights)
-    dtype = float_dtype(product_dtype(dtype_of(x._values), dtype_of(factors)))
-    return reduce_level("mean", x, level, empty, dtype, factors)
+    return reduce_level("mean", x, level, empty, weights)
 
 
 def max(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -70,8 +50,7 @@ def max(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     Traceback (most recent call last):
     ragged.EmptySequenceError: sequence 1 is empty and has no max (1 of 2 sequences); ...
     """
-    x = as_tensor_to_fill(x, empty)
-    return reduce_level("max", x, level, empty, computable_dtype(dtype_of(x._values)))
+    return reduce_level("max", x, level, empty)
 
 
 def min(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -80,8 +59,7 @@ def min(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     >>> rg.min([[3, 1], [], [2]], empty=9)
     array([1, 9, 2])
     """
-    x = as_tensor_to_fill(x, empty)
-    return reduce_level("min", x, level, empty, computable_dtype(dtype_of(x._values)))
+    return reduce_level("min", x, level, empty)
 
 
 def prod(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -90,8 +68,7 @@ def prod(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     >>> rg.prod([[2, 3], [], [4]])
     array([6, 1, 4])
     """
-    x = as_tensor(x)
-    return reduce_level("prod", x, level, empty, sum_dtype(dtype_of(x._values)))
+    return reduce_level("prod", x, level, empty)
 
 
 def var(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0) -> Any:
@@ -100,10 +77,7 @@ def var(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0)
     >>> rg.var([[1, 3], [5]]), rg.var([[1, 3], [5]], ddof=1)
     (array([1., 0.]), array([ 2., nan]))
     """
-    x = as_tensor(x)
-    return reduce_level(
-        "var", x, level, empty, float_dtype(dtype_of(x._values)), ddof=_checked_ddof(ddof)
-    )
+    return reduce_level("var", x, level, empty, ddof=_checked_ddof(ddof))
 
 
 def std(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0) -> Any:
@@ -112,10 +86,7 @@ def std(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0)
     >>> rg.std([[1, 5], []], empty=0)
     array([2., 0.])
     """
-    x = as_tensor(x)
-    return reduce_level(
-        "std", x, level, empty, float_dtype(dtype_of(x._values)), ddof=_checked_ddof(ddof)
-    )
+    return reduce_level("std", x, level, empty, ddof=_checked_ddof(ddof))
 
 
 def logsumexp(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -124,8 +95,7 @@ def logsumexp(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     >>> rg.logsumexp([[1000.0, 0.0], []])
     array([1000.,  -inf])
     """
-    x = as_tensor(x)
-    return reduce_level("logsumexp", x, level, empty, float_dtype(dtype_of(x._values)))
+    return reduce_level("logsumexp", x, level, empty)
 
 
 def argmax(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -134,8 +104,7 @@ def argmax(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     >>> rg.argmax([[[1], [9, 9]], []], level=0, empty=-1)
     array([ 1, -1])
     """
-    x = as_tensor(x)
-    return reduce_level("argmax", x, level, empty, _if_computable(x, INT64))
+    return reduce_level("argmax", x, level, empty)
 
 
 def argmin(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -144,8 +113,7 @@ def argmin(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     >>> rg.argmin([[3, 1, 1], [2]])
     array([1, 0])
     """
-    x = as_tensor(x)
-    return reduce_level("argmin", x, level, empty, _if_computable(x, INT64))
+    return reduce_level("argmin", x, level, empty)
 
 
 def first(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -154,8 +122,7 @@ def first(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     >>> rg.first([["a", "b"], []], empty="").tolist()
     ['a', '']
     """
-    x = as_tensor_to_fill(x, empty)
-    return reduce_level("first", x, level, empty, dtype_of(x._values))
+    return reduce_level("first", x, level, empty)
 
 
 def last(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -164,8 +131,7 @@ def last(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     >>> rg.last([[1, 2], [3]])
     array([2, 3])
     """
-    x = as_tensor_to_fill(x, empty)
-    return reduce_level("last", x, level, empty, dtype_of(x._values))
+    return reduce_level("last", x, level, empty)
 
 
 def any(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -174,8 +140,7 @@ def any(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     >>> rg.any([[0, 2], [0], []])
     array([ True, False, False])
     """
-    x = as_tensor(x)
-    return reduce_level("any", x, level, empty, _if_computable(x, BOOL))
+    return reduce_level("any", x, level, empty)
 
 
 def all(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
@@ -184,13 +149,7 @@ def all(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     >>> rg.all([[0, 2], [3], []])
     array([False,  True,  True])
     """
-    x = as_tensor(x)
-    return reduce_level("all", x, level, empty, _if_computable(x, BOOL))
-
-
-def _if_computable(x: RaggedTensor, result: Dtype) -> Dtype:
-    computable_dtype(dtype_of(x._values))
-    return result
+    return reduce_level("all", x, level, empty)
 
 
 def _checked_ddof(ddof: Any) -> float:

@@ -6,14 +6,15 @@ from typing import Any
 from numpy import ndarray
 
 from ragged._arguments import as_integer
-from ragged._backend import backend_of, dtype_of, is_array
+from ragged._backend import backend_of, is_array
 from ragged._backend.cpu import CPU
 from ragged._backend.dtypes import float_dtype
-from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._lod import in_items
 from ragged._lod.segments import uniform
-from ragged._ops.operands import TensorLike, as_operand, as_tensor, on_its_device, output_array
+from ragged._ops.operands import TensorLike, as_operand, as_tensor
+from ragged._tensor.base import lod_of, unchecked_parts, values_of
+from ragged._tensor.operands import as_out
 from ragged._tensor.tensor import RaggedTensor, output_tensor, trusted_tensor
 from ragged._types import Array, Level
 
@@ -81,56 +82,53 @@ def _normalise(
     if axis is not None:
         if level != -1 or workspace is not None:
             raise RaggedError("give either axis, or level and workspace, not both")
-        return _normalise_dense(as_operand(x, "x"), as_integer(axis, "axis"), out, logarithm)
-    if type(x) is not RaggedTensor:
-        x = as_tensor(x)
-    values, lod = x._values, x._lod
+        return _normalise_dense(as_operand(x), as_integer(axis, "axis"), out, logarithm)
+    values, lod = unchecked_parts(x if type(x) is RaggedTensor else as_tensor(x))
     segments = in_items(lod, level)
-    if type(values) is ndarray and out is workspace is None:  # a small batch would feel the rest
-        return trusted_tensor(CPU.softmax(values, segments, logarithm), lod)
-    dtype = float_dtype(dtype_of(values))
-    target = None if out is None else output_array(out, lod, values.shape, dtype)
-    if workspace is not None:
-        _check_workspace(workspace, values, segments)
-    backend = backend_of(values, target)
-    if target is None and workspace is None:
+    if out is None and workspace is None:
+        backend = CPU if type(values) is ndarray else backend_of(values)  # a small batch feels it
         return trusted_tensor(backend.softmax(values, segments, logarithm), lod)
-    if target is None:
+    backend = backend_of(values, values_of(out), workspace)
+    dtype = float_dtype(backend.dtype_of(values))
+    if out is None:
         target = backend.empty(values.shape, backend.astype(values[:0], dtype))
+    else:
+        target = as_out(backend, out, lod, values.shape, dtype)
+    if workspace is not None:
+        _check_workspace(workspace, backend.softmax_workspace(values, segments))
     backend.softmax_into(target, values, segments, logarithm, workspace)
     return output_tensor(target, lod, out)
 
 
-def _check_workspace(workspace: Any, values: Array, segments: Segments) -> None:
+def _check_workspace(workspace: Any, needed: int) -> None:
     if not is_array(workspace):
         raise TypeError(f"workspace must be an array, not {type(workspace).__name__}")
-    needed = backend_of(values, workspace).softmax_workspace(values, segments)
     if workspace.nbytes < needed:
         raise RaggedError(
             f"the workspace has {workspace.nbytes} bytes, but this call needs {needed}"
         )
 
 
-@on_its_device
 def _normalise_dense(x: Any, axis: int, out: Any, logarithm: bool) -> Any:
-    values, lod = (x.values, x.lod) if isinstance(x, RaggedTensor) else (x, None)
+    values, lod = values_of(x), lod_of(x)
     shape = values.shape
     if not -len(shape) <= axis < len(shape):
         raise RaggedError(f"there is no axis {axis} in values of shape {shape}")
     axis %= len(shape)
-    if axis == 0 and lod is not None:
+    if axis == 0 and lod.depth:
         raise RaggedError("axis 0 of the values runs over all the items; choose a level instead")
-    dtype = float_dtype(dtype_of(values))
-    target = None if out is None else output_array(out, lod, shape, dtype)
+    backend = backend_of(values, values_of(out))
+    dtype = float_dtype(backend.dtype_of(values))
+    target = None if out is None else as_out(backend, out, lod, shape, dtype)
 
     # A dense axis is a level whose sequences are equally long.
     segments = uniform(prod(shape[:axis]), shape[axis])
-    flat_shape = (segments.total, prod(shape[axis + 1 :]))
-    backend, rows = backend_of(values, target), values.reshape(flat_shape)
-    if target is None:
-        target = backend.softmax(rows, segments, logarithm).reshape(shape)
-    elif hasattr(target, "flags") and target.flags.c_contiguous:  # so reshaping gives a view
-        backend.softmax_into(target.reshape(flat_shape), rows, segments, logarithm, None)
-    else:
-        target[...] = backend.softmax(rows, segments, logarithm).reshape(shape)
-    return target if lod is None else output_tensor(target, lod, out)
+    with backend.using(values):
+        rows = values.reshape(segments.total, prod(shape[axis + 1 :]))
+        if target is None:
+            target = backend.softmax(rows, segments, logarithm).reshape(shape)
+        elif hasattr(target, "flags") and target.flags.c_contiguous:  # so reshaping gives a view
+            backend.softmax_into(target.reshape(rows.shape), rows, segments, logarithm, None)
+        else:
+            target[...] = backend.softmax(rows, segments, logarithm).reshape(shape)
+    return output_tensor(target, lod, out)

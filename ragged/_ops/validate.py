@@ -8,8 +8,10 @@ from ragged._errors import LoDError
 from ragged._lod import LoD
 from ragged._lod.alignment import check_batch_sizes, check_levels
 from ragged._lod.parsing import parse_levels
-from ragged._ops.operands import as_lod, lod_of_lists
-from ragged._tensor.tensor import RaggedTensor, as_values
+from ragged._ops.operands import as_lod
+from ragged._tensor.nested import lod_of_lists
+from ragged._tensor.operands import as_values
+from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, IntegersLike
 
 
@@ -74,10 +76,11 @@ def check_aligned(**fields: Any) -> None:
 
 
 def _structure(field: Any, name: str) -> LoD | range:
+    """The LoD of a field or, if it has no levels, something of its length."""
     if isinstance(field, LoD | RaggedTensor):
         return as_lod(field)
     field = list(field) if is_list_in_array(field) else column_as_list(field)
     if isinstance(field, list | tuple):
         lod = lod_of_lists(field)
-        return range(len(field)) if lod is None else lod
+        return lod if lod.depth else range(len(field))
     return range(len(as_values(field, name)))

@@ -1,72 +1,89 @@
-"""Operands as values plus a LoD, for the code that the tensor class itself calls."""
+"""The one type in which the library holds values together with their structure."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
-from ragged._backend import as_array, backend_of, is_array, move_beside
-from ragged._convert.no_items import decided_by
-from ragged._errors import RaggedError
-from ragged._lod import LoD, levels_of
-from ragged._lod.alignment import check_same_structure
-from ragged._tensor.nested import Flat, blank_like, flatten_lists
-from ragged._types import Array
+from ragged._core import Segments
+from ragged._errors import resized
+from ragged._lod import NO_LEVELS, LoD, innermost, levels_of, trusted_lod
+from ragged._types import Array, Names
 
 
-class Parts:
-    """Not a tuple, which would be taken for nested lists."""
+class BaseTensor:
+    """Values under a LoD that is known to fit them.
 
-    __slots__ = ("lod", "values")
+    `RaggedTensor` adds the methods and operators. The code behind those cannot import it, and so
+    works with this class. What has no levels is never wrapped, and stays a plain array.
+    """
+
+    __slots__ = ("_lod", "_values")
 
     def __init__(self, values: Array, lod: LoD) -> None:
-        self.values = values
-        self.lod = lod
+        self._values = values
+        self._lod = lod
+
+    @property
+    def values(self) -> Array:
+        """The items of all the sequences, in one array.
+
+        >>> rg.tensor([[4, 5], [], [6]]).values
+        array([4, 5, 6])
+        """
+        # The user still owns the array, and may have resized it.
+        rows, items = (*self._values.shape, 0)[0], innermost(self._lod).total
+        if rows != items:
+            raise resized(rows, items)
+        return self._values
+
+    @property
+    def lod(self) -> LoD:
+        """The structure.
+
+        >>> rg.tensor([[4, 5], [], [6]]).lod
+        LoD(offsets=[[0, 2, 2, 3]])
+        """
+        return self._lod
+
+    @property
+    def depth(self) -> int:
+        """The number of ragged levels.
+
+        >>> rg.tensor([[[4, 5]], [[], [6]]]).depth
+        2
+        """
+        return len(levels_of(self._lod))
+
+    def __len__(self) -> int:
+        return len(self._lod)
 
 
-def read_lists(
-    operands: Sequence[Any], keep_depth: bool = False, combined: bool = True
-) -> list[Any]:
-    """The operands, with lists read into `Parts` or plain arrays.
-
-    Lists move to where the other operands are. Those with no items also take their dtype, item
-    shape and, unless `keep_depth`, their depth. For `combined`, see `move_beside`.
-    """
-    flats = {i: flatten_lists(x) for i, x in enumerate(operands) if isinstance(x, list | tuple)}
-    results = list(operands)
-    if not flats:
-        return results
-    given = [Flat(x.values, levels_of(x.lod)) for x in operands if isinstance(x, Parts)]
-    given += [Flat(x, ()) for x in operands if is_array(x) and x.ndim]
-    model = max([*given, *flats.values()], key=lambda flat: (not flat.is_blank, len(flat.levels)))
-    for index, flat in flats.items():
-        if flat.is_blank:
-            flat = blank_like(flat, model.values, 0 if keep_depth else len(model.levels))
-        values = move_beside(flat.values, given[0].values, combined) if given else flat.values
-        results[index] = Parts(values, flat.lod()) if flat.levels else values
-    return results
+# A tensor or a plain array.
+Operand: TypeAlias = BaseTensor | Array
 
 
-def values_of(operand: Any) -> Any:
-    return operand.values if isinstance(operand, Parts) else operand
+def unchecked_parts(x: BaseTensor) -> tuple[Array, LoD]:
+    """`x.values` and `x.lod`, for a kernel, which checks for itself that they still fit."""
+    return x._values, x._lod
 
 
-def decided_beside(operand: Any, others: Sequence[Any]) -> Any:
-    """`decided_by`, for operands that may be `Parts`."""
-    values = decided_by(values_of(operand), *map(values_of, others))
-    return Parts(values, operand.lod) if isinstance(operand, Parts) else values
+def values_of(x: Operand) -> Array:
+    """The values of a tensor. Anything else is left alone."""
+    return x.values if isinstance(x, BaseTensor) else x
 
 
-def writable_values(out: Any, lod: LoD | None, shape: tuple[int, ...]) -> Array:
-    """The array behind `out`, once it is certain that it can take a result of this structure."""
-    if isinstance(out, Parts) and lod is not None:
-        check_same_structure(lod, out.lod, ("the result", "out"))
-        out = out.values
-    if not is_array(out):
-        kind = "RaggedTensor" if isinstance(out, Parts) else type(out).__name__
-        raise TypeError(f"out must be of the same kind as the result, not {kind}")
-    out = as_array(out, "out")
-    if out.shape != shape:
-        raise RaggedError(
-            f"the result's values have shape {shape}, but those of out have {out.shape}"
-        )
-    backend_of(out).check_writable(out)
-    return out
+def lod_of(x: Operand) -> LoD:
+    return x._lod if isinstance(x, BaseTensor) else NO_LEVELS
+
+
+def with_values(x: Operand, values: Array) -> Operand:
+    """Other values with as many rows, in the structure of `x` if it has any."""
+    return BaseTensor(values, x._lod) if isinstance(x, BaseTensor) else values
+
+
+def with_levels(values: Array, levels: Sequence[Segments], names: Names = ()) -> Operand:
+    """A tensor, or the plain values if there are no levels. `names` are for the outer ones."""
+    if not levels:
+        return values
+    return BaseTensor(
+        values, trusted_lod(tuple(levels), (names + (None,) * len(levels))[: len(levels)])
+    )

@@ -10,11 +10,13 @@ from ragged._backend.dtypes import as_dtype
 from ragged._convert.casting import cast
 from ragged._convert.columns import is_column
 from ragged._core import is_list_in_array
-from ragged._errors import LoDError, Problem
+from ragged._errors import lod_error
 from ragged._lod import levels_of, trusted_lod
-from ragged._lod.parsing import check_depth, parse_levels
-from ragged._tensor.nested import Flat, flatten_lists, with_depth
-from ragged._tensor.tensor import RaggedTensor, as_values, from_flat, trusted_tensor
+from ragged._lod.parsing import check_depth, check_names, parse_levels
+from ragged._tensor.base import BaseTensor, Operand, lod_of, unchecked_parts, values_of, with_values
+from ragged._tensor.nested import read_lists, with_depth
+from ragged._tensor.operands import as_values
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Dtype, IntegersLike, NamesLike
 
 if TYPE_CHECKING:
@@ -52,13 +54,16 @@ def tensor(
     if depth is not None:
         depth = as_integer(depth, "depth", minimum=1)
         check_depth(depth)
-    flat = _flatten(nested, wanted, depth)
-    if not flat.levels:
-        if len(flat.values):
+    x = _read(nested, wanted, depth)
+    if not isinstance(x, BaseTensor):
+        if len(x):
             reason = "a flat list has no sequences; for a batch of one, put it in another list"
-            raise LoDError(reason, [Problem(0, 0, reason)])
-        flat = with_depth(flat, 1)
-    return from_flat(flat, names)
+            raise lod_error(0, 0, reason)
+        x = with_depth(x, 1)
+    values, lod = unchecked_parts(x)
+    if names is not None:
+        lod = trusted_lod(levels_of(lod), check_names(names, lod.depth))
+    return trusted_tensor(values, lod)
 
 
 def from_offsets(values: Array, offsets: IntegersLike, *, names: NamesLike = None) -> RaggedTensor:
@@ -68,9 +73,8 @@ def from_offsets(values: Array, offsets: IntegersLike, *, names: NamesLike = Non
     RaggedTensor([[[0], []], [[1, 2, 3]]], dtype=int64)
     """
     values = as_values(values)
-    return trusted_tensor(
-        values, trusted_lod(*parse_levels(offsets, "offsets", names, len(values)))
-    )
+    lod = trusted_lod(*parse_levels(offsets, "offsets", names, len(values)))
+    return trusted_tensor(values, lod)
 
 
 def from_lengths(values: Array, lengths: IntegersLike, *, names: NamesLike = None) -> RaggedTensor:
@@ -80,31 +84,30 @@ def from_lengths(values: Array, lengths: IntegersLike, *, names: NamesLike = Non
     RaggedTensor([[[0], []], [[1, 2, 3]]], dtype=int64)
     """
     values = as_values(values)
-    return trusted_tensor(
-        values, trusted_lod(*parse_levels(lengths, "lengths", names, len(values)))
-    )
+    lod = trusted_lod(*parse_levels(lengths, "lengths", names, len(values)))
+    return trusted_tensor(values, lod)
 
 
-def _flatten(nested: Any, dtype: Dtype | None, depth: int | None) -> Flat:
+def _read(nested: Any, dtype: Dtype | None, depth: int | None) -> Operand:
     if isinstance(nested, list | tuple):
-        return flatten_lists(nested, dtype, depth)
+        return read_lists(nested, dtype, depth)
     if isinstance(nested, RaggedTensor):
-        flat = Flat(nested.values, levels_of(nested.lod), nested.lod.names)
-    elif is_column(nested):
-        return flatten_lists(list(nested), dtype, depth)
-    elif not is_array(nested) or nested.ndim == 0:
-        hint = "; from_arrow reads it" if _is_arrow(nested) else ""
+        return _copy(nested, dtype, depth)
+    if is_column(nested) or is_list_in_array(nested):
+        return read_lists(list(nested), dtype, depth)
+    if not is_array(nested) or nested.ndim == 0:
+        is_arrow = hasattr(nested, "__arrow_c_array__") or hasattr(nested, "__arrow_c_stream__")
+        hint = "; from_arrow reads it" if is_arrow else ""
         raise TypeError(f"expected nested lists, not {type(nested).__name__}{hint}")
-    elif (dtype_of(nested).kind == "O" and nested.ndim == 1) or is_list_in_array(nested):
-        return flatten_lists(list(nested), dtype, depth)
-    else:
-        flat = with_depth(Flat(as_array(nested, "nested"), ()), min(nested.ndim - 1, 1))
-    with using(flat.values):
-        values = astype(flat.values, flat.values.dtype, copy=True)
+    if dtype_of(nested).kind == "O" and nested.ndim == 1:
+        return read_lists(list(nested), dtype, depth)
+    return _copy(with_depth(as_array(nested, "nested"), min(nested.ndim - 1, 1)), dtype, depth)
+
+
+def _copy(x: Operand, dtype: Dtype | None, depth: int | None) -> Operand:
+    values = values_of(x)
+    with using(values):
+        values = astype(values, values.dtype, copy=True)
         if dtype is not None:
             values = cast(values, dtype, lambda index: f"flat item {index}")
-    return with_depth(flat._replace(values=values), depth or len(flat.levels))
-
-
-def _is_arrow(x: object) -> bool:
-    return hasattr(x, "__arrow_c_array__") or hasattr(x, "__arrow_c_stream__")
+    return with_depth(with_values(x, values), depth or lod_of(x).depth)

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend import as_array, backend_of, is_array
-from ragged._backend.protocol import Repeated
+from ragged._backend import as_array, backend_of
+from ragged._backend.protocol import Backend, Repeated
 from ragged._convert.no_items import is_undecided
 from ragged._errors import AlignmentError, counted
 from ragged._lod import LoD, in_items, named_after
 from ragged._lod.alignment import check_levels
-from ragged._tensor.base import Parts, decided_beside, read_lists, values_of, writable_values
+from ragged._tensor.base import BaseTensor, values_of
+from ragged._tensor.operands import as_out, decided_beside, read_lists_among
 from ragged._types import Array
 
 _FOR_INTEGERS = {
@@ -20,48 +21,50 @@ _FOR_INTEGERS = {
 }  # fmt: skip
 
 
-def apply(
-    function: Callable[..., Any],
-    operands: Sequence[Any],
-    outs: Sequence[Any] = (None,),
-    options: dict[str, Any] | None = None,
+def call_ufunc(
+    ufunc: np.ufunc, inputs: Sequence[Any], outs: Sequence[Any], options: dict[str, Any]
 ) -> tuple[Sequence[Array], LoD]:
     """The values of each result, and the LoD that they share."""
-    options = dict(options or {})
-    count = len(operands)
-    if "where" in options:
-        operands = [*operands, options["where"]]
-    operands = read_operands(operands, outs)
-    if function is np.matmul:
+    operands = read_operands([*inputs, options["where"]] if "where" in options else inputs, outs)
+    if ufunc is np.matmul:
         return _matmul(operands[0], operands[1], outs[0], options)
+    if any(is_undecided(values_of(x)) for x in operands):
+        operands[: len(inputs)] = _decided(ufunc, operands[: len(inputs)])
+    return apply(backend_of(*map(values_of, (*outs, *operands))), ufunc, operands, outs, options)
 
-    if isinstance(function, np.ufunc) and any(is_undecided(values_of(x)) for x in operands):
-        operands = _decided(function, operands[:count]) + operands[count:]
-    ragged = [(f"operand {i + 1}", x) for i, x in enumerate(operands) if isinstance(x, Parts)]
-    ragged += [("out", out) for out in outs if isinstance(out, Parts)]
+
+def apply(
+    backend: Backend,
+    function: Callable[..., Any],
+    operands: Sequence[Any],
+    outs: Sequence[Any],
+    options: dict[str, Any],
+) -> tuple[Sequence[Array], LoD]:
+    """Runs a function on operands that have been read. If `options` has a mask, that is last."""
+    ragged = [(f"operand {i + 1}", x) for i, x in enumerate(operands) if isinstance(x, BaseTensor)]
+    ragged += [("out", out) for out in outs if isinstance(out, BaseTensor)]
     lod = _common_lod(ragged)
     item_shape = _common_item_shape([x.values for _, x in ragged])
     flat = [_flat_operand(x, lod, item_shape) for x in operands]
     shape = (lod.num_items, *item_shape)
-    targets = [None if out is None else writable_values(out, lod, shape) for out in outs]
-    if len(flat) > count:
-        options["where"] = flat.pop()
-    backend = backend_of(*targets, *filter(is_array, map(values_of, operands)))
+    targets = [None if out is None else as_out(backend, out, lod, shape) for out in outs]
+    if "where" in options:
+        options = options | {"where": flat.pop()}
     return backend.elementwise(function, flat, targets, options), lod
 
 
 def read_operands(operands: Sequence[Any], outs: Sequence[Any] = ()) -> list[Any]:
-    """Each operand as `Parts`, a plain array or a scalar."""
+    """Each operand as a tensor, a plain array or a scalar."""
 
     def read(x: Any) -> Any:
-        if isinstance(x, Parts | list | tuple | np.generic):
+        if isinstance(x, BaseTensor | list | tuple | np.generic):
             return x
         if type(x) is np.ndarray and x.ndim == 0 and x.dtype.kind != "O":
             return x[()]  # a scalar goes with any back end
         is_array_like = hasattr(x, "__array__") or hasattr(x, "__getitem__")
         return as_array(x, "an operand") if is_array_like and not isinstance(x, str | bytes) else x
 
-    return read_lists([*map(read, operands), *outs])[: len(operands)]
+    return read_lists_among([*map(read, operands), *outs])[: len(operands)]
 
 
 def _decided(ufunc: np.ufunc, operands: list[Any]) -> list[Any]:
@@ -79,7 +82,8 @@ def _is_text(operand: object) -> bool:
     )
 
 
-def _common_lod(ragged: list[tuple[str, Parts]]) -> LoD:
+def _common_lod(ragged: list[tuple[str, BaseTensor]]) -> LoD:
+    """That of the deepest operand, once the others are known to agree with its outer levels."""
     if not ragged:
         raise TypeError("at least one operand must be a RaggedTensor or nested lists")
     deepest_name, deepest = ragged[0][0], ragged[0][1].lod
@@ -100,11 +104,13 @@ def _common_item_shape(arrays: list[Array]) -> tuple[int, ...]:
 
 
 def _flat_operand(x: Any, lod: LoD, item_shape: tuple[int, ...]) -> Any:
-    if isinstance(x, Parts):
+    """What stands for `x` beside flat values: it broadcasts against them, or is `Repeated`."""
+    if isinstance(x, BaseTensor):
         missing = len(item_shape) + 1 - x.values.ndim
         values = x.values[(slice(None), *(None,) * missing)] if missing else x.values
         return values if x.lod.depth == lod.depth else Repeated(values, in_items(lod, x.lod.depth))
 
+    # A plain array broadcasts against `x.shape`, where it must have size 1 on each ragged axis.
     shape: tuple[int, ...] = getattr(x, "shape", ())
     outer = 1 + lod.depth
     if _fits_within(shape, item_shape):
@@ -133,7 +139,7 @@ def _fits_within(shape: tuple[int, ...], item_shape: tuple[int, ...]) -> bool:
 
 
 def _matmul(x: Any, w: Any, out: Any, options: dict[str, Any]) -> tuple[Sequence[Array], LoD]:
-    if not isinstance(x, Parts) or getattr(w, "ndim", 0) not in (1, 2):
+    if not isinstance(x, BaseTensor) or getattr(w, "ndim", 0) not in (1, 2):
         raise TypeError("x @ w needs a RaggedTensor x, and a plain vector or matrix w")
     # `x @= w` spells out the default axes.
     if options.pop("axes", [(-2, -1)] * 3) != [(-2, -1)] * 3:
@@ -143,7 +149,7 @@ def _matmul(x: Any, w: Any, out: Any, options: dict[str, Any]) -> tuple[Sequence
             f"x @ w acts on the last item axis, but x has items of shape {x.values.shape[1:]} "
             f"and w has shape {w.shape}"
         )
+    backend = backend_of(x.values, w, values_of(out))
     if out is not None:
-        out = writable_values(out, x.lod, x.values.shape[:-1] + w.shape[1:])
-    backend = backend_of(x.values, w, out)
+        out = as_out(backend, out, x.lod, x.values.shape[:-1] + w.shape[1:])
     return backend.elementwise(np.matmul, [x.values, w], [out], options), x.lod

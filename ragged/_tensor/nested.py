@@ -1,83 +1,76 @@
-"""Reads nested lists, of scalars, arrays or tensors, into flat values and levels of offsets."""
+"""Reads nested lists, of scalars, arrays or tensors, into a tensor or a plain array."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ragged import _core
 from ragged._backend import as_array, backend_of, dtype_of, is_array, move_beside
 from ragged._backend.dtypes import OBJECT
+from ragged._backend.protocol import Backend
 from ragged._convert.casting import Place, array_of, cast, common_dtype
 from ragged._convert.no_items import UNDECIDED, deciding_index, is_undecided
 from ragged._core import Segments, is_list_in_array
-from ragged._errors import LoDError, Problem, brackets, counted
-from ragged._lod import LoD, levels_of, trusted_lod
-from ragged._lod.parsing import check_depth, check_names
+from ragged._errors import LoDError, brackets, counted, lod_error
+from ragged._lod import LoD, levels_of
+from ragged._lod.parsing import check_depth
 from ragged._lod.segments import (
-    Levels,
     append_levels,
     level_from_lengths,
     path_of,
     range_indices,
     uniform,
 )
-from ragged._types import Array, Dtype, HostArray, Names, NamesLike, Nested, Path
+from ragged._tensor.base import BaseTensor, Operand, lod_of, values_of, with_levels, with_values
+from ragged._types import Array, Dtype, HostArray, Nested, Path
 
 # Levels and item axes together. NumPy has no more axes than this.
 _MAX_NESTING = 64
 
 
-class Flat(NamedTuple):
-    """Values and their levels. With no levels it is a plain array."""
-
-    values: Array
-    levels: Levels
-    # Those of the outer levels, as far as tensors within the lists had any.
-    names: Names = ()
-    # True of lists with no items, whose dtype, item shape and depth are a guess.
-    is_blank: bool = False
-
-    def lod(self, names: NamesLike = None) -> LoD:
-        depth = len(self.levels)
-        check_depth(depth)
-        if names is None:
-            names = (self.names + (None,) * depth)[:depth]
-        return trusted_lod(self.levels, check_names(names, depth))
+def read_lists(nested: Nested, dtype: Dtype | None = None, depth: int | None = None) -> Operand:
+    """Lists and arrays within an object array are levels too, unless `dtype` asks for objects."""
+    x = _read(nested, dtype, depth, opens_arrays=dtype is None or dtype.kind != "O")
+    if depth is not None:
+        x = with_depth(x, depth)
+    if dtype is not None and is_undecided(values_of(x)):
+        x = with_values(x, np.empty(values_of(x).shape, dtype))
+    check_depth(lod_of(x).depth)
+    return x
 
 
-def flatten_lists(nested: Nested, dtype: Dtype | None = None, depth: int | None = None) -> Flat:
-    """Lists and arrays within an object array are levels, unless `dtype` asks for objects."""
-    flat = _read(nested, dtype, depth, opens_arrays=dtype is None or dtype.kind != "O")
-    return flat if depth is None else with_depth(flat, depth)
+def lod_of_lists(nested: Nested, depth: int = 1) -> LoD:
+    """The nesting alone, so no value is refused. Lists with no items get at least `depth`."""
+    x = _read(nested, OBJECT, None, opens_arrays=True)
+    lod = lod_of(blank_like(x, values_of(x), depth) if is_blank(x) else x)
+    check_depth(lod.depth)
+    return lod
 
 
-def structure_of_lists(nested: Nested) -> Flat:
-    """The levels that `flatten_lists` finds. The items are left as objects, so none is refused."""
-    return _read(nested, OBJECT, None, opens_arrays=True)
-
-
-def _read(nested: Nested, dtype: Dtype | None, depth: int | None, opens_arrays: bool) -> Flat:
+def _read(nested: Nested, dtype: Dtype | None, depth: int | None, opens_arrays: bool) -> Operand:
     too_deep = _core.path_deeper_than(nested, _MAX_NESTING)
     if too_deep is not None:
         raise _endless(too_deep)
     return _Reader((), dtype, opens_arrays).read(list(nested), depth)
 
 
-def with_depth(flat: Flat, depth: int) -> Flat:
+def with_depth(x: Operand, depth: int) -> Operand:
     """Turns inner levels into item axes, or item axes into levels."""
-    values, levels = flat.values, flat.levels
+    if lod_of(x).depth == depth:
+        return x
+    values, levels = values_of(x), list(levels_of(lod_of(x)))
     while len(levels) > depth:
-        *outer, last = levels
+        last = levels.pop()
         if last.shortest != last.longest:
             index = int(np.argmax(last.lengths != last.lengths[0]))
-            here, first = (brackets(path_of(i, outer)) for i in (index, 0))
+            here, first = (brackets(path_of(i, levels)) for i in (index, 0))
             reason = (
                 f"the list at {here} has length {last.lengths[index]} and that at {first} has "
                 f"{last.lengths[0]}, but here they must form a rectangular array"
             )
-            raise LoDError(reason, [Problem(len(outer), index, reason)])
-        values, levels = values.reshape(last.count, last.longest, *values.shape[1:]), tuple(outer)
+            raise lod_error(len(levels), index, reason)
+        values = values.reshape(last.count, last.longest, *values.shape[1:])
     while len(levels) < depth:
         if values.ndim > 1:
             count, length, *item_shape = values.shape
@@ -86,19 +79,27 @@ def with_depth(flat: Flat, depth: int) -> Flat:
             count = length = 0
         else:
             reason = f"depth={depth} was asked for, but the items are at depth {len(levels)}"
-            raise LoDError(reason, [Problem(len(levels), 0, reason)])
-        levels = (*levels, uniform(count, length))
-    return flat._replace(values=values, levels=levels, is_blank=flat.is_blank and not len(values))
+            raise lod_error(len(levels), 0, reason)
+        levels.append(uniform(count, length))
+    return with_levels(values, levels, lod_of(x).names)
 
 
-def blank_like(blank: Flat, values: Array, depth: int) -> Flat:
+def is_blank(x: Operand) -> bool:
+    """Whether it came from lists with no items, so that its dtype and depth are only a guess."""
+    return is_undecided(values_of(x)) and not len(values_of(x))
+
+
+def blank_like(blank: Operand, values: Array, depth: int) -> Operand:
     """Lists with no items, given the dtype and item shape of `values` and at least this depth."""
-    levels = with_depth(blank, max(depth, len(blank.levels))).levels
-    return Flat(values[:0], levels, blank.names)
+    return with_values(with_depth(blank, max(depth, lod_of(blank).depth)), values[:0])
 
 
 class _Reader:
-    """Goes down the lists a level at a time, so that Cython can do each level in one call."""
+    """Goes down the lists a level at a time, so that Cython can do each level in one call.
+
+    `nodes` are the entries of all the lists on one level. `prefix` is the path of the outermost
+    list within what the user gave, for messages.
+    """
 
     def __init__(self, prefix: Path, dtype: Dtype | None, opens_arrays: bool) -> None:
         self.prefix = prefix
@@ -106,7 +107,7 @@ class _Reader:
         self.opens_arrays = opens_arrays
         self.levels: list[Segments] = []
 
-    def read(self, nodes: list[Any], depth: int | None) -> Flat:
+    def read(self, nodes: list[Any], depth: int | None) -> Operand:
         dtype = self.dtype
         while nodes:
             if len(self.prefix) + len(self.levels) > _MAX_NESTING:
@@ -115,69 +116,71 @@ class _Reader:
             if numbers is not None:
                 values, offsets = numbers
                 self.levels.append(Segments(offsets))
-                return self.result(values if dtype is None else cast(values, dtype, self.place()))
+                values = values if dtype is None else cast(values, dtype, self.place())
+                return with_levels(values, self.levels)
             children = _core.children_of(nodes)
             if children is None:
                 return self.read_leaves(nodes, depth)
             nodes, offsets = children
             self.levels.append(Segments(offsets))
-        nothing = np.empty(0, UNDECIDED if dtype is None else dtype)
-        return Flat(nothing, tuple(self.levels), is_blank=True)
+        return with_levels(np.empty(0, UNDECIDED), self.levels)
 
-    def read_leaves(self, nodes: list[Any], depth: int | None) -> Flat:
+    def read_leaves(self, nodes: list[Any], depth: int | None) -> Operand:
+        """A level that is not all lists: it has scalars, or else arrays and tensors."""
         kinds = set(map(type, nodes))
         if not any(issubclass(k, list | tuple) or _has_axes(k) for k in kinds):
-            return self.result(array_of(nodes, self.dtype, self.place()))
+            return with_levels(array_of(nodes, self.dtype, self.place()), self.levels)
         is_sequence = [
             isinstance(n, list | tuple | range) or bool(getattr(n, "shape", ())) for n in nodes
         ]
-        like = next((n for n in nodes if is_array(n) and not isinstance(n, np.ndarray)), None)
-        if not any(is_sequence) and like is not None:
-            rows = [n[None] if is_array(n) else self.beside(np.array([n]), like) for n in nodes]
-            return self.result(self.join(rows, self.levels))
         if not any(is_sequence):
-            scalars = [
-                self.array(i, n)[()] if _has_axes(type(n)) else n for i, n in enumerate(nodes)
-            ]
-            return self.result(array_of(scalars, self.dtype, self.place()))
+            return with_levels(self.read_scalars(nodes), self.levels)
         if not all(is_sequence):
             raise self.uneven(is_sequence.index(not is_sequence[0]), 0)
-        if kinds != {np.ndarray}:
+        are_arrays = kinds == {np.ndarray}
+        if not are_arrays:
             nodes = [
-                n if isinstance(n, list | tuple) or hasattr(n, "lod") else self.array(i, n)
+                n if isinstance(n, list | tuple | BaseTensor) else self.array(i, n)
                 for i, n in enumerate(nodes)
             ]
         if self.opens_arrays and any(map(is_list_in_array, nodes)):
             # `datasets` gives a sample that happens to be rectangular as one array of numbers.
             return self.read([list(n) if type(n) is np.ndarray else n for n in nodes], depth)
         remaining = None if depth is None else depth - len(self.levels)
-        if kinds == {np.ndarray} and (remaining is None or remaining <= 1):
+        if are_arrays and (remaining is None or remaining <= 1):
             self.levels.append(level_from_lengths(np.fromiter(map(len, nodes), np.int64)))
-            return self.result(self.join(nodes, self.levels[:-1]))
-        parts = [self.read_part(i, node, remaining) for i, node in enumerate(nodes)]
-        are_lists = [isinstance(node, list | tuple) for node in nodes]
-        like = parts[are_lists.index(False)].values
-        for index in np.flatnonzero(are_lists):
-            parts[index] = parts[index]._replace(values=self.beside(parts[index].values, like))
-        return self.stack(parts)
+            return with_levels(self.join(nodes, self.levels[:-1]), self.levels)
+        return self.stack(self.read_parts(nodes, remaining))
 
-    def read_part(self, index: int, node: Any, depth: int | None) -> Flat:
-        """What is within one sequence. `depth` counts that sequence's level too."""
-        within = None if depth is None else max(depth - 1, 0)
-        if isinstance(node, list | tuple):
-            part = _Reader(self.path(index), self.dtype, self.opens_arrays).read(list(node), within)
-        elif hasattr(node, "lod"):
-            part = Flat(node.values, levels_of(node.lod), node.lod.names, is_undecided(node.values))
-        else:
-            part = Flat(node, ())
-        deepest = len(part.levels) + part.values.ndim - 1
-        return (
-            part
-            if within is None or (within > deepest and len(part.values))
-            else with_depth(part, within)
-        )
+    def read_scalars(self, nodes: list[Any]) -> Array:
+        """Scalars among which are arrays with no axes."""
+        like = next((n for n in nodes if is_array(n) and not isinstance(n, np.ndarray)), None)
+        if like is not None:
+            rows = [n[None] if is_array(n) else self.beside(np.array([n]), like) for n in nodes]
+            return self.join(rows, self.levels)
+        scalars = [self.array(i, n)[()] if _has_axes(type(n)) else n for i, n in enumerate(nodes)]
+        return array_of(scalars, self.dtype, self.place())
+
+    def read_parts(self, nodes: list[Any], depth: int | None) -> list[Operand]:
+        """What is within each of these sequences. `depth` counts their own level too."""
+        parts, within = list(nodes), None if depth is None else max(depth - 1, 0)
+        like = values_of(next(node for node in nodes if not isinstance(node, list | tuple)))
+        for index, part in enumerate(nodes):
+            if isinstance(part, list | tuple):
+                reader = _Reader(self.path(index), self.dtype, self.opens_arrays)
+                part = reader.read(list(part), within)
+                if not is_blank(part):
+                    part = with_values(part, self.beside(values_of(part), like))
+            if within is not None:
+                values = values_of(part)
+                # One that is too shallow is left for `stack` or the caller to report.
+                if within < lod_of(part).depth + values.ndim or not len(values):
+                    part = with_depth(part, within)
+            parts[index] = part
+        return parts
 
     def beside(self, values: Array, like: Array) -> Array:
+        """Values from lists, moved to where `like` is. A dtype that was asked for stays."""
         if self.dtype is None or not isinstance(values, np.ndarray):
             return move_beside(values, like)
         return backend_of(like).from_host(values, like)
@@ -185,49 +188,47 @@ class _Reader:
     def array(self, index: int, node: Any) -> Array:
         return as_array(node, f"the entry at {self.place()(index)}")
 
-    def stack(self, parts: list[Flat]) -> Flat:
+    def stack(self, parts: list[Operand]) -> Operand:
         """Makes each part one sequence of a new level."""
-        deepest = max(range(len(parts)), key=lambda i: len(parts[i].levels))
-        model = next((i for i, part in enumerate(parts) if not part.is_blank), deepest)
-        depth = len(parts[model].levels)
-        parts = [blank_like(p, parts[model].values, depth) if p.is_blank else p for p in parts]
-        for index, part in enumerate(parts):
-            if len(part.levels) != depth:
+        blanks = list(map(is_blank, parts))
+        deepest = max(range(len(parts)), key=lambda i: lod_of(parts[i]).depth)
+        model = deepest if all(blanks) else blanks.index(False)
+        depth, above = lod_of(parts[model]).depth, self.levels[:]
+        for index in np.flatnonzero(blanks).tolist():
+            parts[index] = blank_like(parts[index], values_of(parts[model]), depth)
+        lods = list(map(lod_of, parts))
+        for index, lod in enumerate(lods):
+            if lod.depth != depth:
                 raise self.uneven(index, model)
-        above = self.levels[:]
-        sizes = [part.levels[0].count if depth else len(part.values) for part in parts]
-        self.levels.append(level_from_lengths(np.array(sizes)))
-        self.levels += append_levels([part.levels for part in parts])
-        values = self.join([part.values for part in parts], above)
-        names = next((part.names for part in parts if any(part.names)), ())
-        return Flat(values, tuple(self.levels), (None,) * (len(above) + 1) + names)
+        self.levels.append(level_from_lengths(np.fromiter(map(len, parts), np.int64)))
+        self.levels += append_levels(list(map(levels_of, lods)))
+        values = self.join(list(map(values_of, parts)), above)
+        names = next((lod.names for lod in lods if any(lod.names)), ())
+        return with_levels(values, self.levels, (None,) * (len(above) + 1) + names)
 
     def join(self, arrays: list[Array], above: list[Segments]) -> Array:
         """Concatenates the values of the children of the levels `above`."""
         backend = backend_of(*arrays)
-        # An empty `np.array([])` is float64 and one-dimensional by accident.
-        telling = [i for i, array in enumerate(arrays) if len(array) or array.ndim > 1]
-        telling = telling or [deciding_index(arrays)]
-        item_shape = arrays[telling[0]].shape[1:]
-        for index in telling:
+        # An empty `np.array([])` is float64 and one-dimensional by accident, so it has no say.
+        deciding = [i for i, array in enumerate(arrays) if len(array) or array.ndim > 1]
+        deciding = deciding or [deciding_index(arrays)]
+        item_shape = arrays[deciding[0]].shape[1:]
+        for index in deciding:
             if arrays[index].shape[1:] != item_shape:
-                here, first = (self.place(above)(i) for i in (index, telling[0]))
+                here, first = (self.place(above)(i) for i in (index, deciding[0]))
                 reason = (
                     f"the items at {here} have shape {arrays[index].shape[1:]}, "
                     f"but those at {first} have shape {item_shape}"
                 )
-                raise LoDError(reason, [Problem(len(above), index, reason)])
-        filled = [i for i in telling if 0 not in arrays[i].shape] or telling[:1]
+                raise lod_error(len(above), index, reason)
+        filled = [i for i in deciding if 0 not in arrays[i].shape] or deciding[:1]
         dtype = self.dtype
         if dtype is None:
             dtype = common_dtype(
                 [_sample(arrays[i]) for i in filled], lambda i: self.place(above)(filled[i])
             )
         with backend.using(arrays[0]):
-            return _concatenate_as([arrays[i] for i in telling], dtype, self.place())
-
-    def result(self, values: Array) -> Flat:
-        return Flat(values, tuple(self.levels))
+            return _concatenate_as(backend, [arrays[i] for i in deciding], dtype, self.place())
 
     def path(self, index: int) -> Path:
         return self.prefix + path_of(index, self.levels)
@@ -241,26 +242,25 @@ class _Reader:
             f"the entries at {self.place()(other)} and {self.place()(index)} are nested to "
             "different depths; every item must be equally deep"
         )
-        return LoDError(reason, [Problem(len(self.prefix) + len(self.levels), index, reason)])
+        return lod_error(len(self.prefix) + len(self.levels), index, reason)
 
 
-def _concatenate_as(arrays: list[Array], dtype: Dtype, place: Place) -> Array:
+def _concatenate_as(backend: Backend, arrays: list[Array], dtype: Dtype, place: Place) -> Array:
     """Checking a cast has a fixed cost, so all the arrays of one dtype are cast together."""
-    backend = backend_of(*arrays)
     groups = defaultdict(list)
     for index, array in enumerate(arrays):
         groups[array.dtype].append(index)
     if len(groups) == 1:
         joined = backend.concatenate(arrays)
-        return joined if dtype_of(joined) == dtype else cast(joined, dtype, place)
+        return joined if backend.dtype_of(joined) == dtype else cast(joined, dtype, place)
 
     rows = level_from_lengths(np.fromiter(map(len, arrays), np.int64))
     places = [_place_in(group, rows, place) for group in groups.values()]
     parts = [
-        _concatenate_as([arrays[i] for i in group], dtype, at)
+        _concatenate_as(backend, [arrays[i] for i in group], dtype, at)
         for group, at in zip(groups.values(), places, strict=True)
     ]
-    backend = backend_of(*parts)
+    backend = backend_of(*parts)  # casting to objects brings them to the host
     if isinstance(parts[0], np.ndarray):  # `str` or "M8" leaves each its own width or unit
         widest = np.result_type(*parts)
         parts = [cast(part, widest, at) for part, at in zip(parts, places, strict=True)]
@@ -290,4 +290,4 @@ def _endless(path: Path) -> LoDError:
         f"the lists at {brackets(path[:4])}... are nested more than "
         f"{counted(_MAX_NESTING, 'level')} deep; does one contain itself?"
     )
-    return LoDError(reason, [Problem(0, path[0], reason)])
+    return lod_error(0, path[0], reason)

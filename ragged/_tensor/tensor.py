@@ -1,4 +1,4 @@
-"""The tensor class: structure, conversion, and the operators' way to the code that does them."""
+"""The tensor class that users see: its methods, and the way from its operators to their code."""
 
 from __future__ import annotations
 
@@ -11,23 +11,20 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ragged import _core
-from ragged._backend import as_array, astype, convert, is_array, to_host, unshared, using
-from ragged._errors import resized
-from ragged._lod import LoD, innermost, levels_of
+from ragged._backend import astype, convert, is_array, to_host, unshared
+from ragged._lod import NO_LEVELS, LoD, levels_of
 from ragged._lod.parsing import parse_levels
-from ragged._tensor import elementwise as _elementwise
-from ragged._tensor import indexing as _indexing
-from ragged._tensor import numpy_advice as _numpy_advice
-from ragged._tensor.base import Parts
-from ragged._tensor.nested import Flat, flatten_lists
+from ragged._tensor import elementwise, indexing, numpy_advice
+from ragged._tensor.base import BaseTensor
+from ragged._tensor.operands import as_values
 from ragged._tensor.printing import format_tensor
-from ragged._types import Array, Dtype, NamesLike
+from ragged._types import Array, Dtype
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 
-class RaggedTensor(NDArrayOperatorsMixin):
+class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
     """Nested sequences of unequal length: one flat array of `values`, and a `LoD`.
 
     The first axis of `values` runs over the items, and its other axes are the item shape.
@@ -46,10 +43,7 @@ class RaggedTensor(NDArrayOperatorsMixin):
     """
 
     __module__ = "ragged"
-    __slots__ = ("_lod", "_values")
-
-    _values: Array
-    _lod: LoD
+    __slots__ = ()
 
     def __init__(self, values: Array, lod: LoD) -> None:
         if not isinstance(lod, LoD):
@@ -59,42 +53,9 @@ class RaggedTensor(NDArrayOperatorsMixin):
             )
         values = as_values(values)
         if len(values) != lod.num_items:
-            parse_levels(
-                [level.offsets for level in levels_of(lod)], "offsets", lod.names, len(values)
-            )
-        self._values = values
-        self._lod = lod
-
-    @property
-    def values(self) -> Array:
-        """The items of all the sequences, in one array.
-
-        >>> rg.tensor([[4, 5], [], [6]]).values
-        array([4, 5, 6])
-        """
-        # The caller still owns the array. The kernels check for themselves, and skip this.
-        rows, items = (*self._values.shape, 0)[0], innermost(self._lod).total
-        if rows != items:
-            raise resized(rows, items)
-        return self._values
-
-    @property
-    def lod(self) -> LoD:
-        """The structure.
-
-        >>> rg.tensor([[4, 5], [], [6]]).lod
-        LoD(offsets=[[0, 2, 2, 3]])
-        """
-        return self._lod
-
-    @property
-    def depth(self) -> int:
-        """The number of ragged levels.
-
-        >>> rg.tensor([[[4, 5]], [[], [6]]]).depth
-        2
-        """
-        return len(levels_of(self._lod))
+            offsets = [level.offsets for level in levels_of(lod)]
+            parse_levels(offsets, "offsets", lod.names, len(values))  # which raises, and says why
+        self._values, self._lod = values, lod
 
     @property
     def shape(self) -> tuple[int | None, ...]:
@@ -163,33 +124,26 @@ class RaggedTensor(NDArrayOperatorsMixin):
         """
         return _core.nested_lists(to_host(self.values), levels_of(self._lod))
 
-    def __len__(self) -> int:
-        return len(self._lod)
-
     def __iter__(self) -> Iterator[Any]:
-        return starmap(from_parts, _indexing.sequences(Parts(self.values, self._lod)))
+        return starmap(tensor_or_array, indexing.sequences(self))
 
     def __getitem__(self, key: Any) -> Any:
-        with using(self._values):
-            return from_parts(*_indexing.index(Parts(self.values, self._lod), to_parts(key)))
+        return tensor_or_array(*indexing.index(self, key))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(map(_is_another_librarys, (*inputs, *options.get("out", ()), options.get("where")))):
             return NotImplemented
         if method != "__call__" or (ufunc.signature and ufunc is not np.matmul):
-            raise _numpy_advice.unsupported_ufunc(ufunc, method, inputs[0], options)
+            raise numpy_advice.unsupported_ufunc(ufunc, method, inputs[0], options)
         outs = options.pop("out", None) or (None,) * ufunc.nout
-        options = {name: to_parts(value) for name, value in options.items()}
-        arrays, lod = _elementwise.apply(
-            ufunc, [to_parts(x) for x in inputs], [to_parts(out) for out in outs], options
-        )
+        arrays, lod = elementwise.call_ufunc(ufunc, inputs, outs, options)
         results = [output_tensor(array, lod, out) for array, out in zip(arrays, outs, strict=True)]
         return results[0] if len(results) == 1 else tuple(results)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if not all(issubclass(kind, RaggedTensor | np.ndarray) for kind in types):
             return NotImplemented  # the other library may know what to do
-        raise _numpy_advice.unsupported_function(function, args, kwargs)
+        raise numpy_advice.unsupported_function(function, args, kwargs)
 
     def __arrow_c_array__(self, requested_schema: Any = None) -> Any:
         # Arrow is built on this class, so it is the one import that points upward.
@@ -231,36 +185,15 @@ def _is_another_librarys(operand: object) -> bool:
 def trusted_tensor(values: Array, lod: LoD) -> RaggedTensor:
     """A tensor from values that are known to fit the LoD."""
     x = object.__new__(RaggedTensor)
-    x._values = values
-    x._lod = lod
+    x._values, x._lod = values, lod
     return x
 
 
-def from_parts(values: Array, lod: LoD | None) -> Any:
-    """A tensor, or the plain values if no level is left."""
-    return values if lod is None else trusted_tensor(values, lod)
+def tensor_or_array(values: Array, lod: LoD) -> Any:
+    """A result for the user: a tensor, or the plain values if no level is left."""
+    return values if lod is NO_LEVELS else trusted_tensor(values, lod)
 
 
-def to_parts(operand: Any) -> Any:
-    """A tensor as the modules below this one know it. Anything else is left alone."""
-    return Parts(operand.values, operand._lod) if isinstance(operand, RaggedTensor) else operand
-
-
-def output_tensor(values: Array, lod: LoD, out: Any) -> RaggedTensor:
-    return out if isinstance(out, RaggedTensor) else trusted_tensor(values, lod)
-
-
-def from_flat(flat: Flat, names: NamesLike = None) -> RaggedTensor:
-    return trusted_tensor(flat.values, flat.lod(names))
-
-
-def as_values(values: Any, name: str = "values") -> Array:
-    """A plain array. Lists must be rectangular."""
-    if isinstance(values, RaggedTensor):
-        raise TypeError(f"{name} must be a plain array, not a RaggedTensor; pass its .values")
-    if isinstance(values, list | tuple):
-        return flatten_lists(values, depth=0).values
-    array = as_array(values, name)
-    if array.ndim == 0:
-        raise TypeError(f"{name} must have an axis of rows, but it is a scalar")
-    return array
+def output_tensor(values: Array, lod: LoD, out: Any) -> Any:
+    """As `tensor_or_array`, but a tensor that was given as `out` is itself the result."""
+    return out if isinstance(out, RaggedTensor) else tensor_or_array(values, lod)

@@ -6,7 +6,8 @@ from typing import Any
 from ragged._backend import is_array
 from ragged._errors import RaggedError
 from ragged._tensor.construct import tensor
-from ragged._tensor.tensor import RaggedTensor, as_values
+from ragged._tensor.operands import as_values
+from ragged._tensor.tensor import RaggedTensor
 
 
 def collate(samples: Sequence[Any]) -> Any:
@@ -40,7 +41,7 @@ def _collate(samples: list[Any], field: str) -> Any:
     try:
         return as_values(samples) if form == "a scalar" else tensor(samples)
     except (RaggedError, TypeError) as error:
-        reason = str(error).partition("; pass dtype=")[0]  # which only `tensor` takes
+        reason = getattr(error, "reason", error)  # with no advice to pass dtype=, which we lack
         error.args = (f"in the samples{field}: {reason}",)
         raise
 

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from ragged._arguments import as_integer, check_side
-from ragged._backend import backend_of, dtype_of
-from ragged._convert.casting import fill_row
+from ragged._backend import backend_of
+from ragged._convert.fills import fill_row
 from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._lod import LoD, in_items, level_index, levels_of, trusted_lod
 from ragged._lod.segments import level_from_lengths, uniform
 from ragged._ops.combine import concat
-from ragged._ops.operands import TensorLike, as_tensor, as_tensor_to_fill
-from ragged._tensor.indexing.selection import gather_ranges
+from ragged._ops.operands import TensorLike, as_tensor
+from ragged._tensor.indexing.selection import ranges_at
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Integers, Level, Side
 
@@ -47,7 +47,7 @@ def truncate(
             breaks[breaks.searchsorted(begins)],
             breaks[breaks.searchsorted(ends, "right") - 1],
         )
-    values, _ = gather_ranges(x.values, (), begins, level_from_lengths(ends - begins))
+    values = ranges_at(backend_of(x.values), x.values, begins, level_from_lengths(ends - begins))
     levels = (*levels_of(lod)[:level], *_clipped_levels(lod, level, begins, ends))
     return trusted_tensor(values, trusted_lod(levels, lod.names))
 
@@ -83,7 +83,7 @@ def wrap(x: TensorLike, start: Any = None, end: Any = None, level: Level = 0) ->
     >>> rg.wrap([[[7], [8, 9]], []], 101, 102).tolist()
     [[101, 7, 8, 9, 102], [101, 102]]
     """
-    x = as_tensor_to_fill(x, start, end)
+    x = as_tensor(x, fills=[start, end])
     level, values = level_index(x.lod, level), x.values
     above, names, backend = levels_of(x.lod)[:level], x.lod.names[: level + 1], backend_of(values)
     ones = trusted_lod((*above, uniform(x.lod.count(level), 1)), names)
@@ -91,7 +91,7 @@ def wrap(x: TensorLike, start: Any = None, end: Any = None, level: Level = 0) ->
     def special(value: Any, name: str) -> list[RaggedTensor]:
         if value is None:
             return []
-        row = fill_row(value, dtype_of(values), values, name)
+        row = fill_row(backend, value, backend.dtype_of(values), values, name)
         return [trusted_tensor(backend.repeat(row, uniform(1, ones.num_items)), ones)]
 
     flat = trusted_tensor(values, trusted_lod((*above, in_items(x.lod, level)), names))

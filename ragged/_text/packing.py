@@ -1,23 +1,28 @@
 """Packs sequences into rows of one length, with little padding."""
 
 from collections.abc import Mapping
+from math import prod
 from typing import Any, Literal
 
 import numpy as np
 
 from ragged import _core
 from ragged._arguments import as_integer
-from ragged._backend import backend_of, dtype_of
-from ragged._convert.casting import fill_row
-from ragged._errors import AlignmentError, RaggedError
-from ragged._lod import levels_of, named_after, trusted_lod
+from ragged._backend import backend_of
+from ragged._backend.cpu import CPU
+from ragged._backend.protocol import Backend
+from ragged._convert.fills import fill_row
+from ragged._core import Segments
+from ragged._errors import AlignmentError, RaggedError, counted
+from ragged._lod import innermost, named_after, trusted_lod
 from ragged._lod.alignment import check_longest, check_same_structure
 from ragged._lod.segments import level_from_lengths, range_indices, uniform
-from ragged._ops.operands import TensorLike, as_tensor_to_fill, as_tensors, one_level
-from ragged._tensor.indexing.selection import gather_ranges
-from ragged._tensor.tensor import RaggedTensor, as_values, trusted_tensor
+from ragged._ops.operands import TensorLike, as_tensor, as_tensors, one_level
+from ragged._tensor.indexing.selection import ranges_at
+from ragged._tensor.operands import as_values
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._text.edges import truncate
-from ragged._types import Array
+from ragged._types import Array, Integers
 
 _INT32_MAX = 2**31 - 1
 
@@ -31,15 +36,15 @@ class Packed:
     """
 
     def __init__(
-        self, fields: dict[str, RaggedTensor], fills: dict[str, Array], length: int
+        self,
+        backend: Backend,
+        fields: dict[str, RaggedTensor],
+        fills: dict[str, Array],
+        length: int,
     ) -> None:
         first = next(iter(fields.values()))
         self._lod = named_after(first.lod, *(x.lod for x in fields.values()))
-        lengths = self._lod.lengths()
-        counts = level_from_lengths(-(-lengths // length))
-        owners = np.arange(len(lengths)).repeat(counts.lengths)
-        done = range_indices(np.zeros_like(lengths), counts, length)
-        parts = level_from_lengths(np.minimum(lengths[owners] - done, length))
+        parts, owners = _cut_to_fit(self._lod.lengths(), length)
         self._parts = trusted_lod((parts,), (None,))
         order = np.argsort(-parts.lengths, kind="stable")
         self._starts, rows = _core.best_fit(parts, order, length)
@@ -47,18 +52,16 @@ class Packed:
         if rows * length > _INT32_MAX:
             raise RaggedError(f"{rows} rows of {length} are too many for int32 offsets; pack fewer")
 
-        self.fields = {name: self._place(x.values, fills[name]) for name, x in fields.items()}
-        ids = self._place(owners.repeat(parts.lengths), np.array([-1]))
-        is_edge = np.zeros(rows * length + 1, bool)
-        for edges in (self._starts, self._starts + parts.lengths, slice(None, None, length)):
-            is_edge[edges] = True
-        segments = _core.Segments(np.flatnonzero(is_edge).astype(np.int64, copy=False))
-        positions = _core.take_ranges(
-            np.arange(segments.longest), np.zeros(segments.count, np.int64), segments
-        )
+        self.fields = {
+            name: self._place(backend, x.values, fills[name]) for name, x in fields.items()
+        }
+        ids = self._place(CPU, owners.repeat(parts.lengths), np.array([-1]))
+        segments = _segments_of_rows(self._starts, parts, rows, length)
+        steps, zeros = np.arange(segments.longest), np.zeros(segments.count, np.int64)
+        positions = CPU.take_ranges(steps, zeros, segments).reshape(self._shape)
         self.sequence_ids, self.position_ids, self.cu_seqlens = (
-            backend_of(first.values).from_host(array, first.values)
-            for array in (ids, positions.reshape(self._shape), segments.offsets.astype(np.int32))
+            backend.from_host(array, first.values)
+            for array in (ids, positions, segments.offsets.astype(np.int32))
         )
         self.max_seqlen = segments.longest
 
@@ -74,18 +77,39 @@ class Packed:
             raise AlignmentError(
                 f"dense has shape {tuple(dense.shape)}, but the rows were packed to {self._shape}"
             )
-        flat = dense.reshape(self._shape[0] * self._shape[1], *dense.shape[2:])
-        return trusted_tensor(
-            gather_ranges(flat, (), self._starts, levels_of(self._parts)[0])[0], self._lod
-        )
+        backend = backend_of(dense)
+        with backend.using(dense):
+            flat = dense.reshape(prod(self._shape), *dense.shape[2:])
+        values = ranges_at(backend, flat, self._starts, innermost(self._parts))
+        return trusted_tensor(values, self._lod)
 
-    def _place(self, values: Array, fill: Array) -> Array:
-        backend, size = backend_of(values), self._shape[0] * self._shape[1]
-        flat = backend.repeat(fill, uniform(1, size))
-        flat = backend.put_ranges(
-            flat, backend.from_host(self._starts, values), values, levels_of(self._parts)[0]
-        )
-        return flat.reshape(*self._shape, *values.shape[1:])
+    def __repr__(self) -> str:
+        sequences, rows = counted(len(self._lod), "sequence"), counted(self._shape[0], "row")
+        return f"<Packed: {sequences} in {rows} of {self._shape[1]}, fields {list(self.fields)}>"
+
+    def _place(self, backend: Backend, values: Array, fill: Array) -> Array:
+        """The rows for one field."""
+        flat = backend.repeat(fill, uniform(1, prod(self._shape)))
+        starts = backend.from_host(self._starts, values)
+        flat = backend.put_ranges(flat, starts, values, innermost(self._parts))
+        with backend.using(flat):
+            return flat.reshape(*self._shape, *values.shape[1:])
+
+
+def _cut_to_fit(lengths: Integers, length: int) -> tuple[Segments, Integers]:
+    """The sequences as parts of at most `length`, and the sequence that each part is from."""
+    counts = level_from_lengths(-(-lengths // length))
+    owners = np.arange(len(lengths)).repeat(counts.lengths)
+    done = range_indices(np.zeros_like(lengths), counts, length)
+    return level_from_lengths(np.minimum(lengths[owners] - done, length)), owners
+
+
+def _segments_of_rows(starts: Integers, parts: Segments, rows: int, length: int) -> Segments:
+    """The flattened rows, cut at both ends of every part and of every row."""
+    is_edge = np.zeros(rows * length + 1, bool)
+    for edges in (starts, starts + parts.lengths, slice(None, None, length)):
+        is_edge[edges] = True
+    return Segments(np.flatnonzero(is_edge).astype(np.int64, copy=False))
 
 
 def pack(
@@ -114,27 +138,29 @@ def pack(
     if length > _INT32_MAX:
         raise RaggedError(f"length must fit in int32, and {length} does not")
     tensors = dict(zip(fields, as_tensors(dict(fields), combined=False), strict=True))
-    backend_of(*(x.values for x in tensors.values()))
+    backend = backend_of(*(x.values for x in tensors.values()))
     first_name, first = next(iter(tensors.items()))
     one_level(first, first_name)
     for name, x in tensors.items():
         check_same_structure(first.lod, x.lod, (first_name, name))
     given = fill if isinstance(fill, Mapping) else dict.fromkeys(tensors, fill)
-    tensors = {name: as_tensor_to_fill(x, given.get(name)) for name, x in tensors.items()}
-    fills = _fills(given, tensors)
+    tensors = {name: as_tensor(x, fills=[given.get(name)]) for name, x in tensors.items()}
+    fills = _fills(backend, given, tensors)
     if too_long == "error":
         check_longest(first.lod, length, "length", "pass too_long='truncate' or 'split'")
     elif too_long == "truncate":
         tensors = {name: truncate(x, length) for name, x in tensors.items()}
-    return Packed(tensors, fills, length)
+    return Packed(backend, tensors, fills, length)
 
 
-def _fills(given: Mapping[str, object], tensors: dict[str, RaggedTensor]) -> dict[str, Array]:
+def _fills(
+    backend: Backend, given: Mapping[str, object], tensors: dict[str, RaggedTensor]
+) -> dict[str, Array]:
     if unknown := [name for name in given if name not in tensors]:
         raise RaggedError(f"fill names {unknown}, but the fields are {list(tensors)}")
     fills = {}
     for name, x in tensors.items():
-        dtype, value = dtype_of(x.values), given.get(name)
+        dtype, value = backend.dtype_of(x.values), given.get(name)
         value = np.zeros((), dtype) if value is None else value
-        fills[name] = fill_row(value, dtype, x.values, f"fill[{name!r}]")
+        fills[name] = fill_row(backend, value, dtype, x.values, f"fill[{name!r}]")
     return fills

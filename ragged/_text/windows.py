@@ -7,15 +7,15 @@ import numpy as np
 from ragged._arguments import as_integer
 from ragged._backend import backend_of, dtype_of
 from ragged._backend.dtypes import is_float
-from ragged._errors import RaggedError
-from ragged._lod import LoD, describe_at, in_items, innermost, levels_of, trusted_lod
+from ragged._errors import RaggedError, counted
+from ragged._lod import LoD, describe_at, in_items, innermost, trusted_lod
 from ragged._lod.alignment import check_item_counts, check_same_structure
 from ragged._lod.segments import level_from_lengths, range_indices
 from ragged._ops import reduce
 from ragged._ops.levels import from_row_ids
 from ragged._ops.operands import TensorLike, as_tensor
 from ragged._tensor.construct import tensor
-from ragged._tensor.indexing.selection import gather_ranges
+from ragged._tensor.indexing.selection import ranges_at, rows_at
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._text.edges import word_breaks
 from ragged._types import Integers
@@ -43,7 +43,7 @@ class Windows:
         """
         y = as_tensor(y, "y")
         check_item_counts(self._whole, y.lod, ("what was cut", "y"))
-        values, _ = gather_ranges(y.values, (), self._begins, levels_of(self._parts)[0])
+        values = ranges_at(backend_of(y.values), y.values, self._begins, innermost(self._parts))
         return trusted_tensor(values, self._parts)
 
     def merge(self, outputs: TensorLike, how: Literal["mean", "center"] = "mean") -> RaggedTensor:
@@ -58,13 +58,10 @@ class Windows:
         """
         if how not in ("mean", "center"):
             raise RaggedError(f"how must be 'mean' or 'center', not {how!r}")
-        y = (
-            tensor(outputs, depth=1)
-            if isinstance(outputs, list | tuple)
-            else as_tensor(outputs, "outputs")
-        )
+        is_list = isinstance(outputs, list | tuple)
+        y = tensor(outputs, depth=1) if is_list else as_tensor(outputs, "outputs")
         check_same_structure(self._parts, y.lod, ("the windows", "outputs"))
-        parts, count = levels_of(self._parts)[0], self._whole.num_items
+        parts, count = innermost(self._parts), self._whole.num_items
         items = range_indices(self._begins, parts)
         if how == "mean":
             if not is_float(dtype_of(y.values)):
@@ -74,10 +71,15 @@ class Windows:
         margins = np.minimum(positions, parts.lengths.repeat(parts.lengths) - 1 - positions)
         copies = from_row_ids(np.arange(parts.total), items, count)
         best = copies.lod.offsets()[:-1] + reduce.argmax(copies.with_values(margins[copies.values]))
-        backend = backend_of(y.values)
-        return trusted_tensor(
-            backend.take(y.values, backend.from_host(copies.values[best], y.values)), self._whole
+        values = rows_at(backend_of(y.values), y.values, copies.values[best])
+        return trusted_tensor(values, self._whole)
+
+    def __repr__(self) -> str:
+        windows, sequences = (
+            counted(len(self._parts), "window"),
+            counted(len(self._whole), "sequence"),
         )
+        return f"<Windows: {windows} of {sequences}>"
 
 
 def windows(x: TensorLike, size: int, *, overlap: int = 0, whole: bool = False) -> Windows:
@@ -107,6 +109,7 @@ def windows(x: TensorLike, size: int, *, overlap: int = 0, whole: bool = False) 
 
 
 def _whole_windows(lod: LoD, size: int, overlap: int) -> tuple[Integers, Integers, Integers]:
+    """The source of each window, and the items at which it begins and ends."""
     breaks, outer = word_breaks(lod, 0), lod.item_offsets(0)
     if innermost(lod).longest > size:
         word = int(np.argmax(lod.lengths() > size))
@@ -118,9 +121,8 @@ def _whole_windows(lod: LoD, size: int, overlap: int) -> tuple[Integers, Integer
     rounds: list[Any] = []
     source, begins = np.arange(len(lod)), outer[:-1]
     while True:
-        ends = breaks[
-            breaks.searchsorted(np.minimum(begins + size, outer[source + 1]), "right") - 1
-        ]
+        limits = np.minimum(begins + size, outer[source + 1])
+        ends = breaks[breaks.searchsorted(limits, "right") - 1]
         rounds.append((source, begins, ends))
         has_more = ends < outer[source + 1]
         if not has_more.any():

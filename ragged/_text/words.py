@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend import backend_of, is_array
+from ragged._backend import backend_of, is_array, using
 from ragged._backend.dtypes import INT64, OBJECT
 from ragged._convert.casting import array_of
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import LoD, describe_at
 from ragged._lod.alignment import check_batch_sizes, check_levels
 from ragged._lod.parsing import one_level_of
-from ragged._ops.operands import TensorLike, on_its_device, one_level
+from ragged._ops.operands import TensorLike, one_level
 from ragged._tensor.construct import from_lengths, tensor
+from ragged._tensor.indexing.selection import rows_at
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, Integers, IntegersLike, Nested
 
 
-@on_its_device
 def from_word_ids(
     pieces: TensorLike | Array, word_ids: Nested, word_counts: IntegersLike
 ) -> RaggedTensor:
@@ -44,15 +44,15 @@ def from_word_ids(
     sentences = np.arange(len(x)).repeat(given.lod.lengths())[kept]
     _check_ids(ids, sentences, kept, words.lengths(), given.lod)
     lengths = np.bincount(words.offsets()[sentences] + ids, minlength=words.num_items)
-    backend = backend_of(x.values)
-    values = backend.take(x.values, backend.from_host(kept, x.values))
+    values = rows_at(backend_of(x.values), x.values, kept)
     return from_lengths(values, [words.lengths(), lengths], names=("sent", "word"))
 
 
 def _as_pieces(pieces: Any) -> RaggedTensor:
     if is_array(pieces) and pieces.ndim >= 2:
         count, length, *item_shape = pieces.shape
-        return from_lengths(pieces.reshape(count * length, *item_shape), np.full(count, length))
+        with using(pieces):
+            return from_lengths(pieces.reshape(count * length, *item_shape), np.full(count, length))
     is_list = isinstance(pieces, list | tuple)
     return one_level(tensor(pieces, depth=1) if is_list else pieces, "pieces")
 

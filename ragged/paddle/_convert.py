@@ -9,11 +9,11 @@ import numpy as np
 from ragged._backend import is_array, to_host
 from ragged._backend.dtypes import dtype_named
 from ragged._errors import BackendError, RaggedError
-from ragged._lod import LoD
+from ragged._lod import LoD, levels_of
 from ragged._lod.alignment import check_same_structure
 from ragged._ops.operands import TensorLike, as_operand
+from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.construct import from_lengths, from_offsets, tensor
-from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, HostArray, Integers, IntegersLike
 from ragged.paddle._inputs import rows_of
 
@@ -26,12 +26,12 @@ DTYPE_CODES = {
 
 def for_paddle(x: Any) -> tuple[HostArray, list[Integers]]:
     """Contiguous values of a dtype that Paddle has, and the offsets of each level."""
-    x = x if is_array(x) else as_operand(x, "x")
-    values = to_host(x.values if isinstance(x, RaggedTensor) else x)
+    x = x if is_array(x) else as_operand(x)
+    values = to_host(values_of(x))
     if values.dtype.name not in DTYPE_CODES:
         hint = "; Paddle would take its bits for bfloat16" if values.dtype.name == "uint16" else ""
         raise TypeError(f"Paddle has no dtype {values.dtype}{hint}")
-    offsets = [x.lod.offsets(level) for level in range(getattr(x, "depth", 0))]
+    offsets = [level.offsets for level in levels_of(lod_of(x))]
     return values.astype(dtype_named(values.dtype.name), order="C", copy=False), offsets
 
 

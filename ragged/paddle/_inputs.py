@@ -5,14 +5,14 @@ from typing import Any
 from ragged._backend import dtype_of, to_host
 from ragged._errors import AlignmentError, counted
 from ragged._ops.operands import as_operand
-from ragged._tensor.tensor import RaggedTensor, as_values
+from ragged._tensor.base import values_of
+from ragged._tensor.operands import as_values
 from ragged._types import Array, HostArray
 
 
 def rows_of(x: Any, name: str) -> Array:
     """The values, whatever LoD they have."""
-    x = as_operand(x, name)
-    return x.values if isinstance(x, RaggedTensor) else x
+    return values_of(as_operand(x, name))
 
 
 def column(values: Array, name: str, integers: bool = False) -> Array:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from ragged._arguments import as_integer
-from ragged._backend import astype, backend_of, dtype_of, to_host
+from ragged._backend import astype, backend_of, dtype_of, to_host, using
 from ragged._backend.dtypes import accumulator_dtype, float_dtype, is_float
-from ragged._convert.casting import as_fill, cast, fill_row
+from ragged._backend.primitives.common import with_item_axes
+from ragged._convert.casting import cast
+from ragged._convert.fills import as_fill, fill_row
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import describe_at
 from ragged._lod.alignment import check_batch_sizes, check_levels
@@ -17,8 +19,9 @@ from ragged._ops import reduce
 from ragged._ops.compare import where
 from ragged._ops.expand import expand
 from ragged._ops.levels import from_row_ids, positions
-from ragged._ops.operands import TensorLike, as_tensor, on_its_device, one_level, plain_beside
+from ragged._ops.operands import TensorLike, as_tensor, one_level
 from ragged._ops.softmax import softmax
+from ragged._tensor.operands import as_values
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array
 from ragged.paddle._inputs import column, rows_of
@@ -51,7 +54,6 @@ def sequence_softmax(
     return result
 
 
-@on_its_device
 def sequence_pool(
     input: TensorLike, pool_type: str, is_test: bool = False, pad_value: float = 0.0
 ) -> Any:
@@ -66,7 +68,7 @@ def sequence_pool(
     x, kind = as_tensor(input, "input"), str(pool_type).lower()
     if kind not in _POOLS:
         raise RaggedError(f"pool_type must be one of {', '.join(_POOLS)}, not {pool_type!r}")
-    if is_float(dtype_of(x._values)):
+    if is_float(dtype_of(x.values)):
         pad_value = as_fill(pad_value, np.dtype(np.float32), (), "pad_value").item()
     if kind != "sqrt":
         return _POOLS[kind](x, empty=pad_value)
@@ -75,8 +77,9 @@ def sequence_pool(
     wide = accumulator_dtype(dtype)
     pooled = reduce.sum(x.with_values(astype(x.values, wide)), empty=pad_value)
     rows = rows_of(pooled, "input")
-    roots = np.sqrt(np.maximum(x.lod.lengths(), 1), dtype=wide).reshape(-1, *(1,) * (rows.ndim - 1))
-    rows = astype(rows / backend_of(rows).from_host(roots, rows), dtype)
+    roots = with_item_axes(np.sqrt(np.maximum(x.lod.lengths(), 1), dtype=wide), rows)
+    with using(rows):
+        rows = astype(rows / backend_of(rows).from_host(roots, rows), dtype)
     return pooled.with_values(rows) if isinstance(pooled, RaggedTensor) else rows
 
 
@@ -98,7 +101,6 @@ def sequence_last_step(input: TensorLike) -> Any:
     return sequence_pool(input, "last")
 
 
-@on_its_device
 def sequence_scatter(
     input: Array, index: TensorLike, updates: TensorLike, name: str | None = None
 ) -> Array:
@@ -109,7 +111,7 @@ def sequence_scatter(
     """
     is_list = isinstance(updates, list | tuple)
     index, updates = one_level(index, "index"), one_level(updates, "updates")
-    dense, amounts = plain_beside(input, "input", updates.values), column(updates.values, "updates")
+    dense, amounts = as_values(input, "input", updates.values), column(updates.values, "updates")
     if dense.ndim != 2:
         raise AlignmentError(f"input must have shape [N, D], not {list(dense.shape)}")
     check_batch_sizes(len(dense), len(index), ("input", "index"))
@@ -129,12 +131,11 @@ def sequence_scatter(
             f"is not one of the {width} columns of input"
         )
     cells = expand(np.arange(len(dense)) * width, index.lod).values + columns.astype(np.int64)
-    backend_of(dense, amounts)
-    totals = reduce.sum(from_row_ids(amounts, cells, prod(dense.shape)))
-    return dense + astype(totals, dtype_of(dense)).reshape(dense.shape)
+    with backend_of(dense, amounts).using(dense):
+        totals = reduce.sum(from_row_ids(amounts, cells, prod(dense.shape)))
+        return dense + astype(totals, dtype_of(dense)).reshape(dense.shape)
 
 
-@on_its_device
 def sequence_enumerate(
     input: TensorLike, win_size: int, pad_value: int = 0, name: str | None = None
 ) -> RaggedTensor:
@@ -145,10 +146,11 @@ def sequence_enumerate(
     """
     x = as_tensor(input, "input")
     ids = x.with_values(column(x.values, "input", integers=True))
-    return x.with_values(_windows(ids, 0, as_integer(win_size, "win_size", minimum=1), pad_value))
+    size = as_integer(win_size, "win_size", minimum=1)
+    with using(x.values):
+        return x.with_values(_windows(ids, 0, size, pad_value))
 
 
-@on_its_device
 def sequence_conv(
     input: TensorLike,
     filter: Array,
@@ -174,10 +176,8 @@ def sequence_conv(
     [[[3.0], [7.0], [6.0]], [[8.0]]]
     """
     x = as_tensor(input, "input")
-    weights, size = (
-        plain_beside(filter, "filter", x.values),
-        as_integer(filter_size, "filter_size", minimum=1),
-    )
+    weights = as_values(filter, "filter", x.values)
+    size = as_integer(filter_size, "filter_size", minimum=1)
     if filter_stride != 1:
         raise RaggedError(f"filter_stride must be 1, not {filter_stride!r}")
     if bias_attr is not None and bias_attr is not False:
@@ -193,7 +193,10 @@ def sequence_conv(
             f"not {list(weights.shape)}"
         )
     start = -(size // 2) if padding_start is None else as_integer(padding_start, "padding_start")
-    result = x.with_values(_windows(x, start, size, 0).reshape(len(x.values), shape[0])) @ weights
+    with using(x.values):
+        result = (
+            x.with_values(_windows(x, start, size, 0).reshape(len(x.values), shape[0])) @ weights
+        )
     activated: RaggedTensor = _ACTIVATIONS[act](result if bias is None else result + bias)
     return activated
 
@@ -202,13 +205,11 @@ def _windows(x: RaggedTensor, start: int, size: int, fill: Any) -> Array:
     """For each item, the `size` items from `start` places on; `fill` outside its sequence."""
     values, backend = x.values, backend_of(x.values)
     count, item_shape = len(values), values.shape[1:]
-    filler = fill_row(fill, dtype_of(values), values, "pad_value")
+    filler = fill_row(backend, fill, backend.dtype_of(values), values, "pad_value")
     shifts = backend.arange(size, values) + max(-count - size, min(start, count))
     places = positions(x).values[:, None] + shifts
     lengths = expand(backend.from_host(x.lod.lengths(), values), x, -1).values[:, None]
-    # Row 0 is the fill.
-    rows = (backend.arange(count, values)[:, None] + shifts + 1) * (
-        (places >= 0) & (places < lengths)
-    )
+    is_inside = (places >= 0) & (places < lengths)
+    rows = (backend.arange(count, values)[:, None] + shifts + 1) * is_inside  # row 0 is the fill
     taken = backend.take(backend.concatenate([filler, values]), rows.reshape(count * size))
     return taken.reshape(count, size, *item_shape)

@@ -7,26 +7,19 @@ from typing import Any
 import numpy as np
 
 from ragged._arguments import as_integer, as_size
-from ragged._backend import astype, backend_of, dtype_of, is_array, to_host
+from ragged._backend import astype, backend_of, dtype_of, is_array, to_host, using
 from ragged._errors import AlignmentError, RaggedError, counted
-from ragged._lod import LoD, describe_at, trusted_lod
+from ragged._lod import LoD, describe_at, with_innermost
 from ragged._lod.segments import level_from_lengths
 from ragged._ops.combine import concat
 from ragged._ops.expand import expand
-from ragged._ops.operands import (
-    TensorLike,
-    as_lod,
-    as_operand,
-    as_operand_beside,
-    as_tensor,
-    on_its_device,
-    one_level,
-)
+from ragged._ops.operands import TensorLike, as_lod, as_operand, as_tensor, one_level
 from ragged._ops.order import reverse
 from ragged._ops.pad import pad, unpad
 from ragged._tensor.construct import from_lengths, from_offsets
-from ragged._tensor.indexing.selection import gather_ranges
-from ragged._tensor.tensor import RaggedTensor, as_values
+from ragged._tensor.indexing.selection import ranges_at
+from ragged._tensor.operands import as_values
+from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, IntegersLike
 from ragged.paddle._inputs import column, one_per_sequence, rows_of
 
@@ -41,7 +34,7 @@ def sequence_expand(
     >>> rg.paddle.sequence_expand([[1, 2], [3]], [[0, 0], [0]]).tolist()
     [[1, 2], [1, 2], [3]]
     """
-    x, counts = as_operand_beside(x, y), as_lod(y, "y").lengths(ref_level)
+    x, counts = as_operand(x, like=y), as_lod(y, "y").lengths(ref_level)
     if len(x) != len(counts):
         raise AlignmentError(
             f"x has a batch of {len(x)}, but y has {counted(len(counts), 'sequence')} "
@@ -62,7 +55,7 @@ def sequence_expand_as(
     >>> rg.paddle.sequence_expand_as([1, 2, 3], [[0, 0], [], [0]]).tolist()
     [[1, 1], [], [3]]
     """
-    return expand(rows_of(as_operand_beside(x, y), "x"), one_level(y, "y"))
+    return expand(rows_of(as_operand(x, like=y), "x"), one_level(y, "y"))
 
 
 def sequence_concat(input: Iterable[TensorLike], name: str | None = None) -> RaggedTensor:
@@ -83,10 +76,8 @@ def sequence_slice(
     [[2, 3], [4]]
     """
     x = one_level(input, "input")
-    skips, sizes = (
-        one_per_sequence(offset, "offset", len(x)),
-        one_per_sequence(length, "length", len(x)),
-    )
+    skips = one_per_sequence(offset, "offset", len(x))
+    sizes = one_per_sequence(length, "length", len(x))
     room = x.lod.lengths()
     wrong = np.flatnonzero((skips < 0) | (sizes < 0) | (skips > room) | (sizes > room - skips))
     if len(wrong):
@@ -96,8 +87,9 @@ def sequence_slice(
             f"which has length {room[i]}"
         )
     kept = level_from_lengths(sizes)
-    values, _ = gather_ranges(x.values, (), x.lod.offsets()[:-1] + skips.astype(np.int64), kept)
-    return RaggedTensor(values, trusted_lod((kept,), x.lod.names))
+    starts = x.lod.offsets()[:-1] + skips.astype(np.int64)
+    values = ranges_at(backend_of(x.values), x.values, starts, kept)
+    return RaggedTensor(values, with_innermost(x.lod, kept))
 
 
 def sequence_pad(
@@ -127,7 +119,6 @@ def sequence_unpad(x: Array, length: Array, name: str | None = None) -> RaggedTe
     return unpad(dense[..., None] if dense.ndim == 2 else dense, lengths=lengths)
 
 
-@on_its_device
 def sequence_reshape(input: TensorLike, new_dim: int) -> RaggedTensor:
     """The same elements as rows of width `new_dim`. Each sequence must divide into whole rows.
 
@@ -144,10 +135,11 @@ def sequence_reshape(input: TensorLike, new_dim: int) -> RaggedTensor:
             f"{describe_at(x.lod, 0, i)} has {counted(elements[i], 'element')}, "
             f"which do not make whole rows of new_dim={new_dim}"
         )
-    return from_lengths(x.values.reshape(int(lengths.sum()), new_dim), lengths, names=x.lod.names)
+    with using(x.values):
+        rows = x.values.reshape(int(lengths.sum()), new_dim)
+    return from_lengths(rows, lengths, names=x.lod.names)
 
 
-@on_its_device
 def sequence_mask(
     x: Array, maxlen: int | None = None, dtype: Any = "int64", name: str | None = None
 ) -> Array:
@@ -162,7 +154,8 @@ def sequence_mask(
     if maxlen is None or as_integer(maxlen, "maxlen") < 0:
         maxlen = int(to_host(lengths).max(initial=0))
     steps = backend_of(lengths).arange(as_size(maxlen, "maxlen"), lengths)
-    return astype(steps < lengths[..., None], dtype)
+    with using(steps):
+        return astype(steps < lengths[..., None], dtype)
 
 
 def sequence_reverse(x: TensorLike, name: str | None = None) -> RaggedTensor:
@@ -174,7 +167,6 @@ def sequence_reverse(x: TensorLike, name: str | None = None) -> RaggedTensor:
     return reverse(x)
 
 
-@on_its_device
 def sequence_erase(
     input: TensorLike, tokens: IntegersLike, name: str | None = None
 ) -> RaggedTensor:

@@ -15,7 +15,7 @@ from ragged._io.arrow.library import DTYPE_KEY, pa, storage_type
 from ragged._io.records import Nulls, joined_strings, no_such_field
 from ragged._lod import trusted_lod
 from ragged._lod.segments import append_levels
-from ragged._tensor.tensor import from_parts
+from ragged._tensor.tensor import tensor_or_array
 from ragged._types import Dtype, HostArray, Integers
 
 # A shuffled dataset has a chunk for each row, which Arrow joins faster than we can.
@@ -97,7 +97,7 @@ def _read_column(column: Any, field: Any, name: str | None, nulls: Nulls, writab
     count = sum(layout.item_count for layout in layouts)
     values = _values(layouts, writable).reshape(count, *first.item_shape)
     levels = append_levels([tuple(layout.levels) for layout in layouts])
-    return from_parts(values, trusted_lod(levels, tuple(first.names)) if levels else None)
+    return tensor_or_array(values, trusted_lod(levels, tuple(first.names)))
 
 
 def _chunks_of(column: Any) -> list[Any]:

@@ -12,7 +12,7 @@ from ragged._convert.casting import array_of, cast
 from ragged._errors import RaggedError
 from ragged._io.arrow.library import DTYPE_KEY, LEVEL_KEY, pa, storage_type
 from ragged._lod.segments import uniform
-from ragged._tensor.tensor import RaggedTensor
+from ragged._tensor.base import lod_of, values_of
 from ragged._types import Dtype, HostArray, Integers
 
 # Who the data is for. A UDF's caller gets 32-bit offsets. Spark needs those too, and also lacks
@@ -38,7 +38,7 @@ def with_time_zones(table: Any, model: Any) -> Any:
 
 def column_of(x: Any, name: str, reader: Reader) -> tuple[Any, Any]:
     """The array and its field, for a tensor or a plain array on the host."""
-    values, depth = (x.values, x.depth) if isinstance(x, RaggedTensor) else (x, 0)
+    values, depth = values_of(x), lod_of(x).depth
     if reader == "parquet" and 0 in values.shape[1:]:
         raise RaggedError(f"Parquet cannot hold the empty items of {name}; save it as .arrow")
     items = np.ravel(values)

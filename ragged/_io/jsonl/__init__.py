@@ -18,6 +18,7 @@ from ragged._io.jsonl.text import blocks_of
 from ragged._io.records import Chunk, Fault, Nulls, Outline, joined_strings, no_such_field
 from ragged._lod import trusted_lod
 from ragged._lod.segments import append_levels, uniform
+from ragged._tensor.base import values_of
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import FilePath, HostArray
 
@@ -97,7 +98,7 @@ def _joined(parts: list[Part], field: Field) -> Any:
 
 def save(file: BinaryIO, name: str, fields: dict[str, Any]) -> None:
     for key, x in fields.items():
-        _check_has_json(key, getattr(x, "values", x))
+        _check_has_json(key, values_of(x))
     encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
     is_gzip = name.endswith(".gz")
     with gzip.GzipFile("", "wb", 6, file, mtime=0) if is_gzip else nullcontext(file) as out:
@@ -113,7 +114,7 @@ def _write_bounds(fields: list[Any]) -> list[int]:
     records, elements = np.arange(count + 1), np.zeros(count + 1, np.int64)
     for x in fields:
         items = x.lod.item_offsets(0) if isinstance(x, RaggedTensor) else records
-        elements += items * prod(getattr(x, "values", x).shape[1:]) + records
+        elements += items * prod(values_of(x).shape[1:]) + records
     return [0, *np.flatnonzero(np.diff(elements // _ITEMS_PER_WRITE)).tolist(), count]
 
 

@@ -7,56 +7,64 @@ from typing import Any
 import numpy as np
 
 from ragged._backend import backend_of, move_beside
+from ragged._backend.cpu import CPU
+from ragged._backend.protocol import Backend
 from ragged._core import Segments
 from ragged._errors import counted
-from ragged._lod import LoD, describe_at, levels_of, outer_levels, trusted_lod
+from ragged._lod import NO_LEVELS, LoD, describe_at, levels_of, outer_levels, trusted_lod
 from ragged._lod.parsing import check_depth
 from ragged._lod.segments import Levels, level_from_lengths, uniform
-from ragged._tensor.base import Parts
-from ragged._tensor.indexing.keys import split_key
+from ragged._tensor.base import BaseTensor, values_of, with_values
+from ragged._tensor.indexing.keys import read_list_key, split_key
 from ragged._tensor.indexing.ragged_keys import index_by_tensor
 from ragged._tensor.indexing.selection import gather, gather_ranges, levels_between, split, view
-from ragged._tensor.nested import flatten_lists
 from ragged._types import Array, HostArray, Integers
 
 _FAR = 2**62  # beyond any length, and safe to add one to
 
 
-def index(x: Parts, key: Any) -> tuple[Array, LoD | None]:
+def index(x: BaseTensor, key: Any) -> tuple[Array, LoD]:
     values, lod = x.values, x.lod
     if type(key) is int and -len(lod) <= key < len(lod):  # the usual case in a loop, kept quick
         key %= len(lod)
-        start, stop = levels_of(lod)[0].offsets[key : key + 2].tolist()
-        values, levels = view(values, levels_of(lod)[1:], start, stop)
-        return values, trusted_lod(levels, lod.names[1:]) if levels else None
-    if isinstance(key, list) and (flat := flatten_lists(key)).levels:
-        key = Parts(move_beside(flat.values, values), flat.lod())
-    if isinstance(key, Parts):
-        return index_by_tensor(x, key)
+        outermost, *below = levels_of(lod)
+        values, levels = view(values, below, *outermost.offsets[key : key + 2].tolist())
+        return values, trusted_lod(levels, lod.names[1:])
+    if isinstance(key, list):
+        key = read_list_key(key)
+        if isinstance(key, BaseTensor):
+            key = with_values(key, move_beside(key.values, values))
+    backend = backend_of(values, values_of(key) if isinstance(key, BaseTensor) else None)
+    with backend.using(values):
+        if isinstance(key, BaseTensor):
+            return index_by_tensor(backend, x, key)
+        return _index_by_axes(backend, x, *split_key(key, 1 + lod.depth, values.ndim - 1))
 
-    outer, inner = split_key(key, 1 + lod.depth, values.ndim - 1)
-    cursor = _Cursor(x)
+
+def _index_by_axes(
+    backend: Backend, x: BaseTensor, outer: list[Any], inner: list[Any]
+) -> tuple[Array, LoD]:
+    """`outer` has the entries for the batch and the ragged axes, and `inner` those for items."""
+    cursor = _Cursor(backend, x)
     cursor.follow(outer)
     values, levels = cursor.values, tuple(cursor.levels)
-    backend = backend_of(values)
     if inner:
         _check_item_key(values.shape[1:], inner)
         inner = [backend.from_host(e, values) if isinstance(e, np.ndarray) else e for e in inner]
     if not levels:
-        return values[0, ...][tuple(inner)] if inner else values[0], None
+        return values[0, ...][tuple(inner)] if inner else values[0], NO_LEVELS
     if inner:
         values = values[(slice(None), *inner)]
     check_depth(len(levels) - 1)
-    return values, trusted_lod(levels[1:], tuple(cursor.names[1:])) if levels[1:] else None
+    return values, trusted_lod(levels[1:], tuple(cursor.names[1:]))
 
 
-def sequences(x: Parts) -> Iterator[tuple[Array, LoD | None]]:
+def sequences(x: BaseTensor) -> Iterator[tuple[Array, LoD]]:
     """`x[0]`, `x[1]` and so on."""
-    outermost, below = levels_of(x.lod)[0], levels_of(x.lod)[1:]
+    (outermost, *below), names = levels_of(x.lod), x.lod.names[1:]
     parts = split(x.values, x.lod.item_offsets(0))
     for values, (start, stop) in zip(parts, pairwise(outermost.offsets), strict=True):
-        levels, _, _ = levels_between(below, start, stop)
-        yield values, trusted_lod(levels, x.lod.names[1:]) if levels else None
+        yield values, trusted_lod(levels_between(below, start, stop)[0], names)
 
 
 def _check_item_key(item_shape: tuple[int, ...], entries: list[Any]) -> None:
@@ -74,9 +82,8 @@ class _Cursor:
     the children of a level: `levels[axis]`.
     """
 
-    def __init__(self, x: Parts) -> None:
-        self.source = x.lod
-        self.values = x.values
+    def __init__(self, backend: Backend, x: BaseTensor) -> None:
+        self.backend, self.source, self.values = backend, x.lod, x.values
         self.levels = [uniform(1, len(x.lod)), *levels_of(x.lod)]
         self.names = [None, *x.lod.names]
         self.axis = 0
@@ -95,7 +102,8 @@ class _Cursor:
             else:
                 # The first array makes an axis of points, and the others give their coordinates.
                 positions = np.broadcast_to(self.as_positions(entry), points)
-                self.take_one(positions) if has_points else self.take_many(positions)
+                take = self.take_one if has_points else self.take_many
+                take(positions)
                 has_points = True
             self.followed.append(entry)
 
@@ -108,6 +116,7 @@ class _Cursor:
         return tuple(self.levels[self.axis + 1 :])
 
     def keep(self, level: Segments | None, picked: tuple[Array, Levels]) -> None:
+        """Moves on with what was picked. The axis becomes `level`, or with None disappears."""
         self.values, below = picked
         if level is None:
             self.levels[self.axis :] = below
@@ -131,7 +140,9 @@ class _Cursor:
         else:
             starts, lengths, step = _clamp(entry, self.level)
             kept = level_from_lengths(lengths)
-            self.keep(kept, gather_ranges(self.values, self.below, starts, kept, step))
+            self.keep(
+                kept, gather_ranges(self.backend, self.values, self.below, starts, kept, step)
+            )
 
     def take_one(self, position: int | HostArray) -> None:
         """One child of each sequence. An array gives the position for each point in turn."""
@@ -142,12 +153,13 @@ class _Cursor:
                 return
         else:
             children = self.children_at(np.resize(position, (self.level.count, 1)))
-        self.keep(None, gather(self.values, self.below, children))
+        self.keep(None, gather(self.backend, self.values, self.below, children))
 
     def take_many(self, positions: HostArray) -> None:
+        """The same positions in every sequence."""
         children = self.children_at(positions[None, :])
         kept = uniform(self.level.count, len(positions))
-        self.keep(kept, gather(self.values, self.below, children))
+        self.keep(kept, gather(self.backend, self.values, self.below, children))
 
     def as_positions(self, entry: HostArray) -> HostArray:
         if entry.dtype.kind != "b":
@@ -184,7 +196,9 @@ class _Cursor:
         # Follow the same key through a tensor whose items are the numbers of those sequences.
         numbers = np.arange(self.source.count(level))
         ones = trusted_lod((uniform(len(numbers), 1),), (None,))
-        twin = _Cursor(Parts(numbers, outer_levels(self.source, level) if level else ones))
+        twin = _Cursor(
+            CPU, BaseTensor(numbers, outer_levels(self.source, level) if level else ones)
+        )
         twin.follow(self.followed)
         return (
             f"{describe_at(self.source, level, twin.values[sequence])}, which has length {length}"
@@ -192,6 +206,7 @@ class _Cursor:
 
 
 def _count_points(entries: list[Any]) -> int:
+    """The length that the index arrays broadcast to."""
     arrays = (entry for entry in entries if isinstance(entry, np.ndarray))
     sizes = {int(array.sum()) if array.dtype.kind == "b" else len(array) for array in arrays}
     if len(sizes - {1}) > 1:

@@ -8,8 +8,9 @@ import numpy as np
 from ragged._backend import as_array, is_array, to_host
 from ragged._convert.no_items import decided_by
 from ragged._errors import RaggedError
-from ragged._tensor.nested import flatten_lists
-from ragged._types import HostArray
+from ragged._tensor.base import BaseTensor, Operand
+from ragged._tensor.nested import read_lists
+from ragged._types import Nested
 
 _FORMS = "integers, slices, ..., None, arrays of integers or bools, and ragged tensors of those"
 
@@ -55,26 +56,29 @@ def _read_entry(entry: Any) -> Any:
         if entry.step == 0:
             raise RaggedError("slice step cannot be zero")
         return entry
-    if hasattr(entry, "lod"):
+    if isinstance(entry, BaseTensor):
         raise IndexError("a ragged index must be the only index; use two steps")
-    array = decided_by(_as_host_array(entry), 0)  # an empty list holds integers
-    if array is None or array.dtype.kind not in ("biu" if array.ndim else "iu"):
-        kind = type(entry).__name__ if array is None else array.dtype
-        raise TypeError(f"cannot index with {kind}; the choices are {_FORMS}")
+    if isinstance(entry, list | tuple):
+        entry = read_list_key(entry)
+        if isinstance(entry, BaseTensor):
+            raise IndexError("nested lists are a ragged index, which must be the only index")
+    elif not hasattr(entry, "__array__") and not isinstance(entry, range):
+        raise TypeError(f"cannot index with {type(entry).__name__}; the choices are {_FORMS}")
+    array = decided_by(to_host(as_array(entry, "an index")), 0)  # an empty list holds integers
+    if array.dtype.kind not in ("biu" if array.ndim else "iu"):
+        raise TypeError(f"cannot index with {array.dtype}; the choices are {_FORMS}")
     return array if array.ndim else int(array)
 
 
-def _as_host_array(entry: Any) -> HostArray | None:
-    if isinstance(entry, list | tuple):
-        flat = flatten_lists(entry)
-        if flat.levels:
-            raise IndexError("nested lists are a ragged index, which must be the only index")
-        if flat.values.dtype.kind == "O" and all(type(i) is int for i in flat.values):
-            raise IndexError(f"index {max(flat.values, key=abs)} is out of range")
-        return to_host(flat.values)
-    if hasattr(entry, "__array__") or isinstance(entry, range):
-        return to_host(as_array(entry, "an index"))
-    return None
+def read_list_key(key: Nested) -> Operand:
+    """Nested lists as a tensor, and a flat list as an array on the host."""
+    read = read_lists(key)
+    if isinstance(read, BaseTensor):
+        return read
+    array = to_host(read)
+    if array.dtype.kind == "O" and all(type(i) is int for i in array):
+        raise IndexError(f"index {max(array, key=abs)} is out of range")
+    return array
 
 
 def _check_arrays_are_together(entries: list[Any]) -> None:

@@ -3,10 +3,10 @@
 `levels` are those from the picked sequences down. With none, it is items that are picked.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from ragged._backend import backend_of
+from ragged._backend.protocol import Backend
 from ragged._core import Segments
 from ragged._lod.segments import Levels, level_from_lengths, range_indices
 from ragged._types import Array, Integers
@@ -15,13 +15,13 @@ from ragged._types import Array, Integers
 _BRANCHES = 4
 
 
-def view(values: Array, levels: Levels, start: int, stop: int) -> tuple[Array, Levels]:
+def view(values: Array, levels: Sequence[Segments], start: int, stop: int) -> tuple[Array, Levels]:
     """Those from `start` to `stop`, sharing their values."""
     kept, start, stop = levels_between(levels, start, stop)
     return values[start:stop], kept
 
 
-def levels_between(levels: Levels, start: int, stop: int) -> tuple[Levels, int, int]:
+def levels_between(levels: Sequence[Segments], start: int, stop: int) -> tuple[Levels, int, int]:
     """The levels of those from `start` to `stop`, and where their items start and stop."""
     kept = []
     for level in levels:
@@ -45,22 +45,40 @@ def split(values: Array, offsets: Integers) -> Iterator[Array]:
         yield from split(values[group[0] : group[-1]], group - group[0])
 
 
-def gather(values: Array, levels: Levels, indices: Integers) -> tuple[Array, Levels]:
+def gather(
+    backend: Backend, values: Array, levels: Levels, indices: Integers
+) -> tuple[Array, Levels]:
+    """Copies of those at `indices`."""
     if not levels:
-        backend = backend_of(values)
-        return backend.take(values, backend.from_host(indices, values)), ()
+        return rows_at(backend, values, indices), ()
     offsets = levels[0].offsets
     starts = offsets.take(indices)
     picked = level_from_lengths(offsets[1:].take(indices) - starts)
-    values, below = gather_ranges(values, levels[1:], starts, picked)
+    values, below = gather_ranges(backend, values, levels[1:], starts, picked)
     return values, (picked, *below)
 
 
 def gather_ranges(
-    values: Array, levels: Levels, starts: Integers, ranges: Segments, step: int = 1
+    backend: Backend,
+    values: Array,
+    levels: Levels,
+    starts: Integers,
+    ranges: Segments,
+    step: int = 1,
 ) -> tuple[Array, Levels]:
     """Those at `starts[s] + k * step`, for each child k of each sequence s of `ranges`."""
     if levels:
-        return gather(values, levels, range_indices(starts, ranges, step))
-    backend = backend_of(values)
-    return backend.take_ranges(values, backend.from_host(starts, values), ranges, step), ()
+        return gather(backend, values, levels, range_indices(starts, ranges, step))
+    return ranges_at(backend, values, starts, ranges, step), ()
+
+
+def rows_at(backend: Backend, values: Array, indices: Integers) -> Array:
+    """The primitive `take`, for indices that are on the host."""
+    return backend.take(values, backend.from_host(indices, values))
+
+
+def ranges_at(
+    backend: Backend, values: Array, starts: Integers, ranges: Segments, step: int = 1
+) -> Array:
+    """The primitive `take_ranges`, for starts that are on the host."""
+    return backend.take_ranges(values, backend.from_host(starts, values), ranges, step)
