@@ -58,5 +58,6 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_overloads: false
             show_root_toc_entry: false
             show_source: false

@@ -5,7 +5,7 @@
 [[0.5, 0.5], [], [1.0]]
 """
 
-from ragged import _build_check  # noqa: F401
+from ragged import _build_check, _pickling  # noqa: F401
 from ragged._config import get_num_threads, set_num_threads, show_config
 from ragged._errors import (
     AlignmentError,
@@ -23,8 +23,9 @@ from ragged._ops.combine import concat
 from ragged._ops.compare import allclose, array_equal, where
 from ragged._ops.expand import expand
 from ragged._ops.levels import flatten, from_row_ids, group, positions, regroup, row_ids
-from ragged._ops.order import argsort, cumsum, reverse, sort, topk
-from ragged._ops.pad import pad, unpad
+from ragged._ops.operands import TensorLike
+from ragged._ops.order import TopK, argsort, cumsum, reverse, sort, topk
+from ragged._ops.pad import Padded, pad, unpad
 from ragged._ops.reduce import (
     all,
     any,
@@ -47,9 +48,9 @@ from ragged._tensor.construct import from_lengths, from_offsets, tensor
 from ragged._tensor.tensor import RaggedTensor
 from ragged._text.collate import collate
 from ragged._text.edges import truncate, wrap
-from ragged._text.packing import pack
+from ragged._text.packing import Packed, pack
 from ragged._text.sampler import TokenBudgetSampler
-from ragged._text.windows import windows
+from ragged._text.windows import Windows, windows
 from ragged._text.words import from_word_ids
 from ragged._version import __version__
 
@@ -60,9 +61,14 @@ __all__ = [
     "EmptySequenceError",
     "LoD",
     "LoDError",
+    "Packed",
+    "Padded",
     "RaggedError",
     "RaggedTensor",
+    "TensorLike",
     "TokenBudgetSampler",
+    "TopK",
+    "Windows",
     "__version__",
     "all",
     "allclose",
@@ -122,3 +128,5 @@ __all__ = [
     "windows",
     "wrap",
 ]
+
+_pickling.use_public_names()

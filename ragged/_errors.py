@@ -16,8 +16,6 @@ class RaggedError(ValueError):
     EmptySequenceError
     """
 
-    __module__ = "ragged"
-
 
 class Problem(NamedTuple):
     """One fault in offsets or lengths."""
@@ -39,8 +37,6 @@ class LoDError(RaggedError):
     ...     error.level, error.index
     (0, 2)
     """
-
-    __module__ = "ragged"
 
     def __init__(self, message: str, problems: Sequence[Problem] = ()) -> None:
         super().__init__(message)
@@ -65,8 +61,6 @@ class AlignmentError(RaggedError):
     ...     error.path, error.expected, error.actual
     ((1,), 2, 1)
     """
-
-    __module__ = "ragged"
 
     def __init__(
         self,
@@ -93,8 +87,6 @@ class EmptySequenceError(RaggedError):
     (1, 1)
     """
 
-    __module__ = "ragged"
-
     def __init__(self, message: str, path: Path = ()) -> None:
         super().__init__(message)
         self.path = path
@@ -108,8 +100,6 @@ class BackendError(RaggedError):
     ragged.BackendError: there is no back end 'abacus'; ...
     """
 
-    __module__ = "ragged"
-
 
 class AlignmentWarning(UserWarning):
     """`expand` has moved an item from one sequence into another.
@@ -120,8 +110,6 @@ class AlignmentWarning(UserWarning):
     ...     rg.expand([[1, 2], [3]], [[[0]], [[0], [0]]]).tolist()
     [[[1]], [[2], [3]]]
     """
-
-    __module__ = "ragged"
 
 
 def describe_path(path: Path, names: Names) -> str:

@@ -31,7 +31,6 @@ class LoD:
     (3, 2, 6)
     """
 
-    __module__ = "ragged"
     __slots__ = ("_in_items", "_levels", "_names")
 
     _levels: Levels

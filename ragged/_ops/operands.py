@@ -20,6 +20,7 @@ from ragged._tensor.tensor import RaggedTensor, tensor_or_array, trusted_tensor
 from ragged._types import Array, Nested
 
 TensorLike: TypeAlias = RaggedTensor | Nested
+"""For annotations: what an operation takes as a tensor, which is one or else nested lists."""
 
 
 def as_tensor(x: Any, name: str = "x", fills: Sequence[object] = ()) -> RaggedTensor:

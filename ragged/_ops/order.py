@@ -17,6 +17,12 @@ from ragged._types import Array, HostArray
 
 
 class TopK(NamedTuple):
+    """What `topk` returns: the largest `values`, and their `indices` within their sequences.
+
+    >>> rg.topk([[3, 9, 5], [1]], 1).indices.tolist()
+    [[1], [0]]
+    """
+
     values: RaggedTensor
     indices: RaggedTensor
 

@@ -21,6 +21,12 @@ from ragged._types import Array, IntegersLike, Side
 
 
 class Padded(NamedTuple):
+    """What `pad` returns: the padded `values`, and a `mask` that is true at the real items.
+
+    >>> rg.pad([[4, 5], [6]]).mask.tolist()
+    [[True, True], [True, False]]
+    """
+
     values: Array
     mask: Array
 

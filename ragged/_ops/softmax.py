@@ -1,7 +1,7 @@
 """Softmax over each sequence, or along a dense axis."""
 
 from math import prod
-from typing import Any
+from typing import Any, TypeAlias, overload
 
 from numpy import ndarray
 
@@ -18,7 +18,18 @@ from ragged._tensor.operands import as_out
 from ragged._tensor.tensor import RaggedTensor, output_tensor, trusted_tensor
 from ragged._types import Array, Level
 
+_Ragged: TypeAlias = RaggedTensor | list[list[Any]]
+_Axis: TypeAlias = int | None
 
+
+@overload
+def softmax(
+    x: _Ragged, level: Level = -1, *, axis: _Axis = None, out: Array = None, workspace: Array = None
+) -> RaggedTensor: ...
+@overload
+def softmax(
+    x: Array, level: Level = -1, *, axis: _Axis = None, out: Array = None, workspace: Array = None
+) -> Any: ...
 def softmax(
     x: TensorLike | Array,
     level: Level = -1,
@@ -45,6 +56,14 @@ def softmax(
     return _normalise(x, level, axis, out, workspace, False)
 
 
+@overload
+def log_softmax(
+    x: _Ragged, level: Level = -1, *, axis: _Axis = None, out: Array = None, workspace: Array = None
+) -> RaggedTensor: ...
+@overload
+def log_softmax(
+    x: Array, level: Level = -1, *, axis: _Axis = None, out: Array = None, workspace: Array = None
+) -> Any: ...
 def log_softmax(
     x: TensorLike | Array,
     level: Level = -1,

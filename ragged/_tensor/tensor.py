@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from importlib import import_module
 from itertools import starmap
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -21,7 +21,10 @@ from ragged._tensor.printing import format_tensor
 from ragged._types import Array, Dtype
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
+    from numpy.typing import DTypeLike, NDArray
+
+    # The keys for which `x[key]` is a tensor, whatever the depth of `x`.
+    _KeepsLevels = slice | tuple[slice, ...] | BaseTensor | list[Any] | NDArray[np.bool_]
 
 
 class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
@@ -42,7 +45,6 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
     ([[40], [], [60]], [[5], [], [6]])
     """
 
-    __module__ = "ragged"
     __slots__ = ()
 
     def __init__(self, values: Array, lod: LoD) -> None:
@@ -127,8 +129,28 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
     def __iter__(self) -> Iterator[Any]:
         return starmap(tensor_or_array, indexing.sequences(self))
 
+    @overload
+    def __getitem__(self, key: _KeepsLevels) -> RaggedTensor: ...
+    @overload
+    def __getitem__(self, key: Any) -> Any: ...
     def __getitem__(self, key: Any) -> Any:
         return tensor_or_array(*indexing.index(self, key))
+
+    if TYPE_CHECKING:  # NumPy's mixin defines the operators, but says that they return anything
+
+        def __neg__(self) -> RaggedTensor: ...
+        def __add__(self, other: Any) -> RaggedTensor: ...
+        def __divmod__(self, other: Any, /) -> tuple[RaggedTensor, RaggedTensor]: ...
+        def __rdivmod__(self, other: Any) -> tuple[RaggedTensor, RaggedTensor]: ...
+
+        __pos__ = __abs__ = __invert__ = __neg__
+        __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = __add__
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __add__
+        __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __add__
+        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __rpow__ = __ipow__ = __add__
+        __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = __imatmul__ = __add__
+        __iand__ = __ior__ = __ixor__ = __ilshift__ = __irshift__ = __add__
+        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __add__
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(map(_is_another_librarys, (*inputs, *options.get("out", ()), options.get("where")))):

@@ -33,6 +33,9 @@ class Packed:
     `fields` holds an array of shape `(rows, length, ...)` for each field. `position_ids` restarts
     in each segment, and `sequence_ids` gives each item's original sequence, or -1 in padding.
     `cu_seqlens` (int32) and `max_seqlen` describe the segments for variable-length attention.
+
+    >>> rg.pack({"ids": [[1], [2, 3, 4], [5, 6]]}, 4)
+    <Packed: 3 sequences in 2 rows of 4, fields ['ids']>
     """
 
     def __init__(

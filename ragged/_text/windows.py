@@ -26,6 +26,9 @@ class Windows:
 
     `tensor` has a sequence for each window. `source` says which outermost sequence each came from,
     and `start` at which of its items.
+
+    >>> rg.windows([[1, 2, 3], [4]], 2)
+    <Windows: 3 windows of 2 sequences>
     """
 
     def __init__(self, x: RaggedTensor, source: Integers, begins: Integers, ends: Integers) -> None:

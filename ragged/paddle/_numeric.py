@@ -50,8 +50,7 @@ def sequence_softmax(
     >>> rg.paddle.sequence_softmax([[-200.0, -200.0], [89.0]]).tolist()
     [[0.5, 0.5], [1.0]]
     """
-    result: RaggedTensor = softmax(as_tensor(input, "input"))
-    return result
+    return softmax(as_tensor(input, "input"))
 
 
 def sequence_pool(

@@ -180,8 +180,7 @@ def sequence_erase(
     erased = column(to_host(as_values(tokens, "tokens")), "tokens", integers=True)
     operands = [ids[:, None], backend.from_host(erased, ids)]
     (is_kept,) = backend.elementwise(np.isin, operands, [None], {"invert": True})
-    kept: RaggedTensor = x[x.with_values(is_kept[:, 0])]
-    return kept
+    return x[x.with_values(is_kept[:, 0])]
 
 
 def lod_reset(

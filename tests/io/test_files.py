@@ -1,5 +1,6 @@
 """The binary formats, and what all formats share."""
 
+import inspect
 import os
 import pickle
 import subprocess
@@ -58,6 +59,36 @@ def stored_results():
         rg.validate([], offsets=[0.5])
     sampler = rg.TokenBudgetSampler([2, 5, 1, 2], 6, shuffle=False)
     return rg.pad(x), rg.topk(x, 1), rg.windows(x, 1), rg.pack({"x": x}, 2), sampler, caught.value
+
+
+def test_new_pickles_name_only_what_is_public():
+    *results, _ = stored_results()
+    functions = [value for name in rg.__all__ if inspect.isfunction(value := getattr(rg, name))]
+    data = pickle.dumps([stored_fields(), results, functions, rg.arrow_udf(rg.collate)])
+    assert b"ragged._" not in data
+    assert pickle.loads(data)[2] == functions
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("_construct.tensor", "_construct.from_lengths", "_text.jagged.to_nested"),
+        *(
+            "_text.collate.collate",
+            "_io.interchange.arrow_udf",
+            "_io.files.load",
+            "_ops.reduce.sum",
+        ),
+    ],
+)
+def test_a_function_that_the_first_release_pickled_still_opens(name):
+    module, _, function = f"ragged.{name}".rpartition(".")
+    pickled = f"c{module}\n{function}\n.".encode()
+    code = f"import pickle; f = pickle.loads({pickled!r}); print(f.__module__, f.__name__)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
+        "ragged",
+        function,
+    ]
 
 
 def test_pickled_results_still_open():

@@ -18,6 +18,10 @@ def signature_of(function):
     return str(inspect.Signature(parameters))
 
 
+def inherited_from_tuple(kind):
+    return set(public(tuple)) if issubclass(kind, tuple) else set()
+
+
 def describe(name, value):
     if not inspect.isclass(value):
         yield name + (signature_of(value) if inspect.isroutine(value) else "")
@@ -25,8 +29,10 @@ def describe(name, value):
     bases = [
         base.__name__ for base in value.__mro__[1:] if base.__name__.endswith(("Error", "Warning"))
     ]
-    yield f"class {name}: {', '.join(bases)}" if bases else f"class {name}{signature_of(value)}"
-    for member in sorted(set(public(value)) - set(public(Exception))):
+    # Only the library builds these two, so their constructors are no promise.
+    signature = "" if bases or value in (rg.Packed, rg.Windows) else signature_of(value)
+    yield f"class {name}: {', '.join(bases)}" if bases else f"class {name}{signature}"
+    for member in sorted(set(public(value)) - set(public(Exception)) - inherited_from_tuple(value)):
         yield from describe(f"{name}.{member}", getattr(value, member))
 
 

@@ -11,8 +11,6 @@ import pytest
 import ragged as rg
 import ragged.paddle
 from ragged._cli import main
-from ragged._text.packing import Packed
-from ragged._text.windows import Windows
 
 ROOT = Path(__file__).parents[2]
 
@@ -21,8 +19,9 @@ def public_objects():
     for name in rg.__all__:
         if callable(value := getattr(rg, name)):
             yield name, value
-        if inspect.isclass(value):
-            members = (member for member in vars(value) if not member.startswith("_"))
+        if inspect.isclass(value) and not issubclass(value, tuple):
+            ours = [kind for kind in value.__mro__ if kind.__module__.startswith("ragged")]
+            members = (member for kind in ours for member in vars(kind) if member[0] != "_")
             yield from ((f"{name}.{member}", getattr(value, member)) for member in members)
 
 
@@ -36,7 +35,6 @@ def run_examples(text, name, names):
 
 
 DOCUMENTED = dict(public_objects(), ragged=rg, paddle=ragged.paddle)
-DOCUMENTED |= {"cut": Windows.cut, "merge": Windows.merge, "unpack": Packed.unpack}
 DOCUMENTED |= {f"paddle.{name}": getattr(rg.paddle, name) for name in rg.paddle.__all__}
 
 
