@@ -1,6 +1,6 @@
-from typing import Any, final
+from typing import Any, TypeAlias, final
 
-from ragged._types import Dtype, HostArray, Integers
+from ragged._types import Array, Dtype, HostArray, Integers
 
 PANEL_COLUMNS: int
 
@@ -39,26 +39,16 @@ def simd_levels() -> list[str]: ...
 def simd_level() -> str: ...
 def set_simd_level(name: str) -> None: ...
 def softmax(
-    values: HostArray,
-    segments: Segments,
-    logarithm: bool,
-    dtype: Dtype,
-    out: HostArray | None = None,
+    values: HostArray, segments: Segments, logarithm: bool, dtype: Dtype, out: Array = None
 ) -> HostArray: ...
 def reduce(
-    name: str,
-    values: HostArray,
-    segments: Segments,
-    dtype: Dtype,
-    weights: HostArray | None = None,
-    ddof: float = 0,
+    name: str, values: HostArray, segments: Segments, dtype: Dtype, ddof: float = 0.0
+) -> HostArray: ...
+def weighted_sum(
+    values: HostArray, weights: HostArray, segments: Segments, dtype: Dtype
 ) -> HostArray: ...
 def repeat(
-    rows: HostArray,
-    segments: Segments,
-    out: HostArray | None = None,
-    start: int = 0,
-    stop: int = -1,
+    rows: HostArray, segments: Segments, out: Array = None, start: int = 0, stop: int = -1
 ) -> HostArray: ...
 def take_ranges(
     values: HostArray, starts: Integers, segments: Segments, step: int = 1
@@ -70,12 +60,7 @@ def take(values: HostArray, indices: Integers) -> HostArray: ...
 def compress(values: HostArray, mask: HostArray, count: int) -> HostArray: ...
 def cumsum(values: HostArray, segments: Segments, dtype: Dtype) -> HostArray: ...
 def sort(
-    values: HostArray,
-    segments: Segments,
-    descending: bool,
-    kept: Segments,
-    with_values: bool,
-    with_positions: bool,
+    values: Array, segments: Segments, descending: bool, kept: Segments, items: bool, order: bool
 ) -> tuple[HostArray | None, Integers | None]: ...
 def group_by(ids: Integers, count: int) -> tuple[Integers, Integers]: ...
 def short_runs(segments: Segments, longest: int, items: int, count: int) -> Integers: ...
@@ -89,11 +74,10 @@ def weighted_sum_gradients(
 def softmax_gradient(upstream: HostArray, softmax: HostArray, segments: Segments) -> HostArray: ...
 def pack_strings(out: HostArray, ends: Integers, text: bytes | HostArray) -> None: ...
 def unpack_strings(strings: HostArray) -> tuple[Integers, bytes] | int: ...
+
+_Field: TypeAlias = tuple[bytes, int, int]  # name, depth and traits
+_Column: TypeAlias = tuple[tuple[Segments, ...], Integers, bytes]  # levels, items and text
+
 def scan_json_lines(
-    block: bytes,
-    fields: tuple[tuple[bytes, int, int], ...],
-    ignores_other_fields: bool,
-    nulls_are_empty: bool,
-) -> tuple[
-    list[tuple[tuple[Segments, ...], Integers, bytes]], Integers, list[tuple[int, bytes]], int
-]: ...
+    block: bytes, fields: tuple[_Field, ...], ignores_other_fields: bool, nulls_are_empty: bool
+) -> tuple[list[_Column], Integers, list[tuple[int, bytes]], int]: ...

@@ -1,4 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False
+# cython: allow_none_for_extension_args=False, autotestdict=False
 """The native core: offset scans, list conversion and the checked way in to the C++ kernels."""
 
 cimport numpy as cnp

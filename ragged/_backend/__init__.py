@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy import ndarray  # looking it up on `np` costs a twentieth of a small call
 
-from ragged._backend.cpu import CPU
+from ragged._backend.cpu import CPU as CPU
 from ragged._backend.cuda_loader import load_cuda
 from ragged._backend.dtypes import as_dtype
-from ragged._backend.protocol import Backend
+from ragged._backend.protocol import Backend as Backend
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype, HostArray
 
@@ -133,9 +133,8 @@ def convert(array: Array, backend: str, device: Any) -> Array:
     if backend == "torch":
         return _load_torch().to_device(array, device)
     if backend == "cupy":
-        return load_cuda().to_device(
-            _load_torch().to_cupy(array) if is_torch(array) else array, device
-        )
+        cuda = load_cuda()
+        return cuda.to_device(_load_torch().to_cupy(array) if is_torch(array) else array, device)
     if backend != "numpy":
         raise BackendError(f"there is no back end {backend!r}; choose 'numpy', 'cupy' or 'torch'")
     if device not in (None, "cpu"):

@@ -33,6 +33,7 @@ def load_cuda() -> "CudaBackend":
 
 
 def _check_device(runtime: Any) -> None:
+    """Says why there is no GPU to use, if there is none."""
     # With no driver at all, CUDA's own message blames an old one.
     if runtime.driverGetVersion() == 0:
         raise BackendError(

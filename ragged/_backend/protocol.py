@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ragged._backend.dtypes import FLOAT64
+from ragged._backend.dtypes import FLOAT32, FLOAT64, INT64, is_float
 from ragged._backend.primitives import moving, normalising, ordering, reducing
 from ragged._core import Segments
 from ragged._errors import RaggedError
-from ragged._types import Array, Dtype, HostArray
+from ragged._types import Array, Dtype, HostArray, Integers
 
 _UFUNCS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _NO_CONTEXT = nullcontext()
@@ -42,12 +42,24 @@ class Backend(ABC):
     put_ranges = moving.put_ranges
     repeat = moving.repeat
     reduce = reducing.reduce
+    weighted_sum = reducing.weighted_sum
     weighted_sum_gradients = reducing.weighted_sum_gradients
     softmax = normalising.softmax
     softmax_gradient = normalising.softmax_gradient
     cumsum = ordering.cumsum
     argsort = ordering.argsort
     sort = ordering.sort
+
+    # The same for indices that are on the host, as those worked out from a LoD are.
+
+    def rows_at(self, values: Array, indices: Integers, /) -> Array:
+        return self.take(values, self.from_host(indices, values))
+
+    def ranges_at(self, x: Array, starts: Integers, segments: Segments, step: int = 1, /) -> Array:
+        return self.take_ranges(x, self.from_host(starts, x), segments, step)
+
+    def put_at(self, base: Array, starts: Integers, values: Array, segments: Segments, /) -> Array:
+        return self.put_ranges(base, self.from_host(starts, base), values, segments)
 
     # For `out=`, which has the result's shape and dtype, and may overlap the other arguments.
 
@@ -145,3 +157,30 @@ class Backend(ABC):
             result[rows] = values
         getattr(self.xp, _UFUNCS[how]).at(result, rows, values)
         return result
+
+    # Steps that several definitions and gradients share.
+
+    def item_positions(self, segments: Segments, like: Array) -> Array:
+        """For each item, how many come before it in its sequence."""
+        starts = self.offsets(segments, like)[:-1]
+        return self.arange(segments.total, like) - self.repeat(starts, segments)
+
+    def fold(self, how: str, values: Array, segments: Segments) -> Array:
+        """The "sum", "prod", "max" or "min" of each sequence, with no kernel of ours."""
+        return self.combine_rows(how, values, self.owners(segments, values), segments.count)
+
+    def in_accumulator(self, values: Array, result: Dtype) -> Array:
+        """The values as int64 or the widest float. Sums that are not pairwise need that width."""
+        return self.astype(values, self.widest_float(values) if is_float(result) else INT64)
+
+    def at_least_float32(self, array: Array) -> Array:
+        """For a gradient that takes several roundings. Autograd narrows it again at the end."""
+        dtype = self.dtype_of(array)
+        return self.astype(array, FLOAT32) if dtype.itemsize == 2 and is_float(dtype) else array
+
+    def scaled(self, fresh: Array, factor: Array) -> Array:
+        """`fresh * factor`, in the memory of `fresh` unless a second derivative may need that."""
+        if self.is_tracked(fresh, factor):
+            return fresh * factor
+        fresh *= factor
+        return fresh

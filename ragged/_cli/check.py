@@ -76,6 +76,7 @@ def _misalignments(chunk: Chunk, names: tuple[str, str], is_sound: Any) -> Itera
 def _faults_of_raw_records(
     arguments: Namespace, progress: Callable[[float], None]
 ) -> Iterator[tuple[int, list[Fault]]]:
+    """For `--values`: each record has flat values, and offsets or lengths of its own."""
     kind: Kind = "lengths" if arguments.offsets is None else "offsets"
     names = [arguments.values, getattr(arguments, kind)]
     for record in format_of(arguments.file).raw_records(arguments.file, names, progress):

@@ -70,6 +70,7 @@ def run(arguments: Namespace, progress: Callable[[float], None]) -> Report:
 
 
 def _summary(tally: _Tally, unit: str) -> dict[str, Any]:
+    """One field, as `--json` prints it."""
     levels = [_level(n, c) for n, c in zip(tally.names, tally.lengths, strict=True) if c]
     items = levels[-1]["children"] if levels else tally.records
     padded = tally.records * prod(level["lengths"]["max"] for level in levels)
@@ -84,6 +85,7 @@ def _summary(tally: _Tally, unit: str) -> dict[str, Any]:
 
 
 def _level(name: str | None, counter: Counter[int]) -> dict[str, Any]:
+    """The statistics of one level, from how many sequences have each length."""
     lengths, counts = np.array(sorted(counter.items())).T
     ranks = np.cumsum(counts)
     # By nearest rank, so each is the length of some sequence.
@@ -91,6 +93,10 @@ def _level(name: str | None, counter: Counter[int]) -> dict[str, Any]:
         label: int(lengths[ranks.searchsorted(-(-int(ranks[-1]) * percent // 100))])
         for label, percent in _PERCENTILES.items()
     }
+
+    def between(low: int, high: int) -> int:
+        return int(counts[(low <= lengths) & (lengths <= high)].sum())
+
     return {
         "name": name,
         "sequences": int(ranks[-1]),
@@ -98,11 +104,7 @@ def _level(name: str | None, counter: Counter[int]) -> dict[str, Any]:
         "children": sum(length * count for length, count in counter.items()),
         "lengths": found,
         "histogram": [
-            {
-                "from": low,
-                "to": high,
-                "count": int(counts[(low <= lengths) & (lengths <= high)].sum()),
-            }
+            {"from": low, "to": high, "count": between(low, high)}
             for low, high in _bins(found["min"], found["p99"], found["max"])
         ],
     }
@@ -129,6 +131,7 @@ def _left_out(tally: _Tally, unit: str) -> Iterator[str]:
 
 
 def _lines(name: str, summary: dict[str, Any]) -> Iterator[str]:
+    """A `_summary` as text."""
     depth = f"depth {summary['depth']}" if summary["depth"] else "one per record"
     yield f"{name}: {summary['type']}, {depth}, {counted(summary['items'], 'item')}"
     names = tuple(level["name"] for level in summary["levels"])

@@ -12,6 +12,8 @@ _BAR_WIDTH, _LINE_WIDTH = 30, 40
 
 
 class Report(NamedTuple):
+    """What a command found."""
+
     is_clean: bool
     lines: list[str]
     # The same for scripts.

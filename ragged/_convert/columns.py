@@ -24,7 +24,7 @@ def column_as_list(x: Any) -> Any:
     """
     if isinstance(x, list | tuple) or not is_column(x) or not isinstance(x, Sized):
         return x
-    is_plain = isinstance(x, range | memoryview | bytearray) or (
-        hasattr(x, "__array__") and not _core.is_list_in_array(np.asarray(x))
-    )
+    if isinstance(x, range | memoryview | bytearray):
+        return x
+    is_plain = hasattr(x, "__array__") and not _core.is_list_in_array(np.asarray(x))
     return x if is_plain else list(x)  # type: ignore[call-overload]

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend import backend_of, dtype_of, is_array
+from ragged._backend import Backend, backend_of, dtype_of, is_array
 from ragged._backend.dtypes import INT64
-from ragged._backend.protocol import Backend
 from ragged._convert.casting import array_of, cast, cast_objects
 from ragged._errors import RaggedError
 from ragged._types import Array, Dtype, HostArray
@@ -25,7 +24,7 @@ def fill_row(backend: Backend, value: Any, dtype: Dtype, like: Array, name: str)
     with backend.using(like):
         flat = value.reshape(size)
         flat = flat if dtype_of(flat) == dtype else cast(flat, dtype, lambda _: f"{name}=")
-        return backend.take(flat, backend.from_host(elements, like)).reshape(1, *item_shape)
+        return backend.rows_at(flat, elements).reshape(1, *item_shape)
 
 
 def as_fill(value: Any, dtype: Dtype, item_shape: tuple[int, ...], name: str) -> HostArray:

@@ -17,12 +17,9 @@ from ragged._types import Array
 UNDECIDED = np.dtype(np.float64, metadata={"ragged.undecided": True})
 
 
-def is_undecided(values: object) -> bool:
-    return (
-        type(values) is np.ndarray
-        and values.size == 0
-        and values.dtype.metadata == UNDECIDED.metadata
-    )
+def is_undecided(values: Array) -> bool:
+    is_empty = type(values) is np.ndarray and values.size == 0
+    return is_empty and values.dtype.metadata == UNDECIDED.metadata
 
 
 def deciding_index(arrays: Sequence[Array]) -> int:

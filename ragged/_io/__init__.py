@@ -1,1 +1,1 @@
-"""Arrow and files. `interchange` and `files` are the way in, and import the rest when needed."""
+"""Files and other libraries' data. `arrow` and `jsonl` are imported only when they are needed."""

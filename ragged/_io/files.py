@@ -16,6 +16,8 @@ _TEXT = (".jsonl", ".ndjson", ".json")
 
 
 class Format(Protocol):
+    """A module that reads and writes one kind of file. `UNIT` is what it calls a record."""
+
     UNIT: str
 
     def save(self, file: BinaryIO, name: str, fields: dict[str, Any]) -> None: ...
@@ -80,9 +82,9 @@ def load(
 def format_of(path: FilePath) -> Format:
     name = os.fsdecode(path).lower()
     if name.endswith(_BINARY):
-        from ragged._io.arrow import files as arrow_files
+        from ragged._io.arrow import files
 
-        return arrow_files
+        return files
     if name.removesuffix(".gz").endswith(_TEXT):
         from ragged._io import jsonl
 

@@ -30,10 +30,10 @@ def from_arrow(obj: Any, *, columns: Iterable[str] | None = None, nulls: Nulls =
     Traceback (most recent call last):
     ragged.RaggedError: row 1, ids[1]: null in place of a value
     """
-    from ragged._io.arrow import reading as arrow_reading
+    from ragged._io.arrow import reading
 
     check_nulls(nulls)
-    return arrow_reading.read(obj, as_columns(columns), nulls)
+    return reading.read(obj, as_columns(columns), nulls)
 
 
 def to_arrow(x: TensorLike | Array | Mapping[str, Any]) -> Any:
@@ -43,11 +43,11 @@ def to_arrow(x: TensorLike | Array | Mapping[str, Any]) -> Any:
     >>> print(array.type, array.to_pylist())
     large_list<item: int64> [[1, 2], []]
     """
-    from ragged._io.arrow import writing as arrow_writing
+    from ragged._io.arrow import writing
 
     if isinstance(x, Mapping):
-        return arrow_writing.table_of(host_fields(x, "x"), "arrow")
-    return arrow_writing.column_of(_on_host(x, "x"), "x", "arrow")[0]
+        return writing.table_of(host_fields(x, "x"), "arrow")
+    return writing.column_of(_on_host(x, "x"), "x", "arrow")[0]
 
 
 def arrow_udf(
@@ -73,14 +73,15 @@ def arrow_udf(
 
 
 class _ArrowFunction:
+    """What `arrow_udf` returns. It is a class so that it can be pickled."""
+
     def __init__(self, fn: Transform, columns: list[str] | None, nulls: Nulls) -> None:
         self._fn, self._columns, self._nulls = fn, columns, nulls
         update_wrapper(self, fn, updated=())
         vars(self).pop("__wrapped__")  # or our signature would be taken for that of fn
 
     def __call__(self, data: Any) -> Any:
-        from ragged._io.arrow import reading as arrow_reading
-        from ragged._io.arrow import writing as arrow_writing
+        from ragged._io.arrow import reading, writing
         from ragged._io.arrow.library import pa
 
         if isinstance(data, Iterator | list | tuple | pa.RecordBatchReader):
@@ -90,10 +91,10 @@ class _ArrowFunction:
                 f"expected an Arrow table or record batch, not {type(data).__name__}; "
                 'with datasets, use .with_format("arrow").map(udf, batched=True)'
             )
-        result = self._fn(arrow_reading.read_table(data, self._columns, self._nulls))
+        result = self._fn(reading.read_table(data, self._columns, self._nulls))
         fields = host_fields(result, "the result of fn")
-        table = arrow_writing.table_of(fields, "spark" if _is_spark_task() else "udf")
-        table = arrow_writing.with_time_zones(table, data.schema)
+        table = writing.table_of(fields, "spark" if _is_spark_task() else "udf")
+        table = writing.with_time_zones(table, data.schema)
         if isinstance(data, pa.Table):
             return table
         return pa.RecordBatch.from_arrays([c.chunk(0) for c in table.columns], schema=table.schema)

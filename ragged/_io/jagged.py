@@ -8,7 +8,6 @@ from ragged._errors import RaggedError
 from ragged._lod import LoD, innermost, levels_of
 from ragged._ops.operands import TensorLike, one_level
 from ragged._tensor.construct import from_offsets
-from ragged._tensor.indexing.selection import ranges_at
 from ragged._tensor.tensor import RaggedTensor
 
 
@@ -30,7 +29,7 @@ def from_nested(t: Any) -> RaggedTensor:
     outside = (starts < 0) | (lod.lengths() > len(values) - starts)
     if outside.any():
         raise RaggedError(f"sequence {outside.argmax()} reaches outside the {len(values)} values")
-    return RaggedTensor(ranges_at(backend_of(values), values, starts, innermost(lod)), lod)
+    return RaggedTensor(backend_of(values).ranges_at(values, starts, innermost(lod)), lod)
 
 
 def to_nested(x: TensorLike) -> Any:

@@ -66,7 +66,7 @@ def as_columns(columns: Iterable[str] | None) -> list[str] | None:
 
 
 def list_fields(names: Sequence[str]) -> str:
-    return ", ".join([*map(repr, names[:20]), *["..."] * (len(names) > 20)]) or "none"
+    return ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "") or "none"
 
 
 def no_such_field(name: str, present: Sequence[str]) -> RaggedError:

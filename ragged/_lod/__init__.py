@@ -207,7 +207,7 @@ def with_innermost(lod: LoD, level: Segments) -> LoD:
     return trusted_lod((*lod._levels[:-1], level), lod._names)
 
 
-def outer_levels(lod: LoD, depth: int) -> LoD:
+def outer_lod(lod: LoD, depth: int) -> LoD:
     return trusted_lod(lod._levels[:depth], lod._names[:depth])
 
 

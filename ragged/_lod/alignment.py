@@ -7,16 +7,7 @@ import numpy as np
 
 from ragged._core import Segments
 from ragged._errors import AlignmentError, RaggedError, counted
-from ragged._lod import (
-    LoD,
-    describe_at,
-    in_items,
-    innermost,
-    levels_of,
-    named_after,
-    outer_levels,
-    path_at,
-)
+from ragged._lod import LoD, describe_at, in_items, levels_of, named_after, outer_lod, path_at
 
 
 def check_batch_sizes(expected: int, actual: int, names: tuple[str, str]) -> None:
@@ -71,7 +62,7 @@ def check_item_counts(expected: LoD, actual: LoD, names: tuple[str, str]) -> Non
     """Requires equally many items under each outermost sequence, however they are nested."""
     check_batch_sizes(len(expected), len(actual), names)
     if not in_items(expected, 0).same_as(in_items(actual, 0)):
-        lod = named_after(expected, expected, outer_levels(actual, 1))
+        lod = named_after(expected, expected, outer_lod(actual, 1))
         names = (f"the item counts of {names[0]}", names[1])
         raise length_difference(in_items(expected, 0), in_items(actual, 0), lod, 0, names)
 
@@ -99,5 +90,5 @@ def first_longer(lod: LoD, level: int, limit: int, described_limit: str) -> str:
 
 def check_longest(lod: LoD, limit: int, name: str, advice: str) -> None:
     """Refuses an innermost sequence longer than `limit`, the argument called `name`."""
-    if innermost(lod).longest > limit:
+    if levels_of(lod)[-1].longest > limit:
         raise RaggedError(f"{first_longer(lod, lod.depth - 1, limit, f'{name}={limit}')}; {advice}")

@@ -9,15 +9,7 @@ import numpy as np
 
 from ragged import _core
 from ragged._core import Segments
-from ragged._errors import (
-    LoDError,
-    LoDTypeError,
-    Problem,
-    RaggedError,
-    counted,
-    describe_level,
-    lod_error,
-)
+from ragged._errors import LoDError, LoDTypeError, Problem, RaggedError, counted, describe_level
 from ragged._lod.segments import Levels
 from ragged._types import Integers, Names, NamesLike
 
@@ -31,7 +23,7 @@ Kind: TypeAlias = Literal["offsets", "lengths"]
 def check_depth(depth: int) -> None:
     if depth > MAX_DEPTH:
         reason = f"the depth would be {depth}, and the limit is {MAX_DEPTH}"
-        raise lod_error(MAX_DEPTH, 0, reason)
+        raise LoDError(reason, [Problem(MAX_DEPTH, 0, reason)])
 
 
 def check_names(names: NamesLike, depth: int) -> Names:
@@ -158,6 +150,7 @@ def _find_problems(arrays: list[Integers], kind: Kind, num_items: int | None) ->
 
 
 def _offset_problems(offsets: Integers, end: int | None, whereas: str) -> Iterator[tuple[int, str]]:
+    """Each index with its fault. They should stop at `end`, as the words `whereas` explain."""
     if len(offsets) == 0:
         yield 0, "there are no offsets; for no sequences, give [0]"
         return

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ragged import _core
-from ragged._core import Segments
+from ragged._core import Segments as Segments
 from ragged._errors import LoDError
 from ragged._types import Integers, Path
 

@@ -99,15 +99,18 @@ cdef bint coincide(const Array* a, const Array* b) noexcept:
     )
 
 
-cdef cnp.ndarray readable(cnp.ndarray array, Array* view, const Array* out, bint in_place=False):
+cdef cnp.ndarray readable(
+    cnp.ndarray array, Array* view, int64_t rows, const Array* out=NULL, bint in_place=False
+):
     """`array`, or a copy if it has irregular strides or writing to `out` could change it.
 
-    `view` points into the result, so the caller must keep that. With `in_place`, the kernel may
-    write over an array that is exactly `out`.
+    It must have this many rows. `view` points into the result, so the caller must keep that. With
+    `in_place`, the kernel may write over an array that is exactly `out`.
     """
-    if describe(array, view) and (
-        not may_overlap(view, out) or (in_place and coincide(view, out))
-    ):
+    cdef bint is_regular = describe(array, view)
+    check_item_count(view.rows, rows)
+    is_at_risk = out != NULL and may_overlap(view, out) and not (in_place and coincide(view, out))
+    if is_regular and not is_at_risk:
         return array
     array = cnp.PyArray_NewCopy(array, cnp.NPY_CORDER)
     describe(array, view)

@@ -32,9 +32,7 @@ cdef cnp.ndarray copied_integers(const void* data, size_t size):
     return array
 
 
-def scan_json_lines(
-    bytes block not None, tuple fields not None, bint ignores_other_fields, bint nulls_are_empty
-):
+def scan_json_lines(bytes block, tuple fields, bint ignores_other_fields, bint nulls_are_empty):
     """The offsets, items and text of each of `fields`, which are a name, a depth and traits.
 
     Also the line of each record, the lines that do not fit with their text, and the line count.

@@ -42,20 +42,7 @@ struct Segments {
   Index count;
 };
 
-enum class Reduction {
-  sum,
-  prod,
-  mean,
-  var,
-  stddev,
-  max,
-  min,
-  argmax,
-  argmin,
-  any,
-  all,
-  logsumexp
-};
+enum class Reduction { sum, prod, mean, var, std, max, min, argmax, argmin, any, all, logsumexp };
 
 struct Kernels {
   const char* name;

@@ -10,13 +10,13 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
         const int64_t* offsets
         int64_t count
 
-    cdef enum class Reduction:
-        sum, prod, mean, var, stddev, max, min, argmax, argmin, any, all, logsumexp
+    cpdef enum class _Reduction "ragged::Reduction":
+        sum, prod, mean, var, std, max, min, argmax, argmin, any, all, logsumexp
 
     cdef cppclass Kernels:
         const char* name
         void softmax(Array, Sequences, bint, Array) except +
-        void reduce(Reduction, Array, const Array*, Sequences, double, Array) except +
+        void reduce(_Reduction, Array, const Array*, Sequences, double, Array) except +
         void softmax_gradient(Array, Array, Sequences, Array) except +
         void weighted_sum_gradients(Array, Array, Array, Sequences, Array, Array) except +
         void repeat(Array, Sequences, int64_t, Array) except +
@@ -41,20 +41,7 @@ cdef Kernels* kernels = runnable_kernels[0]
 
 cdef cnp.dtype INT64 = cnp.PyArray_DescrFromType(cnp.NPY_INT64)
 
-cdef dict REDUCTIONS = {
-    "sum": <int>Reduction.sum,
-    "prod": <int>Reduction.prod,
-    "mean": <int>Reduction.mean,
-    "var": <int>Reduction.var,
-    "std": <int>Reduction.stddev,
-    "max": <int>Reduction.max,
-    "min": <int>Reduction.min,
-    "argmax": <int>Reduction.argmax,
-    "argmin": <int>Reduction.argmin,
-    "any": <int>Reduction.any,
-    "all": <int>Reduction.all,
-    "logsumexp": <int>Reduction.logsumexp,
-}
+cdef dict REDUCTIONS = {each.name: each.value for each in _Reduction}
 
 
 def simd_levels():
@@ -81,55 +68,44 @@ cdef inline Sequences sequences_of(Segments segments) noexcept nogil:
 
 
 def softmax(
-    cnp.ndarray values not None,
-    Segments segments not None,
-    bint logarithm,
-    cnp.dtype dtype not None,
-    cnp.ndarray out=None,
+    cnp.ndarray values, Segments segments, bint logarithm, cnp.dtype dtype, cnp.ndarray out=None
 ):
     cdef Array source, result
     target = target_for(out, &result, segments.total, values, dtype)
-    values = readable(in_native_order(values), &source, &result, True)
-    check_item_count(source.rows, segments.total)
+    values = readable(in_native_order(values), &source, segments.total, &result, True)
     with nogil:
         kernels.softmax(source, sequences_of(segments), logarithm, result)
     return copy_to_out(target, out)
 
 
-def reduce(
-    str name not None,
-    cnp.ndarray values not None,
-    Segments segments not None,
-    cnp.dtype dtype not None,
-    cnp.ndarray weights=None,
-    double ddof=0,
-):
-    cdef Reduction reduction = <Reduction><int>REDUCTIONS[name]
-    cdef Array source, factors, result
-    cdef Array* optional_factors = NULL
+def reduce(str name, cnp.ndarray values, Segments segments, cnp.dtype dtype, double ddof=0):
+    cdef _Reduction reduction = <_Reduction><int>REDUCTIONS[name]
+    cdef Array source, result
     target = new_target(&result, segments.count, values, dtype)
-    values = readable(in_native_order(values), &source, &result)
-    check_item_count(source.rows, segments.total)
-    if weights is not None:
-        weights = readable(in_native_order(weights), &factors, &result)
-        check_item_count(factors.rows, segments.total)
-        if source.cols and (factors.cols == 0 or source.cols % factors.cols):
-            raise ValueError("the weights do not divide the items")
-        optional_factors = &factors
+    values = readable(in_native_order(values), &source, segments.total)
     with nogil:
-        kernels.reduce(reduction, source, optional_factors, sequences_of(segments), ddof, result)
+        kernels.reduce(reduction, source, NULL, sequences_of(segments), ddof, result)
     return target
 
 
-def softmax_gradient(
-    cnp.ndarray upstream not None, cnp.ndarray softmax not None, Segments segments not None
-):
+def weighted_sum(cnp.ndarray values, cnp.ndarray weights, Segments segments, cnp.dtype dtype):
+    cdef Array source, factors, result
+    target = new_target(&result, segments.count, values, dtype)
+    values = readable(in_native_order(values), &source, segments.total)
+    weights = readable(in_native_order(weights), &factors, segments.total)
+    if source.cols and (factors.cols == 0 or source.cols % factors.cols):
+        raise ValueError("the weights do not divide the items")
+    with nogil:
+        kernels.reduce(_Reduction.sum, source, &factors, sequences_of(segments), 0, result)
+    return target
+
+
+def softmax_gradient(cnp.ndarray upstream, cnp.ndarray softmax, Segments segments):
     cdef Array source, factors, result
     target = new_target(&result, segments.total, upstream, upstream.descr)
-    upstream = readable(upstream, &source, &result)
-    softmax = readable(softmax, &factors, &result)
-    check_item_count(source.rows, segments.total)
-    if factors.rows != source.rows or factors.cols != source.cols:
+    upstream = readable(upstream, &source, segments.total)
+    softmax = readable(softmax, &factors, segments.total)
+    if factors.cols != source.cols:
         raise ValueError("the softmax and its gradient differ in shape")
     with nogil:
         kernels.softmax_gradient(source, factors, sequences_of(segments), result)
@@ -137,20 +113,14 @@ def softmax_gradient(
 
 
 def weighted_sum_gradients(
-    cnp.ndarray upstream not None,
-    cnp.ndarray values not None,
-    cnp.ndarray weights not None,
-    Segments segments not None,
+    cnp.ndarray upstream, cnp.ndarray values, cnp.ndarray weights, Segments segments
 ):
     cdef Array rows, source, factors, for_values, for_weights
     value_gradients = new_target(&for_values, segments.total, values, upstream.descr)
     weight_gradients = new_target(&for_weights, segments.total, weights, upstream.descr)
-    upstream = readable(upstream, &rows, &for_values)
-    values = readable(values, &source, &for_values)
-    weights = readable(weights, &factors, &for_values)
-    check_item_count(rows.rows, segments.count)
-    check_item_count(source.rows, segments.total)
-    check_item_count(factors.rows, segments.total)
+    upstream = readable(upstream, &rows, segments.count)
+    values = readable(values, &source, segments.total)
+    weights = readable(weights, &factors, segments.total)
     if rows.cols != source.cols or factors.cols == 0 or source.cols % factors.cols:
         raise ValueError("the shapes of the items do not fit together")
     with nogil:
@@ -161,11 +131,7 @@ def weighted_sum_gradients(
 
 
 def repeat(
-    cnp.ndarray rows not None,
-    Segments segments not None,
-    cnp.ndarray out=None,
-    int64_t start=0,
-    int64_t stop=-1,
+    cnp.ndarray rows, Segments segments, cnp.ndarray out=None, int64_t start=0, int64_t stop=-1
 ):
     """Each sequence's row once per item, for items `start` to `stop` (by default, all)."""
     cdef Array source, result
@@ -174,8 +140,7 @@ def repeat(
     if not 0 <= start <= stop <= segments.total:
         raise ValueError("those items do not exist")
     target = target_for(out, &result, stop - start, rows, rows.descr)
-    rows = readable(rows, &source, &result)
-    check_item_count(source.rows, segments.count)
+    rows = readable(rows, &source, segments.count, &result)
     with nogil:
         kernels.repeat(source, sequences_of(segments), start, result)
     return copy_to_out(target, out)
@@ -186,60 +151,43 @@ cdef const int64_t* starts_in(cnp.ndarray starts, Segments segments) except NULL
     return integers_in(starts)
 
 
-def take_ranges(
-    cnp.ndarray values not None,
-    cnp.ndarray starts not None,
-    Segments segments not None,
-    int64_t step=1,
-):
+def take_ranges(cnp.ndarray values, cnp.ndarray starts, Segments segments, int64_t step=1):
     cdef Array source, result
     cdef const int64_t* origins = starts_in(starts, segments)
     target = new_target(&result, segments.total, values, values.descr)
-    values = readable(values, &source, &result)
+    values = readable(values, &source, len(values))
     with nogil:
         kernels.copy_ranges(source, origins, step, sequences_of(segments), segments.data, result)
     return target
 
 
-def put_ranges(
-    cnp.ndarray out not None,
-    cnp.ndarray starts not None,
-    cnp.ndarray values not None,
-    Segments segments not None,
-):
+def put_ranges(cnp.ndarray out, cnp.ndarray starts, cnp.ndarray values, Segments segments):
     cdef Array source, result
     cdef const int64_t* places = starts_in(starts, segments)
     if target_for(out, &result, len(out), values, values.descr) is not out:
         raise ValueError("the output must have regular strides")
-    values = readable(values, &source, &result)
-    check_item_count(source.rows, segments.total)
+    values = readable(values, &source, segments.total, &result)
     with nogil:
         kernels.copy_ranges(source, segments.data, 1, sequences_of(segments), places, result)
     return out
 
 
-def take(cnp.ndarray values not None, cnp.ndarray indices not None):
+def take(cnp.ndarray values, cnp.ndarray indices):
     cdef Array source, result
     cdef const int64_t* rows = integers_in(indices)
     target = new_target(&result, indices.shape[0], values, values.descr)
-    values = readable(values, &source, &result)
+    values = readable(values, &source, len(values))
     with nogil:
         kernels.take(source, rows, result)
     return target
 
 
-def take_within(
-    cnp.ndarray values not None,
-    Segments segments not None,
-    cnp.ndarray positions not None,
-    Segments wanted not None,
-):
+def take_within(cnp.ndarray values, Segments segments, cnp.ndarray positions, Segments wanted):
     cdef Array source, result
     cdef const int64_t* places = integers_in(positions)
     cdef bint in_range
     target = new_target(&result, wanted.total, values, values.descr)
-    values = readable(values, &source, &result)
-    check_item_count(source.rows, segments.total)
+    values = readable(values, &source, segments.total)
     check_item_count(positions.shape[0], wanted.total)
     check_item_count(wanted.count, segments.count)
     with nogil:
@@ -251,54 +199,46 @@ def take_within(
     return target
 
 
-def compress(cnp.ndarray values not None, cnp.ndarray mask not None, int64_t count):
+def compress(cnp.ndarray values, cnp.ndarray mask, int64_t count):
     cdef Array source, result
     if mask.ndim != 1 or cnp.PyArray_TYPE(mask) != cnp.NPY_BOOL:
         raise TypeError("the mask must be a one-dimensional bool array")
     mask = cnp.PyArray_GETCONTIGUOUS(mask)
     target = new_target(&result, count, values, values.descr)
-    values = readable(values, &source, &result)
-    check_item_count(source.rows, mask.shape[0])
+    values = readable(values, &source, mask.shape[0])
     with nogil:
         kernels.compress(source, <uint8_t*>mask.data, result)
     return target
 
 
-def cumsum(cnp.ndarray values not None, Segments segments not None, cnp.dtype dtype not None):
+def cumsum(cnp.ndarray values, Segments segments, cnp.dtype dtype):
     cdef Array source, result
     target = new_target(&result, segments.total, values, dtype)
-    values = readable(in_native_order(values), &source, &result)
-    check_item_count(source.rows, segments.total)
+    values = readable(in_native_order(values), &source, segments.total)
     with nogil:
         kernels.cumsum(source, sequences_of(segments), result)
     return target
 
 
 def sort(
-    cnp.ndarray values not None,
-    Segments segments not None,
-    bint descending,
-    Segments kept not None,
-    bint with_values,
-    bint with_positions,
+    cnp.ndarray values, Segments segments, bint descending, Segments kept, bint items, bint order
 ):
+    """The sorted items if `items` asks for them, and their positions if `order` does."""
     cdef Array source, sorted_view, position_view
-    cdef Array* to_sorted = &sorted_view if with_values else NULL
-    cdef Array* to_positions = &position_view if with_positions else NULL
-    values = in_native_order(values)
+    cdef Array* to_sorted = &sorted_view if items else NULL
+    cdef Array* to_positions = &position_view if order else NULL
     check_item_count(kept.count, segments.count)
-    sorted_values = new_target(&sorted_view, kept.total * with_values, values, values.descr)
-    positions = new_target(&position_view, kept.total * with_positions, values, INT64)
-    values = readable(values, &source, &sorted_view)
-    check_item_count(source.rows, segments.total)
+    values = readable(in_native_order(values), &source, segments.total)
+    sorted_values = new_target(to_sorted, kept.total, values, values.descr) if items else None
+    positions = new_target(to_positions, kept.total, values, INT64) if order else None
     with nogil:
         kernels.sort(
             source, sequences_of(segments), descending, sequences_of(kept), to_sorted, to_positions
         )
-    return sorted_values if with_values else None, positions if with_positions else None
+    return sorted_values, positions
 
 
-def rebased(cnp.ndarray offsets not None):
+def rebased(cnp.ndarray offsets):
     """A copy that starts at zero, in one pass; or None if they are negative or go back."""
     cdef Array source
     cdef bint are_valid

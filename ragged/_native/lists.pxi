@@ -74,7 +74,7 @@ cdef cnp.ndarray offsets_of_lists(list nodes):
     return offsets
 
 
-def children_of(list nodes not None):
+def children_of(list nodes):
     """All that is in these lists, and its offsets; or None if they are not all lists."""
     cdef list children = []
     cdef Py_ssize_t i
@@ -117,7 +117,7 @@ cdef bint read_numbers(list nodes, Number* out) except -1:
     return True
 
 
-def numbers_in(list nodes not None):
+def numbers_in(list nodes):
     """As children_of, but an array; None unless the lists hold only ints or only floats."""
     cdef cnp.ndarray values, offsets
     cdef cnp.npy_intp total
@@ -144,7 +144,7 @@ def numbers_in(list nodes not None):
         return None
 
 
-def nested_lists(cnp.ndarray values not None, tuple levels not None):
+def nested_lists(cnp.ndarray values, tuple levels):
     """The items as Python values, in a list for each sequence of each level."""
     cdef Segments innermost = levels[len(levels) - 1]
     cdef bint is_flat = values.ndim == 1 and cnp.PyArray_ISNOTSWAPPED(values)

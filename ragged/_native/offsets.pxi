@@ -21,7 +21,7 @@ cdef int64_t* integers_in(cnp.ndarray array) except NULL:
 
 
 @cython.final
-cdef class Owner:
+cdef class _Owner:
     """Keeps memory alive without offering it, so NumPy will not make a view of it writable."""
 
     cdef cnp.ndarray array
@@ -32,7 +32,7 @@ cdef cnp.ndarray frozen(cnp.ndarray array):
     cdef cnp.ndarray view = cnp.PyArray_SimpleNewFromData(
         1, cnp.PyArray_DIMS(array), cnp.NPY_INT64, integers_in(array)
     )
-    cdef Owner owner = Owner.__new__(Owner)
+    cdef _Owner owner = _Owner.__new__(_Owner)
     owner.array = array
     cnp.set_array_base(view, owner)
     cnp.PyArray_CLEARFLAGS(view, cnp.NPY_ARRAY_WRITEABLE)
@@ -49,7 +49,7 @@ cdef class Segments:
     cdef int64_t _shortest, _longest
     cdef dict _cache
 
-    def __cinit__(self, cnp.ndarray offsets not None):
+    def __cinit__(self, cnp.ndarray offsets):
         self.data = integers_in(offsets)
         self.count = offsets.shape[0] - 1
         if self.count < 0:
@@ -104,14 +104,14 @@ cdef class Segments:
             self._cache = {}
         return self._cache
 
-    def same_as(self, Segments other not None):
+    def same_as(self, Segments other):
         return self is other or (
             self.count == other.count
             and memcmp(self.data, other.data, (self.count + 1) * sizeof(int64_t)) == 0
         )
 
 
-def never_decreases(cnp.ndarray offsets not None):
+def never_decreases(cnp.ndarray offsets):
     """Whether offsets start at zero and never go back."""
     cdef const int64_t* data = integers_in(offsets)
     cdef int64_t i, size = offsets.shape[0]
@@ -122,7 +122,7 @@ def never_decreases(cnp.ndarray offsets not None):
     return size > 0 and data[0] == 0 and signs <= <uint64_t>INT64_MAX
 
 
-def accumulate(cnp.ndarray lengths not None):
+def accumulate(cnp.ndarray lengths):
     """The offsets for these lengths, or None if one is negative or their sum overflows."""
     cdef const int64_t* data = integers_in(lengths)
     cdef int64_t i, count = lengths.shape[0]
@@ -139,7 +139,7 @@ def accumulate(cnp.ndarray lengths not None):
     return offsets if signs <= <uint64_t>INT64_MAX else None
 
 
-def group_by(cnp.ndarray ids not None, int64_t count):
+def group_by(cnp.ndarray ids, int64_t count):
     """A counting sort of ids in [0, count): the offsets of the groups, and the stable order."""
     cdef const int64_t* data = integers_in(ids)
     cdef int64_t i, group, size = ids.shape[0]
@@ -161,7 +161,7 @@ def group_by(cnp.ndarray ids not None, int64_t count):
     return offsets, order
 
 
-def short_runs(Segments segments not None, int64_t longest, int64_t items, int64_t count):
+def short_runs(Segments segments, int64_t longest, int64_t items, int64_t count):
     """Runs of at most `count` sequences and `items` items, leaving out any longer than `longest`.
 
     Each is a row: its first item, its end, its first sequence and how many it has.

@@ -7,7 +7,7 @@ from libcpp.map cimport map as ordered_map
 from libcpp.vector cimport vector
 
 
-def best_fit(Segments parts not None, cnp.ndarray order not None, int64_t length):
+def best_fit(Segments parts, cnp.ndarray order, int64_t length):
     """Puts each part, in this order, into the fullest row that has room, or else a new one.
 
     Returns where each starts in the flattened rows, and how many rows there are.

@@ -30,7 +30,7 @@ cdef inline npy_packed_static_string* string_at(char* data, int64_t i) noexcept 
     return <npy_packed_static_string*>(data + i * 2 * sizeof(size_t))
 
 
-def pack_strings(cnp.ndarray out not None, cnp.ndarray ends not None, const uint8_t[::1] text):
+def pack_strings(cnp.ndarray out, cnp.ndarray ends, const uint8_t[::1] text):
     """Fills `out` with the strings that end at these places in `text`, which is valid UTF-8."""
     cdef PyArray_StringDTypeObject* dtype = string_dtype_of(out)
     cdef const int64_t* stops = integers_in(ends)
@@ -54,7 +54,7 @@ def pack_strings(cnp.ndarray out not None, cnp.ndarray ends not None, const uint
         raise ValueError("a string lies outside the text")
 
 
-def unpack_strings(cnp.ndarray strings not None):
+def unpack_strings(cnp.ndarray strings):
     """The offsets and the UTF-8 of these strings, or the index of one that is missing."""
     cdef PyArray_StringDTypeObject* dtype = string_dtype_of(strings)
     cdef int64_t i, count = strings.shape[0], missing = -1

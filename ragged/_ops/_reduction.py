@@ -5,26 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend import backend_of
-from ragged._backend.dtypes import (
-    accumulator_dtype,
-    computable_dtype,
-    float_dtype,
-    is_float,
-    position_dtype,
-    product_dtype,
-    sum_dtype,
-    truth_dtype,
-)
-from ragged._backend.primitives.common import with_item_axes
-from ragged._backend.protocol import Backend
+from ragged._backend import Backend, backend_of, dtypes
+from ragged._backend.primitives import with_item_axes
 from ragged._convert.fills import fill_row
 from ragged._convert.no_items import decided_by
-from ragged._core import Segments
 from ragged._errors import AlignmentError, EmptySequenceError, RaggedError, counted
-from ragged._lod import LoD, describe_at, in_items, level_index, named_after, outer_levels, path_at
+from ragged._lod import LoD, describe_at, in_items, level_index, named_after, outer_lod, path_at
 from ragged._lod.alignment import check_levels
-from ragged._lod.segments import uniform
+from ragged._lod.segments import Segments, uniform
 from ragged._ops.operands import as_operands, as_tensor
 from ragged._tensor.base import lod_of, unchecked_parts
 from ragged._tensor.tensor import trusted_tensor
@@ -34,11 +22,11 @@ _HAVE_IDENTITY = frozenset({"sum", "prod", "any", "all", "logsumexp"})
 
 # From the dtype of the values to that of the result. Each refuses those that it cannot take.
 _RESULT_DTYPES: dict[str, Callable[[Dtype], Dtype]] = {
-    **dict.fromkeys(["sum", "prod"], sum_dtype),
-    **dict.fromkeys(["mean", "var", "std", "logsumexp"], float_dtype),
-    **dict.fromkeys(["max", "min"], computable_dtype),
-    **dict.fromkeys(["argmax", "argmin"], position_dtype),
-    **dict.fromkeys(["any", "all"], truth_dtype),
+    **dict.fromkeys(["sum", "prod"], dtypes.sum_dtype),
+    **dict.fromkeys(["mean", "var", "std", "logsumexp"], dtypes.float_dtype),
+    **dict.fromkeys(["max", "min"], dtypes.computable_dtype),
+    **dict.fromkeys(["argmax", "argmin"], dtypes.position_dtype),
+    **dict.fromkeys(["any", "all"], dtypes.truth_dtype),
     **dict.fromkeys(["first", "last"], lambda dtype: dtype),
 }
 
@@ -55,7 +43,7 @@ def reduce_level(
     else:
         values, lod, weights = _read_with_weights(x, weights)
         backend = backend_of(values, weights)
-        product = product_dtype(backend.dtype_of(values), backend.dtype_of(weights))
+        product = dtypes.product_dtype(backend.dtype_of(values), backend.dtype_of(weights))
         dtype = _RESULT_DTYPES[name](product)
     level = level_index(lod, level)
     segments = in_items(lod, level)
@@ -66,16 +54,17 @@ def reduce_level(
 
     if name == "mean" and weights is not None:
         rows = _weighted_means(backend, values, segments, dtype, weights)
+    elif weights is not None:
+        rows = backend.weighted_sum(values, weights, segments, dtype)
     elif name in ("first", "last"):
         rows = _end_items(backend, trusted_tensor(values, lod).values, segments, name, empty)
     else:
-        rows = backend.reduce(name, values, segments, dtype, weights, ddof)
+        rows = backend.reduce(name, values, segments, dtype, ddof)
     if empty is not None and segments.has_empty:
         empties = np.flatnonzero(segments.lengths == 0)
         fills = backend.repeat(empty, uniform(1, len(empties)))
-        places = backend.from_host(empties, rows)
-        rows = backend.put_ranges(rows, places, fills, uniform(len(empties), 1))
-    return trusted_tensor(rows, outer_levels(lod, level)) if level else rows
+        rows = backend.put_at(rows, empties, fills, uniform(len(empties), 1))
+    return trusted_tensor(rows, outer_lod(lod, level)) if level else rows
 
 
 def _end_items(backend: Backend, values: Array, segments: Segments, end: str, empty: Any) -> Array:
@@ -91,10 +80,12 @@ def _end_items(backend: Backend, values: Array, segments: Segments, end: str, em
 def _weighted_means(
     backend: Backend, values: Array, segments: Segments, dtype: Dtype, weights: Array
 ) -> Array:
-    wide = accumulator_dtype(dtype)
-    if is_float(backend.dtype_of(weights)):  # their gradient is a difference, which nearly cancels
+    wide = dtypes.accumulator_dtype(dtype)
+    if dtypes.is_float(
+        backend.dtype_of(weights)
+    ):  # their gradient is a difference, which nearly cancels
         weights = backend.astype(weights, wide)
-    sums = backend.reduce("sum", values, segments, wide, weights)
+    sums = backend.weighted_sum(values, weights, segments, wide)
     norms = backend.reduce("sum", weights, segments, wide)
     with backend.using(values), np.errstate(all="ignore"):
         if segments.has_empty:  # their rows are replaced, but 0 / 0 would reach the gradients

@@ -4,18 +4,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ragged._backend import backend_of
-from ragged._backend.cpu import CPU
-from ragged._backend.protocol import Backend
+from ragged._backend import CPU, Backend, backend_of
 from ragged._convert.no_items import deciding_index
-from ragged._core import Segments
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, in_items, level_index, levels_of, named_after, trusted_lod
 from ragged._lod.alignment import check_levels, check_same_depth
-from ragged._lod.segments import Levels, append_levels, compose, level_from_lengths
+from ragged._lod.segments import Levels, Segments, append_levels, compose, level_from_lengths
 from ragged._ops.operands import TensorLike, as_tensors
 from ragged._tensor.base import unchecked_parts
-from ragged._tensor.indexing.selection import ranges_at
 from ragged._tensor.nested import blank_like, is_blank
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Level
@@ -53,6 +49,7 @@ def concat(xs: Iterable[TensorLike], level: Level | None = None) -> RaggedTensor
 
 
 def _read_compatible(xs: Iterable[TensorLike]) -> tuple[Backend, list[RaggedTensor]]:
+    """The tensors and their back end, once they agree in depth, dtype and item shape."""
     if isinstance(xs, RaggedTensor):
         raise TypeError("concat takes a list of tensors; to join the parts of one, use flatten")
     given = {f"xs[{index}]": x for index, x in enumerate(xs)}
@@ -125,4 +122,4 @@ def _gathered(backend: Backend, arrays: list[Array], owners: list[Segments]) -> 
         numbers.reshape(len(owners), owners[0].count).T.ravel()
         for numbers in (appended.offsets[:-1], appended.lengths)
     )
-    return ranges_at(backend, backend.concatenate(arrays), starts, level_from_lengths(lengths))
+    return backend.ranges_at(backend.concatenate(arrays), starts, level_from_lengths(lengths))

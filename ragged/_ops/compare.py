@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend import backend_of, is_array, is_torch
+from ragged._backend import Backend, backend_of, is_array, is_torch
 from ragged._backend.dtypes import OBJECT, is_number
-from ragged._backend.protocol import Backend
 from ragged._convert.casting import array_of
 from ragged._convert.fills import as_fill
 from ragged._ops.operands import TensorLike, as_operands

@@ -6,19 +6,15 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ragged._backend import backend_of
-from ragged._backend.cpu import CPU
-from ragged._backend.protocol import Backend
+from ragged._backend import CPU, Backend, backend_of
 from ragged._convert.fills import fill_row
 from ragged._convert.no_items import decided_by
-from ragged._core import Segments
 from ragged._errors import AlignmentError, AlignmentWarning, RaggedError, counted, describe_level
 from ragged._lod import LoD, in_items, level_index, levels_of, named_after
 from ragged._lod.alignment import find_misalignment
-from ragged._lod.segments import uniform
+from ragged._lod.segments import Segments, uniform
 from ragged._ops.operands import TensorLike, as_lod, as_operand
 from ragged._tensor.base import values_of
-from ragged._tensor.indexing.selection import rows_at
 from ragged._tensor.operands import as_out
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Level
@@ -146,8 +142,6 @@ def _segments_for_items(x: LoD, like: LoD, level: Level | None, strict: bool | N
 def _first_and_rest(backend: Backend, rows: Array, segments: Segments, rest: Any) -> Array:
     fill = fill_row(backend, rest, backend.dtype_of(rows), rows, "rest")
     filled = np.flatnonzero(segments.lengths)
-    firsts, starts = rows_at(backend, rows, filled), segments.offsets[filled]
+    firsts, starts = backend.rows_at(rows, filled), segments.offsets[filled]
     result = backend.repeat(fill, uniform(1, segments.total))
-    return backend.put_ranges(
-        result, backend.from_host(starts, rows), firsts, uniform(len(filled), 1)
-    )
+    return backend.put_at(result, starts, firsts, uniform(len(filled), 1))

@@ -7,23 +7,13 @@ import numpy as np
 from ragged import _core
 from ragged._arguments import MAX_SIZE, as_size
 from ragged._backend import backend_of, to_host
-from ragged._core import Segments
 from ragged._errors import AlignmentError, counted, lod_error
-from ragged._lod import (
-    LoD,
-    in_items,
-    level_index,
-    levels_of,
-    named_after,
-    outer_levels,
-    trusted_lod,
-)
+from ragged._lod import LoD, in_items, level_index, levels_of, named_after, outer_lod, trusted_lod
 from ragged._lod.alignment import check_item_counts
 from ragged._lod.parsing import check_depth, check_names, one_level_of, parse_levels
-from ragged._lod.segments import compose
+from ragged._lod.segments import Segments, compose
 from ragged._ops.operands import TensorLike, as_lod, as_operand, as_tensor
 from ragged._tensor.base import lod_of, values_of
-from ragged._tensor.indexing.selection import rows_at
 from ragged._tensor.operands import as_values
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Integers, IntegersLike, Level
@@ -81,7 +71,7 @@ def regroup(x: TensorLike | Array, like: TensorLike | LoD) -> RaggedTensor:
             raise AlignmentError(message, expected=lod.num_items, actual=len(x))
         return trusted_tensor(x, lod)
     check_item_counts(lod, x.lod, ("like", "x"))
-    return trusted_tensor(x.values, named_after(lod, lod, outer_levels(x.lod, 1)))
+    return trusted_tensor(x.values, named_after(lod, lod, outer_lod(x.lod, 1)))
 
 
 def from_row_ids(values: Array, ids: IntegersLike, count: int | None = None) -> RaggedTensor:
@@ -98,7 +88,7 @@ def from_row_ids(values: Array, ids: IntegersLike, count: int | None = None) -> 
         message = f"there are {counted(len(ids), 'id')} for {counted(len(values), 'value')}"
         raise AlignmentError(message, expected=len(values), actual=len(ids))
     offsets, order = _core.group_by(ids, count)
-    values = rows_at(backend_of(values), values, order)
+    values = backend_of(values).rows_at(values, order)
     return trusted_tensor(values, trusted_lod((Segments(offsets),), (None,)))
 
 
@@ -136,8 +126,6 @@ def _checked_ids(ids: Any, count: int | None) -> tuple[Integers, int]:
     count = min(high + 1, MAX_SIZE) if count is None else as_size(count, "count")
     if low < 0 or high >= count:
         index = int(np.argmax((array < 0) | (array >= count)))
-        reason = (
-            f"id {array[index]} at index {index} is not that of one of {max(count, 0)} sequences"
-        )
-        raise lod_error(0, index, reason)
+        sequences = f"one of {max(count, 0)} sequences"
+        raise lod_error(0, index, f"id {array[index]} at index {index} is not that of {sequences}")
     return np.require(array, np.int64, ["C", "A"]), count

@@ -63,13 +63,9 @@ def as_operand(x: Any, name: str = "x", like: object = None) -> RaggedTensor | A
 
 def as_operands(given: dict[str, Any], combined: bool = True) -> list[Any]:
     """`as_operand` for each, by name, with lists following the others as in `read_lists_among`."""
-    operands = [
-        x if isinstance(x, list | tuple) else as_operand(x, key) for key, x in given.items()
-    ]
-    return [
-        tensor_or_array(values_of(x), lod_of(x))
-        for x in read_lists_among(operands, combined=combined)
-    ]
+    read = [x if isinstance(x, list | tuple) else as_operand(x, name) for name, x in given.items()]
+    read = read_lists_among(read, combined=combined)
+    return [tensor_or_array(values_of(x), lod_of(x)) for x in read]
 
 
 def as_tensors(given: dict[str, Any], combined: bool = True) -> list[RaggedTensor]:

@@ -8,9 +8,8 @@ from ragged._arguments import as_integer
 from ragged._backend import backend_of
 from ragged._backend.dtypes import computable_dtype
 from ragged._backend.primitives.ordering import items_at
-from ragged._core import Segments
 from ragged._lod import innermost, with_innermost
-from ragged._lod.segments import level_from_lengths
+from ragged._lod.segments import Segments, level_from_lengths
 from ragged._ops.operands import TensorLike, as_tensor
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, HostArray
@@ -94,6 +93,7 @@ def topk(x: TensorLike, k: int) -> TopK:
 def _sorted(
     x: RaggedTensor, descending: bool, kept: Segments, *, with_values: bool, with_positions: bool
 ) -> tuple[Array, Array]:
+    """The sorted items and their positions. One that is not asked for may be None."""
     values, segments = x.values, innermost(x.lod)
     backend = backend_of(values)
     if backend.dtype_of(values).kind in "SUT":

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ragged._arguments import as_integer, as_size, check_side
-from ragged._backend import backend_of
+from ragged._backend import Backend, backend_of
 from ragged._backend.dtypes import BOOL, INT64
-from ragged._backend.protocol import Backend
 from ragged._convert.fills import fill_row
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, describe_at, innermost, levels_of, path_at, trusted_lod, with_innermost
@@ -174,7 +173,7 @@ def _unpad_by_mask(
     starts = backend.arange(count, rows) * width + firsts
     if backend.take_ranges(marks, starts, level).all():
         return trusted_tensor(backend.take_ranges(rows, starts + head, levels_of(lod)[0]), lod)
-    # The mask has gaps.
+    # The mask has gaps, so its rows are gathered first.
     starts = backend.offsets(level, rows)[:-1] + head
     marked = backend.compress(rows, marks, level.total)
     return trusted_tensor(backend.take_ranges(marked, starts, levels_of(lod)[0]), lod)
@@ -192,6 +191,7 @@ def _as_bools(backend: Backend, mask: Array) -> Array:
 
 
 def _check_fits(dense: Array, lod: LoD) -> None:
+    """Requires a padded array to have room for every sequence."""
     if dense.ndim <= lod.depth:
         raise AlignmentError(
             f"an array of shape {dense.shape} has too few axes for depth {lod.depth}; "

@@ -6,8 +6,7 @@ from typing import Any, TypeAlias, overload
 from numpy import ndarray
 
 from ragged._arguments import as_integer
-from ragged._backend import backend_of, is_array
-from ragged._backend.cpu import CPU
+from ragged._backend import CPU, backend_of, is_array
 from ragged._backend.dtypes import float_dtype
 from ragged._errors import RaggedError
 from ragged._lod import in_items

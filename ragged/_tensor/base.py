@@ -82,8 +82,5 @@ def with_values(x: Operand, values: Array) -> Operand:
 
 def with_levels(values: Array, levels: Sequence[Segments], names: Names = ()) -> Operand:
     """A tensor, or the plain values if there are no levels. `names` are for the outer ones."""
-    if not levels:
-        return values
-    return BaseTensor(
-        values, trusted_lod(tuple(levels), (names + (None,) * len(levels))[: len(levels)])
-    )
+    names = (names + (None,) * len(levels))[: len(levels)]
+    return BaseTensor(values, trusted_lod(tuple(levels), names)) if levels else values

@@ -77,9 +77,8 @@ def _decided(ufunc: np.ufunc, operands: list[Any]) -> list[Any]:
 
 
 def _is_text(operand: object) -> bool:
-    return isinstance(operand, str | bytes) or (
-        isinstance(operand, np.ndarray) and operand.dtype.kind in "STU"
-    )
+    is_text_array = isinstance(operand, np.ndarray) and operand.dtype.kind in "STU"
+    return is_text_array or isinstance(operand, str | bytes)
 
 
 def _common_lod(ragged: list[tuple[str, BaseTensor]]) -> LoD:

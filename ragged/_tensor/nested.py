@@ -6,22 +6,15 @@ from typing import Any
 import numpy as np
 
 from ragged import _core
-from ragged._backend import as_array, backend_of, dtype_of, is_array, move_beside
+from ragged._backend import Backend, as_array, backend_of, dtype_of, is_array, move_beside
 from ragged._backend.dtypes import OBJECT
-from ragged._backend.protocol import Backend
 from ragged._convert.casting import Place, array_of, cast, common_dtype
 from ragged._convert.no_items import UNDECIDED, deciding_index, is_undecided
 from ragged._core import Segments, is_list_in_array
 from ragged._errors import LoDError, brackets, counted, lod_error
 from ragged._lod import LoD, levels_of
 from ragged._lod.parsing import check_depth
-from ragged._lod.segments import (
-    append_levels,
-    level_from_lengths,
-    path_of,
-    range_indices,
-    uniform,
-)
+from ragged._lod.segments import append_levels, level_from_lengths, path_of, range_indices, uniform
 from ragged._tensor.base import BaseTensor, Operand, lod_of, values_of, with_levels, with_values
 from ragged._types import Array, Dtype, HostArray, Nested, Path
 
@@ -224,9 +217,8 @@ class _Reader:
         filled = [i for i in deciding if 0 not in arrays[i].shape] or deciding[:1]
         dtype = self.dtype
         if dtype is None:
-            dtype = common_dtype(
-                [_sample(arrays[i]) for i in filled], lambda i: self.place(above)(filled[i])
-            )
+            samples = [_sample(arrays[i]) for i in filled]
+            dtype = common_dtype(samples, lambda i: self.place(above)(filled[i]))
         with backend.using(arrays[0]):
             return _concatenate_as(backend, [arrays[i] for i in deciding], dtype, self.place())
 
@@ -266,8 +258,7 @@ def _concatenate_as(backend: Backend, arrays: list[Array], dtype: Dtype, place: 
         parts = [cast(part, widest, at) for part, at in zip(parts, places, strict=True)]
     order = np.concatenate(list(groups.values()))
     starts = level_from_lengths(rows.lengths[order]).offsets[order.argsort()]
-    grouped = backend.concatenate(parts)
-    return backend.take_ranges(grouped, backend.from_host(starts, grouped), rows)
+    return backend.ranges_at(backend.concatenate(parts), starts, rows)
 
 
 def _place_in(group: list[int], rows: Segments, place: Place) -> Place:

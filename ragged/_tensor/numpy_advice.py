@@ -83,6 +83,7 @@ def unsupported_ufunc(
 
 
 def _advice(name: str, x: object, options: dict[str, object]) -> str | None:
+    """What does the same as `np.name(x, **options)`, or None if nothing is sure to."""
     shape: _Shape = getattr(x, "shape", ())
     if None not in shape:  # the tensor was some other argument
         return None
@@ -93,9 +94,9 @@ def _advice(name: str, x: object, options: dict[str, object]) -> str | None:
     depth = shape.count(None)
     ours = None if options else _within_sequences(name, depth)
     if axis is None:
-        choices = [f"over all the items, use np.{name}(x.values{rest})"] * (name in _OVER_ALL)
-        choices += [f"within each innermost sequence, use {ours}"] * (ours is not None)
-        return "; ".join(choices)
+        over_all = f"over all the items, use np.{name}(x.values{rest})" if name in _OVER_ALL else ""
+        within = f"within each innermost sequence, use {ours}" if ours else ""
+        return "; ".join(filter(None, [over_all, within]))
     if not isinstance(axis, int) or not -len(shape) <= axis < len(shape):
         return None
     axis %= len(shape)

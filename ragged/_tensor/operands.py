@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ragged._backend import as_array, is_array, move_beside
-from ragged._backend.protocol import Backend
+from ragged._backend import Backend, as_array, is_array, move_beside
 from ragged._convert.no_items import decided_by
 from ragged._errors import RaggedError
 from ragged._lod import LoD

@@ -22,6 +22,8 @@ def format_tensor(values: Array, lod: LoD) -> str:
 
 
 class _Printer:
+    """Writes nested lists, and puts "..." for the rest once it has no `room` left."""
+
     def __init__(self, values: Array, lod: LoD) -> None:
         self.values = values
         self.lod = lod

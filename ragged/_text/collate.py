@@ -27,6 +27,7 @@ def collate(samples: Sequence[Any]) -> Any:
 
 
 def _collate(samples: list[Any], field: str) -> Any:
+    """`field` is the way to these values within a sample, such as "['ids']", for messages."""
     first, form = samples[0], _form(samples[0])
     for index, sample in enumerate(samples):
         if _form(sample) != form:
@@ -47,11 +48,10 @@ def _collate(samples: list[Any], field: str) -> Any:
 
 
 def _form(sample: Any) -> str:
+    """What every sample must have in common, in words."""
     if isinstance(sample, Mapping):
         return f"a dict of {sorted(map(repr, sample))}".replace('"', "")
     if isinstance(sample, tuple):
         return f"a tuple of {len(sample)}"
-    is_sequence = isinstance(sample, list | range | RaggedTensor) or (
-        is_array(sample) and sample.ndim
-    )
-    return "a sequence" if is_sequence else "a scalar"
+    is_listed = isinstance(sample, list | range | RaggedTensor)
+    return "a sequence" if is_listed or (is_array(sample) and sample.ndim) else "a scalar"

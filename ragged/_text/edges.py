@@ -7,13 +7,11 @@ import numpy as np
 from ragged._arguments import as_integer, check_side
 from ragged._backend import backend_of
 from ragged._convert.fills import fill_row
-from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._lod import LoD, in_items, level_index, levels_of, trusted_lod
-from ragged._lod.segments import level_from_lengths, uniform
+from ragged._lod.segments import Segments, level_from_lengths, uniform
 from ragged._ops.combine import concat
 from ragged._ops.operands import TensorLike, as_tensor
-from ragged._tensor.indexing.selection import ranges_at
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Integers, Level, Side
 
@@ -43,11 +41,9 @@ def truncate(
         begins = np.maximum(begins, ends - limit)
     if whole:
         breaks = word_breaks(lod, level)
-        begins, ends = (
-            breaks[breaks.searchsorted(begins)],
-            breaks[breaks.searchsorted(ends, "right") - 1],
-        )
-    values = ranges_at(backend_of(x.values), x.values, begins, level_from_lengths(ends - begins))
+        begins = breaks[breaks.searchsorted(begins)]
+        ends = breaks[breaks.searchsorted(ends, "right") - 1]
+    values = backend_of(x.values).ranges_at(x.values, begins, level_from_lengths(ends - begins))
     levels = (*levels_of(lod)[:level], *_clipped_levels(lod, level, begins, ends))
     return trusted_tensor(values, trusted_lod(levels, lod.names))
 

@@ -8,17 +8,13 @@ import numpy as np
 
 from ragged import _core
 from ragged._arguments import as_integer
-from ragged._backend import backend_of
-from ragged._backend.cpu import CPU
-from ragged._backend.protocol import Backend
+from ragged._backend import CPU, Backend, backend_of
 from ragged._convert.fills import fill_row
-from ragged._core import Segments
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import innermost, named_after, trusted_lod
 from ragged._lod.alignment import check_longest, check_same_structure
-from ragged._lod.segments import level_from_lengths, range_indices, uniform
+from ragged._lod.segments import Segments, level_from_lengths, range_indices, uniform
 from ragged._ops.operands import TensorLike, as_tensor, as_tensors, one_level
-from ragged._tensor.indexing.selection import ranges_at
 from ragged._tensor.operands import as_values
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._text.edges import truncate
@@ -83,7 +79,7 @@ class Packed:
         backend = backend_of(dense)
         with backend.using(dense):
             flat = dense.reshape(prod(self._shape), *dense.shape[2:])
-        values = ranges_at(backend, flat, self._starts, innermost(self._parts))
+        values = backend.ranges_at(flat, self._starts, innermost(self._parts))
         return trusted_tensor(values, self._lod)
 
     def __repr__(self) -> str:
@@ -93,8 +89,7 @@ class Packed:
     def _place(self, backend: Backend, values: Array, fill: Array) -> Array:
         """The rows for one field."""
         flat = backend.repeat(fill, uniform(1, prod(self._shape)))
-        starts = backend.from_host(self._starts, values)
-        flat = backend.put_ranges(flat, starts, values, innermost(self._parts))
+        flat = backend.put_at(flat, self._starts, values, innermost(self._parts))
         with backend.using(flat):
             return flat.reshape(*self._shape, *values.shape[1:])
 

@@ -15,7 +15,6 @@ from ragged._ops import reduce
 from ragged._ops.levels import from_row_ids
 from ragged._ops.operands import TensorLike, as_tensor
 from ragged._tensor.construct import tensor
-from ragged._tensor.indexing.selection import ranges_at, rows_at
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._text.edges import word_breaks
 from ragged._types import Integers
@@ -46,7 +45,7 @@ class Windows:
         """
         y = as_tensor(y, "y")
         check_item_counts(self._whole, y.lod, ("what was cut", "y"))
-        values = ranges_at(backend_of(y.values), y.values, self._begins, innermost(self._parts))
+        values = backend_of(y.values).ranges_at(y.values, self._begins, innermost(self._parts))
         return trusted_tensor(values, self._parts)
 
     def merge(self, outputs: TensorLike, how: Literal["mean", "center"] = "mean") -> RaggedTensor:
@@ -74,15 +73,12 @@ class Windows:
         margins = np.minimum(positions, parts.lengths.repeat(parts.lengths) - 1 - positions)
         copies = from_row_ids(np.arange(parts.total), items, count)
         best = copies.lod.offsets()[:-1] + reduce.argmax(copies.with_values(margins[copies.values]))
-        values = rows_at(backend_of(y.values), y.values, copies.values[best])
+        values = backend_of(y.values).rows_at(y.values, copies.values[best])
         return trusted_tensor(values, self._whole)
 
     def __repr__(self) -> str:
-        windows, sequences = (
-            counted(len(self._parts), "window"),
-            counted(len(self._whole), "sequence"),
-        )
-        return f"<Windows: {windows} of {sequences}>"
+        sequences = counted(len(self._whole), "sequence")
+        return f"<Windows: {counted(len(self._parts), 'window')} of {sequences}>"
 
 
 def windows(x: TensorLike, size: int, *, overlap: int = 0, whole: bool = False) -> Windows:

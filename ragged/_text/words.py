@@ -13,7 +13,6 @@ from ragged._lod.alignment import check_batch_sizes, check_levels
 from ragged._lod.parsing import one_level_of
 from ragged._ops.operands import TensorLike, one_level
 from ragged._tensor.construct import from_lengths, tensor
-from ragged._tensor.indexing.selection import rows_at
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, Integers, IntegersLike, Nested
 
@@ -44,7 +43,7 @@ def from_word_ids(
     sentences = np.arange(len(x)).repeat(given.lod.lengths())[kept]
     _check_ids(ids, sentences, kept, words.lengths(), given.lod)
     lengths = np.bincount(words.offsets()[sentences] + ids, minlength=words.num_items)
-    values = rows_at(backend_of(x.values), x.values, kept)
+    values = backend_of(x.values).rows_at(x.values, kept)
     return from_lengths(values, [words.lengths(), lengths], names=("sent", "word"))
 
 
@@ -60,6 +59,7 @@ def _as_pieces(pieces: Any) -> RaggedTensor:
 def _check_ids(
     ids: Integers, sentences: Integers, places: Integers, counts: Integers, lod: LoD
 ) -> None:
+    """Requires word ids that are in range and never go back. `places` are their flat indices."""
     unknown = np.flatnonzero((ids < 0) | (ids >= counts[sentences]))
     if len(unknown):
         i = unknown[0]
@@ -69,9 +69,8 @@ def _check_ids(
         )
     # After a first sentence of one word, the ids of a pair resume at 0 without going back.
     steps = np.diff(ids)
-    restarts = np.flatnonzero(
-        (np.diff(sentences) == 0) & ((steps < 0) | ((steps == 0) & (np.diff(places) > 1)))
-    )
+    goes_back = (steps < 0) | ((steps == 0) & (np.diff(places) > 1))
+    restarts = np.flatnonzero(goes_back & (np.diff(sentences) == 0))
     if len(restarts):
         i = restarts[0] + 1
         raise RaggedError(

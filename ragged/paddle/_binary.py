@@ -44,10 +44,8 @@ def save(x: TensorLike | Array, path: FilePath) -> None:
     RaggedTensor([[1, 2], [3]], dtype=int64)
     """
     values, offsets = for_paddle(x)
-    fields = [
-        (_DTYPE_TAG, DTYPE_CODES[values.dtype.name]),
-        *((_DIMENSION_TAG, n) for n in values.shape),
-    ]
+    fields = [(_DTYPE_TAG, DTYPE_CODES[values.dtype.name])]
+    fields += [(_DIMENSION_TAG, size) for size in values.shape]
     description = b"".join(bytes([tag, *_varint(number)]) for tag, number in fields)
     with replacing(path) as file:
         file.write(struct.pack("<IQ", 0, len(offsets)))
@@ -78,6 +76,8 @@ def load(path: FilePath) -> Any:
 
 
 class _Reader:
+    """Reads the parts of a file in order, and checks each size against what is left."""
+
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
         self.size = file.seek(0, os.SEEK_END)

@@ -94,8 +94,7 @@ def to_paddle(x: TensorLike | Array) -> Any:
         raise BackendError("to_paddle needs Paddle: pip install paddlepaddle") from error
     core = paddle.base.core
     result = (getattr(core, "DenseTensor", None) or core.LoDTensor)()
-    result.set(
-        values.view(np.uint16) if values.dtype.name == "bfloat16" else values, paddle.CPUPlace()
-    )
+    stored = values.view(np.uint16) if values.dtype.name == "bfloat16" else values
+    result.set(stored, paddle.CPUPlace())
     result.set_lod([level.tolist() for level in offsets])
     return result

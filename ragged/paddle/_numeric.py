@@ -9,7 +9,7 @@ import numpy as np
 from ragged._arguments import as_integer
 from ragged._backend import astype, backend_of, dtype_of, to_host, using
 from ragged._backend.dtypes import accumulator_dtype, float_dtype, is_float
-from ragged._backend.primitives.common import with_item_axes
+from ragged._backend.primitives import with_item_axes
 from ragged._convert.casting import cast
 from ragged._convert.fills import as_fill, fill_row
 from ragged._errors import AlignmentError, RaggedError
@@ -116,9 +116,8 @@ def sequence_scatter(
     check_batch_sizes(len(dense), len(index), ("input", "index"))
     check_levels(index.lod, updates.lod, ("index", "updates"))
     if is_list:
-        amounts = backend_of(dense).from_host(
-            cast(amounts, dtype_of(dense), lambda i: f"updates item {i}"), dense
-        )
+        amounts = cast(amounts, dtype_of(dense), lambda i: f"updates item {i}")
+        amounts = backend_of(dense).from_host(amounts, dense)
     if dtype_of(amounts) != dtype_of(dense):
         raise TypeError(f"input has dtype {dense.dtype}, but updates has {amounts.dtype}")
 
@@ -193,9 +192,8 @@ def sequence_conv(
         )
     start = -(size // 2) if padding_start is None else as_integer(padding_start, "padding_start")
     with using(x.values):
-        result = (
-            x.with_values(_windows(x, start, size, 0).reshape(len(x.values), shape[0])) @ weights
-        )
+        contexts = _windows(x, start, size, 0).reshape(len(x.values), shape[0])
+    result = x.with_values(contexts) @ weights
     activated: RaggedTensor = _ACTIVATIONS[act](result if bias is None else result + bias)
     return activated
 

@@ -17,7 +17,6 @@ from ragged._ops.operands import TensorLike, as_lod, as_operand, as_tensor, one_
 from ragged._ops.order import reverse
 from ragged._ops.pad import pad, unpad
 from ragged._tensor.construct import from_lengths, from_offsets
-from ragged._tensor.indexing.selection import ranges_at
 from ragged._tensor.operands import as_values
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, IntegersLike
@@ -88,7 +87,7 @@ def sequence_slice(
         )
     kept = level_from_lengths(sizes)
     starts = x.lod.offsets()[:-1] + skips.astype(np.int64)
-    values = ranges_at(backend_of(x.values), x.values, starts, kept)
+    values = backend_of(x.values).ranges_at(x.values, starts, kept)
     return RaggedTensor(values, with_innermost(x.lod, kept))
 
 

@@ -131,6 +131,9 @@ def test_a_list_that_changes_at_any_moment(item):
     sys.setswitchinterval(1e-6), gc.set_threshold(1), gc.callbacks.append(meddle), thread.start()
     try:
         results = [rg.tensor(nested) for _ in range(100)]
+        # On a busy machine, the other thread may not have had a turn yet.
+        while len({x.lod.num_items for x in results}) == 1 and len(results) < 5000:
+            results.append(rg.tensor(nested))
     finally:
         stop.set(), thread.join(), gc.callbacks.remove(meddle)
         sys.setswitchinterval(before[0]), gc.set_threshold(*before[1])

@@ -68,6 +68,21 @@ def test_cgroup_quotas(tmp_path, files, cores):
     assert _config._cgroup_cores(str(tmp_path), str(tmp_path / "membership")) == cores
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"memory.max": "4096"},
+        {"memory.max": "max", "a/memory.max": "4096", "a/b/memory.max": "8192"},
+        {"memory/a/memory.limit_in_bytes": "4096", "memory/memory.limit_in_bytes": str(2**63)},
+    ],
+)
+def test_cgroup_memory_limits(tmp_path, files):
+    for name, text in (files | {"membership": "0::/a/b\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert _config.memory_limit(str(tmp_path), str(tmp_path / "membership")) == 4096
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_workers_default_to_one_thread(tmp_path, method):

@@ -12,9 +12,8 @@ from ragged._backend.cpu import ufuncs
 from ragged._backend.dtypes import float_dtype, sum_dtype
 from ragged._backend.protocol import Backend
 from ragged._config import memory_limit
-from ragged._core import Segments
 from ragged._errors import RaggedError
-from ragged._lod.segments import uniform
+from ragged._lod.segments import Segments, uniform
 from ragged._types import Array, HostArray, Integers
 
 # Concatenating is worth sharing among threads if the arrays are this large, and this few.
@@ -22,10 +21,13 @@ _LARGE_BYTES, _FEW_ARRAYS = 1 << 20, 64
 
 
 class CpuBackend(Backend):
+    """It has a kernel for every primitive. `CPU` is its one instance."""
+
     xp = np
 
     elementwise = staticmethod(ufuncs.elementwise)
     reduce = staticmethod(_core.reduce)
+    weighted_sum = staticmethod(_core.weighted_sum)
     weighted_sum_gradients = staticmethod(_core.weighted_sum_gradients)
     softmax_gradient = staticmethod(_core.softmax_gradient)
 

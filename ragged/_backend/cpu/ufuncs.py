@@ -33,6 +33,7 @@ def elementwise(
     outs: Sequence[HostArray | None],
     options: dict[str, Any],
 ) -> Sequence[HostArray]:
+    """In one call if the operands are small, and otherwise a part of the rows at a time."""
     inputs = [*operands, options.get("where")]
     repeated = [x for x in inputs if isinstance(x, Repeated)]
     arrays = [x for x in (*inputs, *outs) if isinstance(x, np.ndarray)]

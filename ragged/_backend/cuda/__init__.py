@@ -14,7 +14,7 @@ import numpy as np
 
 from ragged._backend.cuda import compute, move, plans, sorting, ufuncs
 from ragged._backend.dtypes import is_number
-from ragged._backend.primitives.record import PRIMITIVES
+from ragged._backend.primitives import PRIMITIVES
 from ragged._backend.protocol import Backend
 from ragged._core import Segments
 from ragged._errors import BackendError
@@ -27,6 +27,8 @@ _OTHERS_ON_THE_DEVICE = (
 
 
 class CudaBackend(Backend):
+    """`load_cuda` makes its one instance."""
+
     xp = cupy
 
     elementwise = staticmethod(ufuncs.elementwise)
@@ -36,6 +38,7 @@ class CudaBackend(Backend):
     repeat = staticmethod(move.repeat)
     repeat_into = staticmethod(move.repeat_into)
     reduce = staticmethod(compute.reduce)
+    weighted_sum = staticmethod(compute.weighted_sum)
     softmax = staticmethod(compute.softmax)
     softmax_into = staticmethod(compute.softmax_into)
     softmax_workspace = staticmethod(compute.softmax_workspace)

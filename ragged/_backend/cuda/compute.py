@@ -6,6 +6,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from ragged._backend import dtypes
 from ragged._backend.cuda import plans
 from ragged._backend.cuda.launch import (
     BLOCK_ITEMS,
@@ -17,16 +18,6 @@ from ragged._backend.cuda.launch import (
     describe,
     launch,
     readable,
-)
-from ragged._backend.dtypes import (
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    UINT64,
-    accumulator_dtype,
-    float_dtype,
-    is_float,
-    sum_dtype,
 )
 from ragged._core import Segments
 from ragged._errors import RaggedError
@@ -51,7 +42,7 @@ RECIPES = {
     "log_softmax": "Softmax<{}, true>",
     "cumsum": "Cumsum<{}>",
 }
-_NUMBER_TYPES = {FLOAT32: "float", FLOAT64: "double", INT64: "Index", UINT64: "Unsigned"}
+_NUMBER_TYPES = {"float32": "float", "float64": "double", "int64": "Index", "uint64": "Unsigned"}
 _STORED_TYPES = {"float16": "Half", "bfloat16": "BFloat16", "float32": "float", "float64": "double"}
 _COMPARISONS = {"max", "min", "argmax", "argmin", "any", "all"}
 _STATE_BYTES = 24  # the most that any recipe's state takes
@@ -60,59 +51,54 @@ _STATE_BYTES = 24  # the most that any recipe's state takes
 def number_dtype(operation: str, source: Dtype, result: Dtype) -> Dtype:
     """The dtype to compute in. Integer sums wrap around, which only unsigned ones may in C++."""
     model = source if operation in _COMPARISONS else result
-    if is_float(model):
-        return accumulator_dtype(model)
-    return INT64 if operation in _COMPARISONS and source.kind == "i" else UINT64
+    if dtypes.is_float(model):
+        return dtypes.accumulator_dtype(model)
+    return dtypes.INT64 if operation in _COMPARISONS and source.kind == "i" else dtypes.UINT64
 
 
 def template_arguments(operation: str, source: Dtype, result: Dtype) -> tuple[str, str]:
     """The recipe, and the type that the values are read as."""
     number = number_dtype(operation, source, result)
-    is_direct = is_float(source) and accumulator_dtype(source) == number
+    is_direct = dtypes.is_float(source) and dtypes.accumulator_dtype(source) == number
     stored = _STORED_TYPES[source.type.__name__] if is_direct else "Any"
-    return RECIPES[operation].format(_NUMBER_TYPES[number]), stored
+    return RECIPES[operation].format(_NUMBER_TYPES[number.type.__name__]), stored
 
 
 class _Job:
-    """The launches that run one recipe from `values` to `out`."""
+    """The launches that run one recipe from `x`, with any weights `w`, to `out`."""
 
     def __init__(
-        self,
-        operation: str,
-        values: Array,
-        segments: Segments,
-        out: Array,
-        weights: Array | None = None,
-        ddof: float = 0,
+        self, name: str, x: Array, segments: Segments, out: Array, w: Array = None, ddof: float = 0
     ) -> None:
-        plans.check_rows(values, segments.total)
-        self.recipe, self.stored = template_arguments(operation, values.dtype, out.dtype)
-        self.segments = segments
-        self.cols = prod(values.shape[1:])
+        plans.check_rows(x, segments.total)
+        self.recipe, self.stored = template_arguments(name, x.dtype, out.dtype)
+        self.segments, self.cols, self.ddof = segments, prod(x.shape[1:]), float(ddof)
         self.piece_size = _piece_size(self.cols)
-        self.ddof = float(ddof)
         weighting: tuple[Any, int] = NO_ARRAY, 1
-        if weights is not None and self.cols:
-            plans.check_rows(weights, segments.total)
-            weighting = describe(weights), self.cols // prod(weights.shape[1:])
-        self.arrays = describe(values), describe(out), *weighting
+        if w is not None and self.cols:
+            plans.check_rows(w, segments.total)
+            weighting = describe(w), self.cols // prod(w.shape[1:])
+        self.arrays = describe(x), describe(out), *weighting
+
+    def reduce(self) -> None:
+        self.run_uncut()
+        if cut := plans.cut(self.segments, self.piece_size):
+            self.merge_pieces(cut, None, finish=True)
 
     def run_uncut(self) -> None:
         """Does all that is to be done for the sequences that fit in one piece."""
         offsets = plans.offsets(self.segments)
         if self.cols == 1:
             packs = plans.packs(self.segments)
-            self.launch("packs", len(packs), offsets=offsets, pieces=packs)
+            self.launch("packs", len(packs), offsets, packs)
             self.run_pieces(plans.block_sized(self.segments))
         else:
-            self.launch("columns", self.segments.count, offsets=offsets)
+            self.launch("columns", self.segments.count, offsets, None)
 
-    def run_pieces(
-        self, pieces: Array, states: Array | None = None, is_partial: bool = False
-    ) -> None:
+    def run_pieces(self, pieces: Array, states: Array = None, is_partial: bool = False) -> None:
         """With `is_partial`, it only writes the state of each piece. Otherwise it reads them."""
         kernel = "blocks" if self.cols == 1 else "columns"
-        self.launch(kernel, len(pieces), pieces=pieces, states=states, is_partial=is_partial)
+        self.launch(kernel, len(pieces), None, pieces, states, is_partial)
 
     def merge_pieces(self, cut: plans.Cut, workspace: Array | None, finish: bool) -> Array:
         """Works out the states of the cut sequences, and finishes them or returns them."""
@@ -123,28 +109,22 @@ class _Job:
         self.run_pieces(cut.pieces, states, is_partial=True)
         for groups in cut.merges:
             merged = None if finish and groups is cut.merges[-1] else spare
-            job = self.struct(len(groups) - 1, groups, cut.wholes, states)
-            launch(
-                "compute.cu", f"merge<{self.recipe}>", (len(groups) - 1) * self.cols, job, merged
-            )
+            count = len(groups) - 1
+            job = self.struct(count, groups, cut.wholes, states)
+            launch("compute.cu", f"merge<{self.recipe}>", count * self.cols, job, merged)
             states, spare = spare, states
         return states
 
-    def launch(self, kernel: str, count: int, **fields: Any) -> None:
+    def launch(self, kernel: str, count: int, *fields: Any) -> None:
         threads = count * (THREADS if self.cols == 1 else self.cols)
         name = f"{kernel}<{self.recipe}, {self.stored}>"
-        launch("compute.cu", name, threads, self.struct(count, **fields))
+        launch("compute.cu", name, threads, self.struct(count, *fields))
 
     def struct(
-        self,
-        count: int,
-        offsets: Array | None = None,
-        pieces: Array | None = None,
-        states: Array | None = None,
-        is_partial: bool = False,
+        self, count: int, offsets: Array, pieces: Array, states: Array = None, partial: bool = False
     ) -> tuple[Any, ...]:
         """The fields of `Job` in compute.cu."""
-        return *self.arrays, offsets, pieces, count, states, is_partial, self.ddof
+        return *self.arrays, offsets, pieces, count, states, partial, self.ddof
 
 
 def _piece_size(cols: int) -> int:
@@ -167,7 +147,7 @@ def softmax_workspace(values: Array, segments: Segments) -> int:
 
 
 def softmax(values: Array, segments: Segments, logarithm: bool) -> Array:
-    out = cupy.empty(values.shape, float_dtype(values.dtype))
+    out = cupy.empty(values.shape, dtypes.float_dtype(values.dtype))
     softmax_into(out, values, segments, logarithm, None)
     return out
 
@@ -195,26 +175,20 @@ def _as_bytes(workspace: Array, *others: Array) -> Array:
     return workspace.reshape(workspace.size).view(np.uint8)
 
 
-def reduce(
-    name: str,
-    values: Array,
-    segments: Segments,
-    dtype: Dtype,
-    weights: Array | None = None,
-    ddof: float = 0,
-) -> Array:
-    values, out = readable(values), cupy.empty((segments.count, *values.shape[1:]), dtype)
-    if weights is not None:
-        name, weights = "weighted sum", readable(weights)
-    job = _Job(name, values, segments, out, weights, ddof)
-    job.run_uncut()
-    if cut := plans.cut(segments, job.piece_size):
-        job.merge_pieces(cut, None, finish=True)
+def reduce(name: str, values: Array, segments: Segments, dtype: Dtype, ddof: float = 0) -> Array:
+    out = cupy.empty((segments.count, *values.shape[1:]), dtype)
+    _Job(name, readable(values), segments, out, ddof=ddof).reduce()
+    return out
+
+
+def weighted_sum(values: Array, weights: Array, segments: Segments, dtype: Dtype) -> Array:
+    out = cupy.empty((segments.count, *values.shape[1:]), dtype)
+    _Job("weighted sum", readable(values), segments, out, readable(weights)).reduce()
     return out
 
 
 def cumsum(values: Array, segments: Segments) -> Array:
-    values, out = readable(values), cupy.empty(values.shape, sum_dtype(values.dtype))
+    values, out = readable(values), cupy.empty(values.shape, dtypes.sum_dtype(values.dtype))
     job = _Job("cumsum", values, segments, out)
     job.run_uncut()
     if cut := plans.cut(segments, job.piece_size):

@@ -51,12 +51,7 @@ def take(values: Array, indices: Array) -> Array:
 
 
 def _move(
-    mode: str,
-    source: Array,
-    out: Array,
-    segments: Segments,
-    starts: Array | None = None,
-    step: int = 1,
+    mode: str, source: Array, out: Array, segments: Segments, starts: Array = None, step: int = 1
 ) -> None:
     """Launches a block for each tile: as many items as hold about `BLOCK_ITEMS` words."""
     if segments.total == 0 or out.size == 0:

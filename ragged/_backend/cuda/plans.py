@@ -13,9 +13,8 @@ import numpy as np
 
 from ragged import _core
 from ragged._backend.cuda.launch import BLOCK_ITEMS, CHAIN, PACK_SEQUENCES
-from ragged._core import Segments
 from ragged._errors import resized
-from ragged._lod.segments import level_from_lengths, range_indices
+from ragged._lod.segments import Segments, level_from_lengths, range_indices
 from ragged._types import Array, Integers
 
 _WARP_ITEMS = 32 * CHAIN  # the longest sequence that shares a block with others
@@ -91,9 +90,8 @@ def cut(segments: Segments, size: int) -> Cut | None:
     while groups.longest > 1:
         starts, stops, groups = _split(groups.offsets[:-1], groups.offsets[1:], _FAN_IN)
         merges.append(cupy.asarray(np.append(starts, stops[-1])))
-    return Cut(
-        _whole_pieces(segments, chosen), _table(begins, ends, chosen[slots], slots), counts, merges
-    )
+    pieces = _table(begins, ends, chosen[slots], slots)
+    return Cut(_whole_pieces(segments, chosen), pieces, counts, merges)
 
 
 @_uploaded_once
@@ -122,9 +120,8 @@ def _split(begins: Integers, ends: Integers, size: int) -> tuple[Integers, Integ
 
 def _whole_pieces(segments: Segments, chosen: Integers) -> Array:
     """The chosen sequences, as one piece each."""
-    return _table(
-        segments.offsets[chosen], segments.offsets[chosen + 1], chosen, np.full_like(chosen, -1)
-    )
+    begins, ends = segments.offsets[chosen], segments.offsets[chosen + 1]
+    return _table(begins, ends, chosen, np.full_like(chosen, -1))
 
 
 def _table(*fields: Integers) -> Array:

@@ -14,11 +14,7 @@ from ragged._errors import BackendError
 from ragged._types import Array, Dtype
 
 # Which of the quotient and the remainder each gives.
-_DIVISIONS: dict[Any, tuple[int, ...]] = {
-    np.floor_divide: (0,),
-    np.remainder: (1,),
-    np.divmod: (0, 1),
-}
+_DIVISIONS: dict[Any, list[int]] = {np.floor_divide: [0], np.remainder: [1], np.divmod: [0, 1]}
 
 
 def elementwise(
@@ -27,34 +23,32 @@ def elementwise(
     outs: Sequence[Array | None],
     options: dict[str, Any],
 ) -> Sequence[Array]:
-    arrays = (
-        x.rows if isinstance(x, Repeated) else x for x in (*operands, *outs, *options.values())
-    )
+    given = (*operands, *outs, *options.values())
+    arrays = (x.rows if isinstance(x, Repeated) else x for x in given)
     with next(x for x in arrays if isinstance(x, cupy.ndarray)).device:
         operands = [_as_cupy_takes(x) for x in operands]
-        options = {name: _as_cupy_takes(x) if name == "where" else x for name, x in options.items()}
         if function is np.where:
             operands[0] = cupy.asarray(operands[0])
         if function is np.matmul or not isinstance(function, np.ufunc):
-            results = [_in_cupy(function)(*operands, **options)]
-            return _copy_to_out(results, outs, True)
-        mask, *operands = (
-            _copy_if_overwritten(x, outs) for x in (options.pop("where", True), *operands)
-        )
-        dtypes = _result_dtypes(function, operands, outs, options)
-        shape = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in (*operands, *outs, mask)))
-        if function in _DIVISIONS and is_float(dtypes[0]):
-            return _copy_to_out(
-                _divide(operands, shape, dtypes[0], _DIVISIONS[function]), outs, mask
-            )
-        is_direct = mask is True and function.nout == 1
-        targets = [
-            out if is_direct and out is not None else cupy.empty(shape, dtype)
-            for out, dtype in zip(outs, dtypes, strict=True)
-        ]
-        target = tuple(targets) if function.nout > 1 else targets[0]
-        _in_cupy(function)(*operands, out=target, dtype=options.get("dtype"), casting="unsafe")
-        return _copy_to_out(targets, outs, mask)
+            return _copy_to_out([_in_cupy(function)(*operands, **options)], outs, True)
+        return _call_ufunc(function, operands, outs, dict(options))
+
+
+def _call_ufunc(
+    ufunc: np.ufunc, operands: list[Any], outs: Sequence[Array | None], options: dict[str, Any]
+) -> list[Array]:
+    """CuPy's ufuncs take no `where=`, so a masked result is copied to `out` afterwards."""
+    mask = _copy_if_overwritten(_as_cupy_takes(options.pop("where", True)), outs)
+    operands = [_copy_if_overwritten(x, outs) for x in operands]
+    dtypes = _result_dtypes(ufunc, operands, outs, options)
+    shape = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in (*operands, *outs, mask)))
+    if ufunc in _DIVISIONS and is_float(dtypes[0]):
+        return _copy_to_out(_divide(operands, shape, dtypes[0], _DIVISIONS[ufunc]), outs, mask)
+    is_direct = mask is True and ufunc.nout == 1 and outs[0] is not None
+    targets = list(outs) if is_direct else [cupy.empty(shape, dtype) for dtype in dtypes]
+    target = tuple(targets) if ufunc.nout > 1 else targets[0]
+    _in_cupy(ufunc)(*operands, out=target, dtype=options.get("dtype"), casting="unsafe")
+    return _copy_to_out(targets, outs, mask)
 
 
 def _in_cupy(function: Callable[..., Any]) -> Any:
@@ -64,6 +58,7 @@ def _in_cupy(function: Callable[..., Any]) -> Any:
 
 
 def _as_cupy_takes(operand: Any) -> Any:
+    """An operand as an array on the device, or a scalar."""
     if isinstance(operand, Repeated):
         return move.repeat(*operand)
     if isinstance(operand, cupy.ndarray):
@@ -97,15 +92,13 @@ def _result_dtypes(
 
 
 def _divide(
-    operands: Sequence[Any], shape: tuple[int, ...], dtype: Dtype, wanted: tuple[int, ...]
+    operands: Sequence[Any], shape: tuple[int, ...], dtype: Dtype, wanted: list[int]
 ) -> list[Array]:
     """The `wanted` ones of the floored quotient (0) and the remainder (1), as NumPy has them."""
-    arrays = (
-        x if isinstance(x, cupy.ndarray) else cupy.asarray(np.asarray(x, dtype)) for x in operands
-    )
-    inputs = [
-        describe(readable(cupy.broadcast_to(x.astype(dtype, copy=False), shape))) for x in arrays
-    ]
+    inputs = []
+    for x in operands:
+        array = x if isinstance(x, cupy.ndarray) else cupy.asarray(np.asarray(x, dtype))
+        inputs.append(describe(readable(cupy.broadcast_to(array.astype(dtype, copy=False), shape))))
     results = {which: cupy.empty(shape, dtype) for which in wanted}
     outputs = [describe(results[which]) if which in results else NO_ARRAY for which in (0, 1)]
     size = results[wanted[0]].size
@@ -117,7 +110,6 @@ def _divide(
 def _copy_to_out(results: list[Array], outs: Sequence[Array | None], mask: Any) -> list[Array]:
     for result, out in zip(results, outs, strict=True):
         if out is not None and out is not result:
-            cupy.copyto(
-                out, result, casting="unsafe", where=None if mask is True else cupy.asarray(mask)
-            )
+            where = None if mask is True else cupy.asarray(mask)
+            cupy.copyto(out, result, casting="unsafe", where=where)
     return [result if out is None else out for result, out in zip(results, outs, strict=True)]

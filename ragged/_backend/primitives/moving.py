@@ -1,24 +1,17 @@
 """The primitives that move rows of any dtype, and compute nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from ragged._backend.primitives.common import at_least_float32, item_positions, rows_like
-from ragged._backend.primitives.record import Backward, Spec, primitive
+from ragged._backend.primitives import Backend, Backward, Spec, primitive, rows_like
 from ragged._core import Segments
 from ragged._types import Array
-
-if TYPE_CHECKING:
-    from ragged._backend.protocol import Backend
 
 
 def _back_to_their_rows(name: str) -> Callable[..., list[Array]]:
     """The gradient of a primitive that picks rows of its first argument."""
 
     def gradient(backend: Backend, backward: Backward, values: Spec, *rest: object) -> list[Array]:
-        upstream, count = at_least_float32(backend, backward.upstream), values.shape[0]
+        upstream, count = backend.at_least_float32(backward.upstream), values.shape[0]
         # Picking from the row numbers in the same way shows where each row came from.
         sources = getattr(backend, name)(backend.arange(count, upstream), *rest)
         return [backend.combine_rows("sum", upstream, sources, count)]
@@ -71,7 +64,7 @@ def take_ranges(
     backend: Backend, values: Array, starts: Array, segments: Segments, step: int = 1, /
 ) -> Array:
     """Item k of sequence s is row `starts[s] + k * step`."""
-    steps = step * item_positions(backend, segments, values)
+    steps = step * backend.item_positions(segments, values)
     return backend.take(values, backend.repeat(starts, segments) + steps)
 
 
@@ -97,7 +90,7 @@ def put_ranges(
 
     The result may reuse the memory of `base`, which must be contiguous and of no further use.
     """
-    rows = backend.repeat(starts, segments) + item_positions(backend, segments, values)
+    rows = backend.repeat(starts, segments) + backend.item_positions(segments, values)
     backend.put_rows(base, rows, values)
     return base
 

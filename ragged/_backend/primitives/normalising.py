@@ -1,17 +1,9 @@
 """The primitives that normalise each sequence."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from ragged._backend.dtypes import float_dtype
-from ragged._backend.primitives.common import fold, in_accumulator, scaled
-from ragged._backend.primitives.record import Backward, Spec, primitive
+from ragged._backend.primitives import Backend, Backward, Spec, primitive
 from ragged._core import Segments
 from ragged._types import Array
-
-if TYPE_CHECKING:
-    from ragged._backend.protocol import Backend
 
 
 def _result(backend: Backend, values: Array, *_: object) -> list[Spec]:
@@ -25,17 +17,17 @@ def _gradient(
     if not logarithm:
         return [backend.softmax_gradient(upstream, result, segments)]
     sums = backend.repeat(backend.reduce("sum", upstream, segments, values.dtype), segments)
-    return [upstream - scaled(backend, sums, backend.xp.exp(result))]
+    return [upstream - backend.scaled(sums, backend.xp.exp(result))]
 
 
 @primitive(_result, _gradient, reads=lambda *_: "result")
 def softmax(backend: Backend, values: Array, segments: Segments, logarithm: bool, /) -> Array:
     """The softmax of each sequence, or its logarithm, for each position of the item shape."""
     dtype = float_dtype(backend.dtype_of(values))
-    x = in_accumulator(backend, values, dtype)
-    shifted = x - backend.repeat(fold(backend, "max", x, segments), segments)
+    x = backend.in_accumulator(values, dtype)
+    shifted = x - backend.repeat(backend.fold("max", x, segments), segments)
     exps = backend.xp.exp(shifted)
-    sums = backend.repeat(fold(backend, "sum", exps, segments), segments)
+    sums = backend.repeat(backend.fold("sum", exps, segments), segments)
     return backend.astype(shifted - backend.xp.log(sums) if logarithm else exps / sums, dtype)
 
 
@@ -44,7 +36,7 @@ def softmax_gradient(
     backend: Backend, upstream: Array, softmax: Array, segments: Segments, /
 ) -> Array:
     """The gradient of a softmax. It is a primitive so that a kernel can do it in one pass."""
-    means = backend.reduce("sum", upstream, segments, backend.dtype_of(upstream), softmax)
+    means = backend.weighted_sum(upstream, softmax, segments, backend.dtype_of(upstream))
     centered = backend.repeat(-means, segments)
     centered += upstream
-    return scaled(backend, centered, softmax)
+    return backend.scaled(centered, softmax)

@@ -1,23 +1,12 @@
 """The primitives that follow the order of a sequence: running sums and sorting."""
 
-from __future__ import annotations
-
 from math import prod
-from typing import TYPE_CHECKING
+from typing import Any
 
 from ragged._backend.dtypes import INT64, is_float, sum_dtype
-from ragged._backend.primitives.common import (
-    in_accumulator,
-    item_positions,
-    rows_like,
-    with_item_axes,
-)
-from ragged._backend.primitives.record import Backward, Spec, primitive
+from ragged._backend.primitives import Backend, Backward, Spec, primitive, rows_like, with_item_axes
 from ragged._core import Segments
 from ragged._types import Array
-
-if TYPE_CHECKING:
-    from ragged._backend.protocol import Backend
 
 
 def _cumsum_gradient(
@@ -36,8 +25,8 @@ def _cumsum_gradient(
 def cumsum(backend: Backend, values: Array, segments: Segments, /) -> Array:
     """Running sums within each sequence."""
     dtype, reach = sum_dtype(backend.dtype_of(values)), 1
-    sums = in_accumulator(backend, values, dtype)
-    positions = with_item_axes(item_positions(backend, segments, values), values)
+    sums = backend.in_accumulator(values, dtype)
+    positions = with_item_axes(backend.item_positions(segments, values), values)
     # Doubling the reach keeps sequences apart, which differences of one long sum would not.
     while reach < segments.longest:
         sums = backend.xp.where(positions >= reach, sums + backend.xp.roll(sums, reach, 0), sums)
@@ -45,9 +34,7 @@ def cumsum(backend: Backend, values: Array, segments: Segments, /) -> Array:
     return backend.astype(sums, dtype, True)
 
 
-@primitive(
-    result=lambda backend, values, _, __, kept: rows_like(backend, values, kept.total, INT64)
-)
+@primitive(result=lambda backend, x, _, __, kept: rows_like(backend, x, kept.total, INT64))
 def argsort(
     backend: Backend, values: Array, segments: Segments, descending: bool, kept: Segments, /
 ) -> Array:
@@ -65,25 +52,19 @@ def argsort(
     return rows - with_item_axes(backend.repeat(starts, kept), rows)
 
 
-@primitive(
-    result=lambda backend, values, segments, descending, kept, with_positions: (
-        rows_like(backend, values, kept.total)
-        + rows_like(backend, values, kept.total, INT64) * with_positions
-    )
-)
+def _sorted_specs(backend: Backend, values: Array, *rest: Any) -> list[Spec]:
+    *_, kept, both = rest
+    positions = rows_like(backend, values, kept.total, INT64) if both else []
+    return rows_like(backend, values, kept.total) + positions
+
+
+@primitive(_sorted_specs)
 def sort(
-    backend: Backend,
-    values: Array,
-    segments: Segments,
-    descending: bool,
-    kept: Segments,
-    with_positions: bool,
-    /,
+    backend: Backend, x: Array, segments: Segments, descending: bool, kept: Segments, both: bool, /
 ) -> tuple[Array, Array | None]:
-    """The items in the order of `argsort`, and its positions too if they are wanted."""
-    positions = backend.argsort(values, segments, descending, kept)
-    items = items_at(backend, values, segments, positions, kept)
-    return items, positions if with_positions else None
+    """The items in the order of `argsort` and, if `both` are wanted, its positions."""
+    positions = backend.argsort(x, segments, descending, kept)
+    return items_at(backend, x, segments, positions, kept), positions if both else None
 
 
 def items_at(

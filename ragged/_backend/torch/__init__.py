@@ -11,8 +11,7 @@ from typing import Any
 import torch
 
 from ragged._backend.dtypes import FLOAT32, FLOAT64
-from ragged._backend.primitives.common import with_item_axes
-from ragged._backend.primitives.record import PRIMITIVES
+from ragged._backend.primitives import PRIMITIVES, with_item_axes
 from ragged._backend.protocol import Backend
 from ragged._backend.torch import bridge, differentiable, ufuncs
 from ragged._config import memory_limit
@@ -26,6 +25,8 @@ _SCATTERS = {"prod": "prod", "max": "amax", "min": "amin"}
 
 
 class TorchBackend(Backend):
+    """The basics as torch spells them, and every primitive with its gradient."""
+
     xp = torch
 
     elementwise = ufuncs.elementwise
@@ -33,14 +34,8 @@ class TorchBackend(Backend):
     def __init__(self) -> None:
         for record in PRIMITIVES.values():
             setattr(self, record.name, partial(differentiable.call, self, record))
-
-    def repeat_into(self, out: Array, rows: Array, segments: Segments) -> None:
-        differentiable.call_into(self, "repeat_into", out, rows, segments)
-
-    def softmax_into(
-        self, out: Array, values: Array, segments: Segments, logarithm: bool, workspace: Array
-    ) -> None:
-        differentiable.call_into(self, "softmax_into", out, values, segments, logarithm, workspace)
+        for name in ("repeat_into", "softmax_into"):
+            setattr(self, name, partial(differentiable.call_into, self, name))
 
     def softmax_workspace(self, values: Array, segments: Segments) -> int:
         return int(differentiable.run(self, "softmax_workspace", (values, segments)))

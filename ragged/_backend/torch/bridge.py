@@ -77,9 +77,7 @@ class Engine(NamedTuple):
 
     def run(self, name: str, arguments: Sequence[Any], device: Any) -> Any:
         with self.context(device):
-            arrays = [
-                to_array(x, self.share) if isinstance(x, torch.Tensor) else x for x in arguments
-            ]
+            arrays = [to_array(x, self.share) if torch.is_tensor(x) else x for x in arguments]
             result = self.kernels[name](*arrays)
             if result is arrays[0]:
                 return arguments[0]

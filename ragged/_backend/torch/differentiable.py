@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 
-from ragged._backend.primitives.common import at_least_float32
-from ragged._backend.primitives.record import Backward, Primitive, Spec
+from ragged._backend.primitives import Backward, Primitive, Spec
 from ragged._backend.protocol import Backend
 from ragged._backend.torch import bridge
 from ragged._types import Array
@@ -40,7 +39,7 @@ def call(backend: Backend, record: Primitive, *arguments: Any) -> Any:
         return record.portable(backend, *arguments)
     if dtype.itemsize == 2 and record.reads(*arguments) == "result":
         # The gradient needs the result as it was before being rounded to a short float.
-        wide = [at_least_float32(backend, x) if torch.is_tensor(x) else x for x in arguments]
+        wide = [backend.at_least_float32(x) if torch.is_tensor(x) else x for x in arguments]
         return backend.astype(_Tracked.apply(backend, record, *wide), dtype)
     return _Tracked.apply(backend, record, *arguments)
 

@@ -1,6 +1,7 @@
 """NumPy's elementwise functions, as torch's of the same meaning."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,12 +52,14 @@ def _is_predicate(function: Any) -> bool:
 
 
 def _as_torch_takes(backend: Backend, operand: Any) -> Any:
+    """An operand as a tensor or a Python number."""
     if isinstance(operand, Repeated):
         return backend.repeat(*operand)
     return operand.item() if isinstance(operand, np.generic) else operand
 
 
 def _call(name: str, operands: list[Any], like: Array, options: dict[str, Any]) -> Any:
+    """Calls torch's function of that name, with each operand in a form that it accepts."""
     if not hasattr(torch, name):
         raise BackendError(f"torch has no {name}; move the tensor with x.to('numpy')")
     for x in operands:
@@ -66,13 +69,9 @@ def _call(name: str, operands: list[Any], like: Array, options: dict[str, Any]) 
         return torch.where(torch.as_tensor(operands[0], device=like.device).bool(), *operands[1:])
     takes_number = name in _TAKE_NUMBERS or (name in _COMPARISONS and torch.is_tensor(operands[0]))
     if len(operands) == 2 and not takes_number:
-        dtype = torch.result_type(*operands)
-        operands = [
-            x
-            if torch.is_tensor(x) and name not in _WANT_ONE_DTYPE
-            else torch.as_tensor(x, dtype=dtype, device=like.device)
-            for x in operands
-        ]
+        convert = partial(torch.as_tensor, dtype=torch.result_type(*operands), device=like.device)
+        keeps_tensors = name not in _WANT_ONE_DTYPE
+        operands = [x if keeps_tensors and torch.is_tensor(x) else convert(x) for x in operands]
     return getattr(torch, name)(*operands, **options)
 
 

@@ -12,6 +12,8 @@ _DATASETS_ARRAYS = tuple(f"datasets.features.features.Array{n}DExtensionType" fo
 
 
 class Extension(NamedTuple):
+    """The name of an extension type, and its serialised parameters."""
+
     name: str
     parameters: bytes
 

@@ -73,10 +73,8 @@ def raw_records(
         for index, (values, levels) in enumerate(zip(*map(batch.column, columns), strict=True)):
             is_list = isinstance(values, pa.ListScalar) and values.is_valid
             try:
-                yield (
-                    row + index,
-                    [range(len(values)) if is_list else values.as_py(), levels.as_py()],
-                )
+                items = range(len(values)) if is_list else values.as_py()
+                yield row + index, [items, levels.as_py()]
             except (OverflowError, ValueError) as error:  # such as dates beyond Python's
                 yield Fault(row + index, None, (), str(error))
 
@@ -105,6 +103,7 @@ def _read_parquet(reader: Any, columns: list[str] | None) -> Any:
 
 
 def _parquet_batches(file: BinaryIO, columns: list[str] | None) -> tuple[Any, Iterator[Any]]:
+    """The schema, and batches with the share of the file that has been read."""
     reader = _open_parquet(file, buffer_size=1 << 20, pre_buffer=False)
 
     def batches() -> Iterator[tuple[Any, float]]:
@@ -118,6 +117,7 @@ def _parquet_batches(file: BinaryIO, columns: list[str] | None) -> tuple[Any, It
 
 
 def _ipc_batches(file: BinaryIO, columns: list[str] | None) -> tuple[Any, Iterator[Any]]:
+    """As `_parquet_batches`, for an Arrow file or stream."""
     mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     source = pa.BufferReader(mapped)
     reader = _open_ipc(source)
@@ -167,6 +167,7 @@ def _parquet() -> Any:
 
 
 def _checked_columns(schema: Any, columns: list[str] | None) -> list[str]:
+    """The columns to read, provided that this version knows the file's format."""
     version = (schema.metadata or {}).get(FORMAT_KEY, FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise RaggedError(f"format {version.decode(errors='replace')!r} needs a newer ragged")
@@ -176,11 +177,13 @@ def _checked_columns(schema: Any, columns: list[str] | None) -> list[str]:
 def _type_name(layout: Layout) -> str:
     name = layout.metadata.get(DTYPE_KEY, b"").decode(errors="replace") or str(layout.items.type)
     name = {"halffloat": "float16", "float": "float32", "double": "float64"}.get(name, name)
-    return name.removeprefix("large_") + (f" {tuple(layout.item_shape)}" * bool(layout.item_shape))
+    shape = f" {tuple(layout.item_shape)}" if layout.item_shape else ""
+    return name.removeprefix("large_") + shape
 
 
 @contextmanager
 def _damage_reported() -> Iterator[None]:
+    """Turns pyarrow's complaints about a file into ours. Those of the system pass."""
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:

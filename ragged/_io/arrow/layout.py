@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from ragged import _core
-from ragged._core import Segments
 from ragged._errors import LoDError, Problem
 from ragged._io.arrow.extensions import extension_of
 from ragged._io.arrow.library import DTYPE_KEY, LEVEL_KEY, pa
 from ragged._io.records import Fault, null_reason
 from ragged._lod.parsing import check_depth
-from ragged._lod.segments import level_from_lengths, path_of, range_indices, uniform
+from ragged._lod.segments import Segments, level_from_lengths, path_of, range_indices, uniform
 from ragged._types import HostArray, Integers
 
 
 class Layout:
-    """Null lists are read as empty, and `null_faults` lists them with the other nulls.
+    """The levels, names, item shape and flat items of one Arrow array.
 
-    `first_row` is where `array` starts in its column, which is called `name` if it has one.
+    Null lists are read as empty, and `null_faults` lists them with the other nulls. `first_row` is
+    where `array` starts in its column, which is called `name` if it has one.
     """
 
     def __init__(self, array: Any, field: Any, name: str | None, first_row: int = 0) -> None:
@@ -80,6 +80,7 @@ class Layout:
         return bool(types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind))
 
     def _rows_of(self, depth: int, indices: Integers) -> Integers:
+        """The outermost rows that these sequences or items are in."""
         for level in reversed(self.levels[:depth]):
             indices = level.offsets.searchsorted(indices, side="right") - 1
         return indices
@@ -116,6 +117,7 @@ class Layout:
         return None
 
     def _unwrap_lists(self, array: Any) -> Any:
+        """Adds the level of these lists, and returns what is in them."""
         while self.item_shape:  # with ragged lists inside, these were levels after all
             self._add_level(uniform(self.item_count, self.item_shape.pop(0)), None)
         is_null = self._note_nulls(array, is_list=True)
@@ -155,6 +157,7 @@ class Layout:
     def _gathered(
         self, values: Any, starts: HostArray, lengths: HostArray, is_null: HostArray | None
     ) -> tuple[Segments, Any]:
+        """The level and values of lists that need not lie end to end."""
         level = level_from_lengths(lengths if is_null is None else np.where(is_null, 0, lengths))
         shifts = (starts - level.offsets[:-1])[level.lengths > 0]
         if (shifts == shifts[:1]).all():
@@ -171,6 +174,7 @@ class Layout:
         check_depth(len(self.levels))
 
     def _note_nulls(self, array: Any, is_list: bool) -> HostArray | None:
+        """Keeps any nulls for `null_faults`, and returns their mask."""
         if not array.null_count:
             return None
         is_null: HostArray = array.is_null().to_numpy(zero_copy_only=False)

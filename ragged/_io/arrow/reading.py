@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend.cpu import CPU
+from ragged._backend import CPU
 from ragged._backend.dtypes import dtype_named
 from ragged._convert.no_items import UNDECIDED
 from ragged._errors import RaggedError
@@ -23,6 +23,7 @@ _MANY_CHUNKS = 64
 
 
 def read(source: Any, columns: list[str] | None, nulls: Nulls) -> Any:
+    """`from_arrow`: a dict for a table or a struct, and otherwise one column."""
     data = _as_pyarrow(source)
     if isinstance(data, pa.Table | pa.RecordBatch):
         return read_table(data, columns, nulls)
@@ -58,6 +59,7 @@ def chosen_columns(schema: Any, columns: list[str] | None) -> list[str]:
 
 
 def _as_pyarrow(source: Any) -> Any:
+    """What another library holds, as one of pyarrow's arrays or tables."""
     if isinstance(source, pa.Array | pa.ChunkedArray | pa.Table | pa.RecordBatch):
         return source
     # For `datasets`. Slicing follows a shuffle or a filter, which its `.data` does not.
@@ -111,6 +113,7 @@ def _chunks_of(column: Any) -> list[Any]:
 
 
 def _values(layouts: list[Layout], writable: bool) -> HostArray:
+    """The items of all the chunks, as one flat array."""
     first = layouts[0]
     dtype, kind = _declared_dtype(first), first.items.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
@@ -138,6 +141,7 @@ def _with_nats(values: HostArray, items: Any) -> HostArray:
 
 
 def _declared_dtype(layout: Layout) -> Dtype | None:
+    """The dtype that `save` noted, where the Arrow type does not imply it."""
     name = layout.metadata.get(DTYPE_KEY)
     try:
         return None if name is None else dtype_named(name.decode())
@@ -146,6 +150,7 @@ def _declared_dtype(layout: Layout) -> Dtype | None:
 
 
 def _text_of(layout: Layout) -> tuple[Integers, HostArray]:
+    """Where each string ends, and their UTF-8."""
     strings = layout.items
     if pa.types.is_string_view(strings.type):
         layout.validate(strings, full=True)
@@ -160,6 +165,7 @@ def _text_of(layout: Layout) -> tuple[Integers, HostArray]:
 
 
 def _plain_values(layout: Layout, declared: Dtype | None) -> HostArray:
+    """Items other than strings, shared with Arrow where their layout allows."""
     items, kind, types = layout.items, layout.items.type, pa.types
     if types.is_null(kind):
         return np.empty(0, UNDECIDED)

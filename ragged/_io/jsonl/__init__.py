@@ -84,9 +84,8 @@ def _joined(parts: list[Part], field: Field) -> Any:
     else:
         stored = [p.items.view(p.dtype) if p.dtype.itemsize == 8 else p.items for p in parts]
         # The schema has made sure that widening loses nothing.
-        values = np.concatenate(
-            [np.empty(0, field.dtype), *stored], dtype=field.dtype, casting="unsafe"
-        )
+        none = np.empty(0, field.dtype)
+        values = np.concatenate([none, *stored], dtype=field.dtype, casting="unsafe")
     if field.traits and not field.depth:
         return values
     # Blocks that came before the deepest list have nothing at the levels that they lack.

@@ -176,9 +176,9 @@ class Schema:
         kinds: dict[frozenset[Any], list[int]] = {}
         for number, text in enumerate(lines, 1):
             trial = deepcopy(self)
-            if not list(trial.examine(number, text)) and all(
-                f.traits for f in trial.fields.values()
-            ):
+            faults = list(trial.examine(number, text))
+            if not faults and all(each.traits for each in trial.fields.values()):
+                # All numbers count as one kind, since their traits come last.
                 kind = {(n, f.depth, min(*f.traits, Trait.FLOAT)) for n, f in trial.fields.items()}
                 kinds.setdefault(frozenset(kind), []).append(number)
         for number in max(kinds.values(), key=len, default=[])[:1]:
@@ -246,6 +246,7 @@ class Schema:
 
 
 def _traits_of(item: Any, path: Path) -> list[Trait]:
+    """What a dtype must allow in order to hold this item."""
     if isinstance(item, _OutOfRange):
         raise Misfit(f"{_show(item)} does not fit in 64 bits", path)
     if isinstance(item, str):

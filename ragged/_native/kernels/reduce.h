@@ -209,7 +209,7 @@ void reduce(Reduction reduction, const Array& values, const Array* weights, Segm
       return measure([](auto& run) { return divided_by_length(run, folded<Add>(run)); });
     case Reduction::var:
       return measure([=](auto& run) { return variances(run, ddof); });
-    case Reduction::stddev:
+    case Reduction::std:
       return measure([=](auto& run) { return deviations(run, ddof); });
     case Reduction::logsumexp:
       return measure([](auto& run) { return log_sum_exps(run); });

@@ -108,13 +108,15 @@ inline bool is_float(Dtype dtype) {
 // Calls f with a value of the type in which results of a float `dtype` are computed.
 template <class F>
 void with_float_type(Dtype dtype, F f) {
-  dtype == Dtype::float64 ? f(double()) : f(float());
+  if (dtype == Dtype::float64) return f(double());
+  f(float());
 }
 
 // The same for results that are sums or products. Integers wrap around, which unsigned ones may.
 template <class F>
 void with_accumulator_type(Dtype dtype, F f) {
-  is_float(dtype) ? with_float_type(dtype, f) : f(std::uint64_t());
+  if (is_float(dtype)) return with_float_type(dtype, f);
+  f(std::uint64_t());
 }
 
 // Calls f with a value of an arithmetic type that holds all of `dtype` exactly.
@@ -122,7 +124,8 @@ template <class F>
 void with_exact_type(Dtype dtype, F f) {
   if (is_float(dtype)) return with_float_type(dtype, f);
   if (dtype == Dtype::uint64) return f(std::uint64_t());
-  dtype == Dtype::int64 || dtype == Dtype::uint32 ? f(std::int64_t()) : f(std::int32_t());
+  if (dtype == Dtype::int64 || dtype == Dtype::uint32) return f(std::int64_t());
+  f(std::int32_t());
 }
 
 // A rectangle within an array.

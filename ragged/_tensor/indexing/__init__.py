@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend import backend_of, move_beside
-from ragged._backend.cpu import CPU
-from ragged._backend.protocol import Backend
-from ragged._core import Segments
+from ragged._backend import CPU, Backend, backend_of, move_beside
 from ragged._errors import counted
-from ragged._lod import NO_LEVELS, LoD, describe_at, levels_of, outer_levels, trusted_lod
+from ragged._lod import NO_LEVELS, LoD, describe_at, levels_of, outer_lod, trusted_lod
 from ragged._lod.parsing import check_depth
-from ragged._lod.segments import Levels, level_from_lengths, uniform
+from ragged._lod.segments import Levels, Segments, level_from_lengths, uniform
 from ragged._tensor.base import BaseTensor, values_of, with_values
 from ragged._tensor.indexing.keys import read_list_key, split_key
 from ragged._tensor.indexing.ragged_keys import index_by_tensor
@@ -24,6 +21,7 @@ _FAR = 2**62  # beyond any length, and safe to add one to
 
 
 def index(x: BaseTensor, key: Any) -> tuple[Array, LoD]:
+    """The values and LoD of `x[key]`."""
     values, lod = x.values, x.lod
     if type(key) is int and -len(lod) <= key < len(lod):  # the usual case in a loop, kept quick
         key %= len(lod)
@@ -140,9 +138,8 @@ class _Cursor:
         else:
             starts, lengths, step = _clamp(entry, self.level)
             kept = level_from_lengths(lengths)
-            self.keep(
-                kept, gather_ranges(self.backend, self.values, self.below, starts, kept, step)
-            )
+            picked = gather_ranges(self.backend, self.values, self.below, starts, kept, step)
+            self.keep(kept, picked)
 
     def take_one(self, position: int | HostArray) -> None:
         """One child of each sequence. An array gives the position for each point in turn."""
@@ -162,6 +159,7 @@ class _Cursor:
         self.keep(kept, gather(self.backend, self.values, self.below, children))
 
     def as_positions(self, entry: HostArray) -> HostArray:
+        """An index array as integers. A mask must be as long as every sequence."""
         if entry.dtype.kind != "b":
             return entry
         wrong = np.flatnonzero(self.level.lengths != len(entry))
@@ -196,13 +194,11 @@ class _Cursor:
         # Follow the same key through a tensor whose items are the numbers of those sequences.
         numbers = np.arange(self.source.count(level))
         ones = trusted_lod((uniform(len(numbers), 1),), (None,))
-        twin = _Cursor(
-            CPU, BaseTensor(numbers, outer_levels(self.source, level) if level else ones)
-        )
+        lod = outer_lod(self.source, level) if level else ones
+        twin = _Cursor(CPU, BaseTensor(numbers, lod))
         twin.follow(self.followed)
-        return (
-            f"{describe_at(self.source, level, twin.values[sequence])}, which has length {length}"
-        )
+        place = describe_at(self.source, level, twin.values[sequence])
+        return f"{place}, which has length {length}"
 
 
 def _count_points(entries: list[Any]) -> int:

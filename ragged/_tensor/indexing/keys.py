@@ -48,6 +48,7 @@ def _axes_taken(entry: Any) -> int:
 
 
 def _read_entry(entry: Any) -> Any:
+    """An int, a slice of ints, None, an ellipsis or an array on the host."""
     if type(entry) is int or entry is None or entry is Ellipsis:
         return entry
     if isinstance(entry, slice):
@@ -71,14 +72,11 @@ def _read_entry(entry: Any) -> Any:
 
 
 def read_list_key(key: Nested) -> Operand:
-    """Nested lists as a tensor, and a flat list as an array on the host."""
+    """Nested lists as a tensor, and a flat list as an array."""
     read = read_lists(key)
-    if isinstance(read, BaseTensor):
-        return read
-    array = to_host(read)
-    if array.dtype.kind == "O" and all(type(i) is int for i in array):
-        raise IndexError(f"index {max(array, key=abs)} is out of range")
-    return array
+    if type(read) is np.ndarray and read.dtype.kind == "O" and all(type(i) is int for i in read):
+        raise IndexError(f"index {max(read, key=abs)} is out of range")
+    return read
 
 
 def _check_arrays_are_together(entries: list[Any]) -> None:

@@ -4,13 +4,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from ragged._backend.cpu import CPU
+from ragged._backend import CPU, Backend
 from ragged._backend.dtypes import INT64
-from ragged._backend.protocol import Backend
-from ragged._core import Segments
 from ragged._lod import LoD, describe_at, innermost, levels_of, named_after, trusted_lod
 from ragged._lod.alignment import check_levels
-from ragged._lod.segments import level_from_lengths, path_of
+from ragged._lod.segments import Segments, level_from_lengths, path_of
 from ragged._tensor.base import BaseTensor
 from ragged._tensor.indexing.selection import gather
 from ragged._types import Array
@@ -50,6 +48,7 @@ def index_by_tensor(backend: Backend, x: BaseTensor, key: BaseTensor) -> tuple[A
 def _take_within(
     backend: Backend, values: Array, lod: LoD, level: int, positions: Array, wanted: Segments
 ) -> Array:
+    """The primitive of that name, with an error that says which position is out of range."""
     # Converting a huge unsigned position must not make it count from the end.
     safe = backend.astype(positions, INT64)
     if backend.dtype_of(positions).kind != "u" or not (safe < 0).any():

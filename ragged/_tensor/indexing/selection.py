@@ -6,9 +6,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from ragged._backend.protocol import Backend
-from ragged._core import Segments
-from ragged._lod.segments import Levels, level_from_lengths, range_indices
+from ragged._backend import Backend
+from ragged._lod.segments import Levels, Segments, level_from_lengths, range_indices
 from ragged._types import Array, Integers
 
 # How many parts `split` cuts at each stage. Fewer would mean more stages, and more slices to track.
@@ -50,35 +49,18 @@ def gather(
 ) -> tuple[Array, Levels]:
     """Copies of those at `indices`."""
     if not levels:
-        return rows_at(backend, values, indices), ()
+        return backend.rows_at(values, indices), ()
     offsets = levels[0].offsets
     starts = offsets.take(indices)
     picked = level_from_lengths(offsets[1:].take(indices) - starts)
-    values, below = gather_ranges(backend, values, levels[1:], starts, picked)
+    values, below = gather_ranges(backend, values, levels[1:], starts, picked, 1)
     return values, (picked, *below)
 
 
 def gather_ranges(
-    backend: Backend,
-    values: Array,
-    levels: Levels,
-    starts: Integers,
-    ranges: Segments,
-    step: int = 1,
+    backend: Backend, values: Array, levels: Levels, starts: Integers, ranges: Segments, step: int
 ) -> tuple[Array, Levels]:
     """Those at `starts[s] + k * step`, for each child k of each sequence s of `ranges`."""
     if levels:
         return gather(backend, values, levels, range_indices(starts, ranges, step))
-    return ranges_at(backend, values, starts, ranges, step), ()
-
-
-def rows_at(backend: Backend, values: Array, indices: Integers) -> Array:
-    """The primitive `take`, for indices that are on the host."""
-    return backend.take(values, backend.from_host(indices, values))
-
-
-def ranges_at(
-    backend: Backend, values: Array, starts: Integers, ranges: Segments, step: int = 1
-) -> Array:
-    """The primitive `take_ranges`, for starts that are on the host."""
-    return backend.take_ranges(values, backend.from_host(starts, values), ranges, step)
+    return backend.ranges_at(values, starts, ranges, step), ()

@@ -11,20 +11,14 @@ struct alignas(16) Entry {
 // An integer that sorts ascending as the value should: NaN last, and the two zeros tied.
 __device__ Index sort_key(const char* address, Index dtype, bool descending) {
   const Index direction = descending ? -1 : 0;
-  if (dtype < DTYPE_FLOAT16)
-    return load<Index>(address, dtype) ^ (dtype == DTYPE_UINT64 ? ~highest<Index>() : 0) ^
-           direction;
+  const Index top_bit = dtype == DTYPE_UINT64 ? ~highest<Index>() : 0;
+  if (dtype < DTYPE_FLOAT16) return load<Index>(address, dtype) ^ top_bit ^ direction;
   // From the bits, because arithmetic would flush subnormals to zero.
-  const Index bits = load<Index>(address, dtype == DTYPE_FLOAT64   ? DTYPE_INT64
-                                          : dtype == DTYPE_FLOAT32 ? DTYPE_INT32
-                                                                   : DTYPE_INT16);
-  const Index size = bits & (dtype == DTYPE_FLOAT64   ? highest<Index>()
-                             : dtype == DTYPE_FLOAT32 ? 0x7fffffff
-                                                      : 0x7fff);
-  const Index infinity = dtype == DTYPE_FLOAT64   ? 0x7ffLL << 52
-                         : dtype == DTYPE_FLOAT32 ? 0xff << 23
-                         : dtype == DTYPE_FLOAT16 ? 0x7c00
-                                                  : 0x7f80;
+  const bool is_64 = dtype == DTYPE_FLOAT64, is_32 = dtype == DTYPE_FLOAT32;
+  const Index bits = load<Index>(address, is_64 ? DTYPE_INT64 : is_32 ? DTYPE_INT32 : DTYPE_INT16);
+  const Index size = bits & (is_64 ? highest<Index>() : is_32 ? 0x7fffffff : 0x7fff);
+  const Index short_infinity = dtype == DTYPE_FLOAT16 ? 0x7c00 : 0x7f80;
+  const Index infinity = is_64 ? 0x7ffLL << 52 : is_32 ? 0xff << 23 : short_infinity;
   return size > infinity ? highest<Index>() : (bits < 0 ? -size : size) ^ direction;
 }
 
