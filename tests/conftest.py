@@ -3,6 +3,7 @@ import importlib
 import os
 import shutil
 import warnings
+from collections import Counter
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
@@ -58,6 +59,13 @@ def pytest_configure(config):
             rg.tensor([[0]]).to("cupy")
         except rg.BackendError as error:
             raise pytest.UsageError(f"--gpu: {error}") from None
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A line for each reason to skip. `-rs` gives one for each test."""
+    skips = terminalreporter.stats.get("skipped", [])
+    for reason, count in Counter(skip.longrepr[2] for skip in skips).most_common():
+        terminalreporter.line(f"{count:5} skipped: {reason.removeprefix('Skipped: ')}")
 
 
 def has_cuda(config):
@@ -170,7 +178,7 @@ def optional(request):
     def import_or_skip(name):
         if name == "pyspark" and not shutil.which("java"):
             pytest.skip("needs Java")
-        return pytest.importorskip(name)
+        return pytest.importorskip(name, reason="needs the interop extra")
 
     return import_or_skip
 
