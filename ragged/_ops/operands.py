@@ -53,10 +53,10 @@ def as_operand(x: Any, name: str = "x", like: object = None) -> RaggedTensor | A
     """A tensor, or a plain array with rows. Lists move to where the tensor `like` is."""
     if isinstance(x, RaggedTensor):
         return x
+    others = [like] if isinstance(x, list | tuple) and isinstance(like, RaggedTensor) else []
     x = column_as_list(x)
     if not isinstance(x, list | tuple):
         return as_values(x, name)
-    others = [like] if isinstance(like, RaggedTensor) else []
     read = read_lists_among([x, *others], keep_depth=True, combined=False)[0]
     return tensor_or_array(values_of(read), lod_of(read))
 

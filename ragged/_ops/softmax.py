@@ -109,7 +109,7 @@ def _normalise(
     backend = backend_of(values, values_of(out), workspace)
     dtype = float_dtype(backend.dtype_of(values))
     if out is None:
-        target = backend.empty(values.shape, backend.astype(values[:0], dtype))
+        target = backend.empty(values.shape, backend.astype(values[:0], dtype, True))
     else:
         target = as_out(backend, out, lod, values.shape, dtype)
     if workspace is not None:

@@ -143,7 +143,7 @@ class _Reader:
         if are_arrays and (remaining is None or remaining <= 1):
             self.levels.append(level_from_lengths(np.fromiter(map(len, nodes), np.int64)))
             return with_levels(self.join(nodes, self.levels[:-1]), self.levels)
-        return self.stack(self.read_parts(nodes, remaining))
+        return self.stack(nodes, [self.read_part(i, n, remaining) for i, n in enumerate(nodes)])
 
     def read_scalars(self, nodes: list[Any]) -> Array:
         """Scalars among which are arrays with no axes."""
@@ -154,23 +154,16 @@ class _Reader:
         scalars = [self.array(i, n)[()] if _has_axes(type(n)) else n for i, n in enumerate(nodes)]
         return array_of(scalars, self.dtype, self.place())
 
-    def read_parts(self, nodes: list[Any], depth: int | None) -> list[Operand]:
-        """What is within each of these sequences. `depth` counts their own level too."""
-        parts, within = list(nodes), None if depth is None else max(depth - 1, 0)
-        like = values_of(next(node for node in nodes if not isinstance(node, list | tuple)))
-        for index, part in enumerate(nodes):
-            if isinstance(part, list | tuple):
-                reader = _Reader(self.path(index), self.dtype, self.opens_arrays)
-                part = reader.read(list(part), within)
-                if not is_blank(part):
-                    part = with_values(part, self.beside(values_of(part), like))
-            if within is not None:
-                values = values_of(part)
-                # One that is too shallow is left for `stack` or the caller to report.
-                if within < lod_of(part).depth + values.ndim or not len(values):
-                    part = with_depth(part, within)
-            parts[index] = part
-        return parts
+    def read_part(self, index: int, node: Any, depth: int | None) -> Operand:
+        """What is within one sequence. `depth` counts that sequence's level too."""
+        part, within = node, None if depth is None else max(depth - 1, 0)
+        if isinstance(node, list | tuple):
+            part = _Reader(self.path(index), self.dtype, self.opens_arrays).read(list(node), within)
+        values = values_of(part)
+        # One that is too shallow is left as it is, for `stack` or the caller to report.
+        if within is None or (within >= lod_of(part).depth + values.ndim and len(values)):
+            return part
+        return with_depth(part, within)
 
     def beside(self, values: Array, like: Array) -> Array:
         """Values from lists, moved to where `like` is. A dtype that was asked for stays."""
@@ -181,9 +174,13 @@ class _Reader:
     def array(self, index: int, node: Any) -> Array:
         return as_array(node, f"the entry at {self.place()(index)}")
 
-    def stack(self, parts: list[Operand]) -> Operand:
-        """Makes each part one sequence of a new level."""
-        blanks = list(map(is_blank, parts))
+    def stack(self, nodes: list[Any], parts: list[Operand]) -> Operand:
+        """Makes the part that was read from each node one sequence of a new level."""
+        blanks = [is_blank(p) and not is_array(n) for n, p in zip(nodes, parts, strict=True)]
+        like = values_of(next(node for node in nodes if not isinstance(node, list | tuple)))
+        for index, part in enumerate(parts):
+            if isinstance(nodes[index], list | tuple) and not blanks[index]:
+                parts[index] = with_values(part, self.beside(values_of(part), like))
         deepest = max(range(len(parts)), key=lambda i: lod_of(parts[i]).depth)
         model = deepest if all(blanks) else blanks.index(False)
         depth, above = lod_of(parts[model]).depth, self.levels[:]
