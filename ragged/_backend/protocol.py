@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from math import prod
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -143,6 +144,13 @@ class Backend(ABC):
         """For each item, the number of its sequence."""
         ends, items = self.offsets(segments, like)[1:], self.arange(segments.total, like)
         return self.xp.searchsorted(ends, items, side="right")
+
+    def take_along(self, values: Array, rows: Array, /) -> Array:
+        """As `np.take_along_axis` on axis 0: each element has a row number of its own."""
+        cols, elements = prod(values.shape[1:]), rows
+        if cols != 1:
+            elements = rows.reshape(len(rows), cols) * cols + self.arange(cols, values)
+        return self.take(values.reshape(-1), elements.reshape(-1)).reshape(rows.shape)
 
     def put_rows(self, base: Array, rows: Array, values: Array, /) -> None:
         base[rows] = values

@@ -180,21 +180,20 @@ def innermost(lod: LoD) -> Segments:
 def level_index(lod: LoD, level: Level) -> int:
     """The index from 0 of a level that a user gave by name or by number."""
     depth = len(lod._levels)
-    if isinstance(level, str):
-        if level in lod._names:
-            return lod._names.index(level)
-    else:
-        level = level if type(level) is int else as_integer(level, "level")
-        if -depth <= level < depth:
-            return level % depth
+    if type(level) is not int and not isinstance(level, str):
+        level = as_integer(level, "level")
+    if type(level) is int and -depth <= level < depth:
+        return level % depth
+    if level in lod._names:
+        return lod._names.index(level)
     levels = ", ".join(describe_level(i, lod._names) for i in range(depth))
     raise RaggedError(f"there is no level {level!r}; this has {levels}")
 
 
 def in_items(lod: LoD, level: Level) -> Segments:
     """The sequences of a level, with offsets that count items rather than children."""
-    if type(level) is int and level in lod._in_items:
-        return lod._in_items[level]
+    if type(level) is int and (known := lod._in_items.get(level)) is not None:
+        return known
     level = level_index(lod, level)
     if level not in lod._in_items:
         found = compose(lod._levels[level], in_items(lod, level + 1))

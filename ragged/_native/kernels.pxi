@@ -139,6 +139,11 @@ def repeat(
         stop = segments.total
     if not 0 <= start <= stop <= segments.total:
         raise ValueError("those items do not exist")
+    if PyDataType_REFCHK(rows.descr):  # strings and objects, which NumPy has to move
+        check_item_count(len(rows), segments.count)
+        items = cnp.PyArray_Arange(start, stop, 1, cnp.NPY_INT64)
+        owners = segments.offsets[1:].searchsorted(items, "right")
+        return copy_to_out(rows[owners], out)
     target = target_for(out, &result, stop - start, rows, rows.descr)
     rows = readable(rows, &source, segments.count, &result)
     with nogil:

@@ -15,10 +15,12 @@ from ragged._lod.alignment import check_levels
 from ragged._lod.segments import Segments, uniform
 from ragged._ops.operands import as_operands, as_tensor
 from ragged._tensor.base import lod_of, unchecked_parts
-from ragged._tensor.tensor import trusted_tensor
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Dtype, Level
 
 _HAVE_IDENTITY = frozenset({"sum", "prod", "any", "all", "logsumexp"})
+# Their result has the dtype of the values, so `empty=` can decide that where there are no items.
+_PICK_AN_ITEM = frozenset({"max", "min", "first", "last"})
 
 # From the dtype of the values to that of the result. Each refuses those that it cannot take.
 _RESULT_DTYPES: dict[str, Callable[[Dtype], Dtype]] = {
@@ -36,8 +38,9 @@ def reduce_level(
 ) -> Any:
     """The public reduction called `name`, on the arguments that the user gave."""
     if weights is None:
-        picks_an_item = name in ("max", "min", "first", "last")
-        values, lod = unchecked_parts(as_tensor(x, "x", [empty] if picks_an_item else ()))
+        if empty is not None or type(x) is not RaggedTensor:
+            x = as_tensor(x, fills=[empty] if name in _PICK_AN_ITEM else ())
+        values, lod = unchecked_parts(x)
         backend = backend_of(values)
         dtype = _RESULT_DTYPES[name](backend.dtype_of(values))
     else:

@@ -30,9 +30,9 @@ class BaseTensor:
         array([4, 5, 6])
         """
         # The user still owns the array, and may have resized it.
-        rows, items = (*self._values.shape, 0)[0], innermost(self._lod).total
-        if rows != items:
-            raise resized(rows, items)
+        shape, items = self._values.shape, innermost(self._lod).total
+        if not shape or shape[0] != items:
+            raise resized(shape[0] if shape else 0, items)
         return self._values
 
     @property

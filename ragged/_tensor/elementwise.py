@@ -11,7 +11,7 @@ from ragged._convert.no_items import is_undecided
 from ragged._errors import AlignmentError, counted
 from ragged._lod import LoD, in_items, named_after
 from ragged._lod.alignment import check_levels
-from ragged._tensor.base import BaseTensor, values_of
+from ragged._tensor.base import BaseTensor, unchecked_parts, values_of
 from ragged._tensor.operands import as_out, decided_beside, read_lists_among
 from ragged._types import Array
 
@@ -28,9 +28,10 @@ def call_ufunc(
     operands = read_operands([*inputs, options["where"]] if "where" in options else inputs, outs)
     if ufunc is np.matmul:
         return _matmul(operands[0], operands[1], outs[0], options)
-    if any(is_undecided(values_of(x)) for x in operands):
+    arrays = list(map(values_of, operands))
+    if any(map(is_undecided, arrays)):
         operands[: len(inputs)] = _decided(ufunc, operands[: len(inputs)])
-    return apply(backend_of(*map(values_of, (*outs, *operands))), ufunc, operands, outs, options)
+    return apply(backend_of(*map(values_of, outs), *arrays), ufunc, operands, outs, options)
 
 
 def apply(
@@ -105,9 +106,12 @@ def _common_item_shape(arrays: list[Array]) -> tuple[int, ...]:
 def _flat_operand(x: Any, lod: LoD, item_shape: tuple[int, ...]) -> Any:
     """What stands for `x` beside flat values: it broadcasts against them, or is `Repeated`."""
     if isinstance(x, BaseTensor):
-        missing = len(item_shape) + 1 - x.values.ndim
-        values = x.values[(slice(None), *(None,) * missing)] if missing else x.values
-        return values if x.lod.depth == lod.depth else Repeated(values, in_items(lod, x.lod.depth))
+        values, its_lod = unchecked_parts(x)
+        if missing := len(item_shape) + 1 - values.ndim:
+            values = values[(slice(None), *(None,) * missing)]
+        if its_lod is lod or its_lod.depth == lod.depth:
+            return values
+        return Repeated(values, in_items(lod, its_lod.depth))
 
     # A plain array broadcasts against `x.shape`, where it must have size 1 on each ragged axis.
     shape: tuple[int, ...] = getattr(x, "shape", ())

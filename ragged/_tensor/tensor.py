@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     _KeepsLevels = slice | tuple[slice, ...] | BaseTensor | list[Any] | NDArray[np.bool_]
 
 
+_new = object.__new__  # looking it up costs a fiftieth of a small call
+
+
 class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
     """Nested sequences of unequal length: one flat array of `values`, and a `LoD`.
 
@@ -206,7 +209,7 @@ def _is_another_librarys(operand: object) -> bool:
 
 def trusted_tensor(values: Array, lod: LoD) -> RaggedTensor:
     """A tensor from values that are known to fit the LoD."""
-    x = object.__new__(RaggedTensor)
+    x = _new(RaggedTensor)
     x._values, x._lod = values, lod
     return x
 

@@ -26,6 +26,7 @@ class CpuBackend(Backend):
     xp = np
 
     elementwise = staticmethod(ufuncs.elementwise)
+    repeat = staticmethod(_core.repeat)
     reduce = staticmethod(_core.reduce)
     weighted_sum = staticmethod(_core.weighted_sum)
     weighted_sum_gradients = staticmethod(_core.weighted_sum_gradients)
@@ -52,14 +53,8 @@ class CpuBackend(Backend):
     ) -> tuple[Array, Array]:
         return _core.sort(values, segments, descending, kept, True, both)
 
-    def repeat(self, rows: HostArray, segments: Segments) -> Array:
-        return (super().repeat if rows.dtype.hasobject else _core.repeat)(rows, segments)
-
     def repeat_into(self, out: HostArray, rows: HostArray, segments: Segments) -> None:
-        if rows.dtype.hasobject:
-            super().repeat_into(out, rows, segments)
-        else:
-            _core.repeat(rows, segments, out)
+        _core.repeat(rows, segments, out)
 
     def take(self, values: HostArray, indices: Integers) -> Array:
         return (super().take if values.dtype.hasobject else _core.take)(values, indices)

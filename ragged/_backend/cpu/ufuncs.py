@@ -11,20 +11,12 @@ from ragged import _core
 from ragged._backend.cpu.threads import share_rows
 from ragged._backend.dtypes import is_number
 from ragged._backend.protocol import Repeated
-from ragged._core import Segments
 from ragged._types import HostArray
 
 # Small enough to stay in cache between being written and being used.
 _CHUNK_ELEMENTS = 1 << 16
 # Waking a Python thread takes as long as adding a few hundred thousand numbers.
 _ELEMENTS_PER_THREAD = 1 << 19
-
-
-def repeat_part(rows: HostArray, segments: Segments, start: int, stop: int) -> HostArray:
-    """Rows `start` to `stop` of what `repeat` would give."""
-    if not rows.dtype.hasobject:
-        return _core.repeat(rows, segments, None, start, stop)
-    return rows[segments.offsets[1:].searchsorted(np.arange(start, stop), side="right")]
 
 
 def elementwise(
@@ -51,7 +43,7 @@ def elementwise(
     def run(start: int, stop: int, targets: Sequence[HostArray | None]) -> Sequence[HostArray]:
         def part(x: Any) -> Any:
             if isinstance(x, Repeated):
-                return repeat_part(x.rows, x.segments, start, stop)
+                return _core.repeat(x.rows, x.segments, None, start, stop)
             return x[start:stop] if isinstance(x, np.ndarray) and x.ndim == rank else x
 
         parts = options if mask is None else options | {"where": part(mask)}

@@ -1,6 +1,5 @@
 """The primitives that follow the order of a sequence: running sums and sorting."""
 
-from math import prod
 from typing import Any
 
 from ragged._backend.dtypes import INT64, is_float, sum_dtype
@@ -46,7 +45,7 @@ def argsort(
         values = -values if is_float(backend.dtype_of(values)) else ~values
     by_value = backend.xp.argsort(values, axis=0, stable=True)
     owners = backend.owners(segments, values)[by_value]
-    order = _take_elements(backend, by_value, backend.xp.argsort(owners, axis=0, stable=True))
+    order = backend.take_along(by_value, backend.xp.argsort(owners, axis=0, stable=True))
     starts = backend.offsets(segments, values)[:-1]
     rows = backend.take_ranges(order, starts, kept)
     return rows - with_item_axes(backend.repeat(starts, kept), rows)
@@ -72,13 +71,4 @@ def items_at(
 ) -> Array:
     """The items that the result of `argsort` points to."""
     starts = backend.repeat(backend.offsets(segments, values)[:-1], kept)
-    return _take_elements(backend, values, with_item_axes(starts, positions) + positions)
-
-
-def _take_elements(backend: Backend, values: Array, rows: Array) -> Array:
-    """As `np.take_along_axis` on axis 0: each element has a row number of its own."""
-    cols = prod(values.shape[1:])
-    elements = rows
-    if cols != 1:
-        elements = rows.reshape(len(rows), cols) * cols + backend.arange(cols, values)
-    return backend.take(values.reshape(-1), elements.reshape(-1)).reshape(rows.shape)
+    return backend.take_along(values, with_item_axes(starts, positions) + positions)

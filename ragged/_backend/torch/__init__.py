@@ -97,6 +97,9 @@ class TorchBackend(Backend):
         lengths = self.offsets(segments, like).diff()
         return torch.repeat_interleave(lengths, output_size=segments.total)
 
+    def take_along(self, values: Array, rows: Array) -> Array:
+        return values.gather(0, rows)
+
     def put_rows(self, base: Array, rows: Array, values: Array) -> None:
         dtype = _SIGNED_TWINS.get(base.dtype, base.dtype)
         base.view(dtype)[rows] = values.view(dtype)

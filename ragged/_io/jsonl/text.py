@@ -23,7 +23,7 @@ def blocks_of(
         data = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
         try:
             encoding = json.detect_encoding(data.peek(4))
-            # What cannot be decoded is passed on as it is, to be reported with its line.
+            # What cannot be decoded is passed on as a surrogate, to be reported with its line.
             errors = "surrogateescape" if encoding.startswith("utf-8") else "surrogatepass"
             with io.TextIOWrapper(data, encoding, errors) as text:
                 if re.match(r"\s*\[\s*\{", text.read(1 << 16)):
@@ -31,9 +31,9 @@ def blocks_of(
                     raise RaggedError(f"it is one JSON array; {advice}")
                 text.seek(0)
                 while block := text.read(BLOCK_SIZE) + text.readline():
-                    # Files that were joined end to end each bring their own byte-order mark.
-                    block = block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
-                    yield block.encode("utf-8", errors)
+                    if "\ufeff" in block:  # files that were joined each bring a byte-order mark
+                        block = block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+                    yield block.encode("utf-8", "surrogatepass")
                     progress(file.tell() / size)
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise RaggedError(f"the gzip data is damaged: {error}") from None

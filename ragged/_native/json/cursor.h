@@ -31,6 +31,7 @@ inline bool parse_double(std::string_view text, double& value) {
 }
 
 // A place in one line of JSON. Each method moves past what it is named for, or returns false.
+// The text is UTF-8, in which bytes that could not be decoded stand as surrogates.
 class Cursor {
  public:
   Cursor(const char* begin, const char* end) : at_(begin), end_(end) {}
@@ -66,9 +67,9 @@ class Cursor {
     const std::string_view whole(digits, at - digits);
     if (whole.empty() || (whole[0] == '0' && whole.size() > 1)) return false;
     at_ = at;
-    if (take_here(".") && !skip_digits()) return false;
-    if (take_here("e") || take_here("E")) {
-      if (!take_here("+")) take_here("-");
+    if (take_here('.') && !skip_digits()) return false;
+    if (take_here('e') || take_here('E')) {
+      if (!take_here('+')) take_here('-');
       if (!skip_digits()) return false;
     }
     out.text = std::string_view(digits - out.is_negative, at_ - digits + out.is_negative);
@@ -81,7 +82,11 @@ class Cursor {
   // Not JSON, but what Python writes.
   bool non_finite(double& out) {
     using Limits = std::numeric_limits<double>;
-    out = peek() == 'N' ? Limits::quiet_NaN() : (peek() == '-' ? -1 : 1) * Limits::infinity();
+    const char first = peek();
+    if (is_digit(first)) return false;
+    out = first == 'N'   ? Limits::quiet_NaN()
+          : first == 'I' ? Limits::infinity()
+                         : -Limits::infinity();
     return take("NaN") || take("Infinity") || take("-Infinity");
   }
 
@@ -92,8 +97,8 @@ class Cursor {
       const char* at = at_;
       for (; at < end_ && is_plain(*at); ++at) out.push_back(*at);
       at_ = at;
-      if (take_here("\"")) return true;
-      if (!(take_here("\\") ? escape(out, is_unicode) : multibyte(out))) return false;
+      if (take_here('"')) return true;
+      if (!(take_here('\\') ? escape(out, is_unicode) : below_surrogates(out))) return false;
     }
   }
 
@@ -109,7 +114,7 @@ class Cursor {
 
  private:
   static bool is_digit(char c) { return c >= '0' && c <= '9'; }
-  static bool is_plain(unsigned char c) { return c >= ' ' && c < 0x80 && c != '"' && c != '\\'; }
+  static bool is_plain(unsigned char c) { return c >= ' ' && c != 0xed && c != '"' && c != '\\'; }
 
   bool advance(std::size_t count) {
     at_ += count;
@@ -117,6 +122,8 @@ class Cursor {
   }
 
   // As `take`, with no spaces before it.
+  bool take_here(char wanted) { return at_ < end_ && *at_ == wanted && advance(1); }
+
   bool take_here(std::string_view word) {
     return std::string_view(at_, end_ - at_).substr(0, word.size()) == word && advance(word.size());
   }
@@ -145,7 +152,7 @@ class Cursor {
       return true;
     }
     std::uint32_t code = 0, low = 0;
-    if (!take_here("u") || !hexadecimal(code)) return false;
+    if (!take_here('u') || !hexadecimal(code)) return false;
     Cursor ahead = *this;
     if (code >> 10 == 0x36 && ahead.take_here("\\u") && ahead.hexadecimal(low) &&
         low >> 10 == 0x37) {
@@ -159,21 +166,12 @@ class Cursor {
     return true;
   }
 
-  bool multibyte(std::string& out) {
-    const unsigned char lead = at_ < end_ ? *at_ : 0;
-    const int following = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1;
-    if (lead < 0xc0 || lead > 0xf4 || end_ - at_ <= following) return false;
-    std::uint32_t code = lead & 0x3f >> following;
-    for (int i = 1; i <= following; ++i) {
-      if ((at_[i] & 0xc0) != 0x80) return false;
-      code = code << 6 | (at_[i] & 0x3f);
-    }
-    if (continuation_bytes(code) != following || is_surrogate(code) || code > 0x10ffff) {
+  // Takes a character whose first byte is 0xed, unless it is a surrogate.
+  bool below_surrogates(std::string& out) {
+    if (end_ - at_ < 3 || at_[0] != '\xed' || static_cast<unsigned char>(at_[1]) >= 0xa0)
       return false;
-    }
-    out.append(at_, following + 1);
-    at_ += following + 1;
-    return true;
+    out.append(at_, 3);
+    return advance(3);
   }
 
   static bool is_surrogate(std::uint32_t code) { return code >> 11 == 0x1b; }

@@ -62,7 +62,10 @@ def sequences(x: BaseTensor) -> Iterator[tuple[Array, LoD]]:
     (outermost, *below), names = levels_of(x.lod), x.lod.names[1:]
     parts = split(x.values, x.lod.item_offsets(0))
     for values, (start, stop) in zip(parts, pairwise(outermost.offsets), strict=True):
-        yield values, trusted_lod(levels_between(below, start, stop)[0], names)
+        yield (
+            values,
+            trusted_lod(levels_between(below, start, stop)[0], names) if below else NO_LEVELS,
+        )
 
 
 def _check_item_key(item_shape: tuple[int, ...], entries: list[Any]) -> None:
