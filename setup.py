@@ -74,8 +74,9 @@ class BuildKernels(build_ext):  # type: ignore[misc]
             NATIVE / "pool.cpp": flags,
             **{NATIVE / f"kernels/target_{name}.cpp": flags + targets[name] for name in targets},
         }
-        # setuptools gets the objects, and is left only to link them.
-        linking, self.force = copy.copy(extension), True
+        # setuptools is left only to link the objects. It always does, since the set may differ.
+        self.force = True
+        linking = copy.copy(extension)
         linking.sources = []
         linking.extra_link_args = ["-pthread", *extra_flags] if is_gnu else []
         # MSVC's wrapper sets itself up on first use, which is not safe from several threads.

@@ -2,15 +2,14 @@
 
 import sys
 
-# Pickles made by version 0.1.0 name the module in which a class or function was defined. These two
-# no longer exist. The others still do, and must keep what they had.
+# Pickles made by version 0.1.0 name the module that defined a class or function. These two are
+# gone. Every other module that defines a public name must keep it, or else be added here.
 _FORMER_MODULES = ("ragged._construct", "ragged._text.jagged")
 
 
-def use_public_names() -> None:
-    """Has pickles and tracebacks say `ragged.Name` for everything that the package exports."""
-    package = sys.modules["ragged"]
-    for value in (package.LoD.from_offsets, *(getattr(package, name) for name in package.__all__)):
+def use_public_names(name: str, *others: object) -> None:
+    """Has pickles and tracebacks place a package's exports, and `others`, in the package itself."""
+    for value in (*others, *map(vars(sys.modules[name]).get, sys.modules[name].__all__)):
         if hasattr(value, "__qualname__") and value.__module__.startswith("ragged."):
-            value.__module__ = "ragged"
-    sys.modules.update(dict.fromkeys(_FORMER_MODULES, package))
+            value.__module__ = name
+    sys.modules.update(dict.fromkeys(_FORMER_MODULES, sys.modules["ragged"]))

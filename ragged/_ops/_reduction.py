@@ -60,7 +60,7 @@ def reduce_level(
     elif weights is not None:
         rows = backend.weighted_sum(values, weights, segments, dtype)
     elif name in ("first", "last"):
-        rows = _end_items(backend, trusted_tensor(values, lod).values, segments, name, empty)
+        rows = _end_items(backend, x.values, segments, name, empty)
     else:
         rows = backend.reduce(name, values, segments, dtype, ddof)
     if empty is not None and segments.has_empty:
@@ -84,9 +84,8 @@ def _weighted_means(
     backend: Backend, values: Array, segments: Segments, dtype: Dtype, weights: Array
 ) -> Array:
     wide = dtypes.accumulator_dtype(dtype)
-    if dtypes.is_float(
-        backend.dtype_of(weights)
-    ):  # their gradient is a difference, which nearly cancels
+    # The gradient of the weights is a difference, of terms that nearly cancel.
+    if dtypes.is_float(backend.dtype_of(weights)):
         weights = backend.astype(weights, wide)
     sums = backend.weighted_sum(values, weights, segments, wide)
     norms = backend.reduce("sum", weights, segments, wide)

@@ -62,7 +62,10 @@ def as_operand(x: Any, name: str = "x", like: object = None) -> RaggedTensor | A
 
 
 def as_operands(given: dict[str, Any], combined: bool = True) -> list[Any]:
-    """`as_operand` for each, by name, with lists following the others as in `read_lists_among`."""
+    """`as_operand` for each, by name. Lists take the place of the others.
+
+    If they are to be `combined` into one result, beside torch they also take a short float dtype.
+    """
     read = [x if isinstance(x, list | tuple) else as_operand(x, name) for name, x in given.items()]
     read = read_lists_among(read, combined=combined)
     return [tensor_or_array(values_of(x), lod_of(x)) for x in read]

@@ -62,7 +62,7 @@ Operand: TypeAlias = BaseTensor | Array
 
 
 def unchecked_parts(x: BaseTensor) -> tuple[Array, LoD]:
-    """`x.values` and `x.lod`, for a kernel, which checks for itself that they still fit."""
+    """`x.values` and `x.lod`, without the check that they still fit. Kernels make their own."""
     return x._values, x._lod
 
 

@@ -7,6 +7,7 @@ Paddle. The keywords `name`, `use_cudnn`, `is_test` and `padding` are accepted a
 array([2., 0.])
 """
 
+from ragged import _pickling
 from ragged.paddle._binary import load, save
 from ragged.paddle._convert import create_lod_tensor, from_paddle, to_paddle
 from ragged.paddle._numeric import (
@@ -57,3 +58,5 @@ __all__ = [
     "sequence_unpad",
     "to_paddle",
 ]
+
+_pickling.use_public_names(__name__)

@@ -455,3 +455,9 @@ def test_out_may_overlap_an_input(torch, on_torch):
     memory = on_torch(np.arange(20_000.0)).values
     rg.expand(memory[10_000:], rg.LoD.from_lengths([2] * 10_000), out=memory)
     assert memory.tolist() == np.arange(10_000.0, 20_000).repeat(2).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["u2", "u4", "u8"])
+def test_sorting_the_dtypes_that_torch_cannot_gather(on_torch, dtype):
+    top = np.iinfo(dtype).max
+    assert rg.sort(on_torch(rg.tensor([[top, 1], [2]], dtype))).tolist() == [[1, top], [2]]

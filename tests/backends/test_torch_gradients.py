@@ -133,3 +133,23 @@ def test_sequences_from_a_loop_can_be_written_to(torch):
         return x.tolist(), leaf.grad.tolist()
 
     assert gradient_with(list) == gradient_with(lambda x: [x[i] for i in range(len(x))])
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda x: rg.pad(x).values,
+        lambda x: rg.concat([x, x], 0).values,
+        lambda x: rg.pack({"x": x}, 2).fields["x"],
+        lambda x: rg.last(x, empty=0),
+    ],
+)
+def test_gradients_of_placed_rows_can_be_batched(torch, on_torch, operation):
+    x = on_torch(rg.tensor([[1.0, 2.0], [], [3.0]]))
+    one_by_one, batched = (
+        torch.autograd.functional.jacobian(
+            lambda values: operation(x.with_values(values)), x.values, vectorize=vectorize
+        )
+        for vectorize in (False, True)
+    )
+    assert batched.tolist() == one_by_one.tolist()

@@ -264,3 +264,11 @@ def test_items_that_python_cannot_hold(run, tmp_path):
     assert run("check", tmp_path / "x.parquet", "--values", "d", "--offsets", "o")[0] == 0
     assert run("check", tmp_path / "x.parquet", "--values", "o", "--offsets", "d")[0] == 1
     assert run("check", tmp_path / "x.parquet")[0] == 2
+
+
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-16", "\n"), ("utf-8", "\r")])
+def test_check_reads_what_load_reads(tmp_path, capsys, monkeypatch, encoding, ending):
+    monkeypatch.setattr(json_text, "BLOCK_SIZE", 20)
+    (tmp_path / "x.jsonl").write_bytes((f'{{"x": [1, 2]}}{ending}' * 9).encode(encoding))
+    assert main(["check", str(tmp_path / "x.jsonl")]) == 0
+    assert capsys.readouterr().out == "9 records, no faults\n"

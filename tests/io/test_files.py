@@ -66,6 +66,7 @@ def test_new_pickles_name_only_what_is_public():
     functions = [value for name in rg.__all__ if inspect.isfunction(value := getattr(rg, name))]
     data = pickle.dumps([stored_fields(), results, functions, rg.arrow_udf(rg.collate)])
     assert b"ragged._" not in data
+    assert b"._" not in pickle.dumps(ragged.paddle.load)
     assert pickle.loads(data)[2] == functions
 
 

@@ -46,12 +46,12 @@ class CpuBackend(Backend):
     def argsort(
         self, values: HostArray, segments: Segments, descending: bool, kept: Segments
     ) -> Array:
-        return _core.sort(values, segments, descending, kept, False, True)[1]
+        return _core.sort(values, segments, descending, kept, items=False, order=True)[1]
 
     def sort(
         self, values: HostArray, segments: Segments, descending: bool, kept: Segments, both: bool
     ) -> tuple[Array, Array]:
-        return _core.sort(values, segments, descending, kept, True, both)
+        return _core.sort(values, segments, descending, kept, items=True, order=both)
 
     def repeat_into(self, out: HostArray, rows: HostArray, segments: Segments) -> None:
         _core.repeat(rows, segments, out)

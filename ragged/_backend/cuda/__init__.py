@@ -46,6 +46,7 @@ class CudaBackend(Backend):
     argsort = staticmethod(sorting.argsort)
 
     def __init__(self) -> None:
+        """Wraps the kernels, and the inherited definitions too, to run on the right device."""
         for name in (*PRIMITIVES, *_OTHERS_ON_THE_DEVICE):
             setattr(self, name, partial(_on_its_device, getattr(self, name)))
 

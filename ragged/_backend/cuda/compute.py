@@ -110,7 +110,7 @@ class _Job:
         for groups in cut.merges:
             merged = None if finish and groups is cut.merges[-1] else spare
             count = len(groups) - 1
-            job = self.struct(count, groups, cut.wholes, states)
+            job = self.struct(count, offsets=groups, pieces=cut.wholes, states=states)
             launch("compute.cu", f"merge<{self.recipe}>", count * self.cols, job, merged)
             states, spare = spare, states
         return states

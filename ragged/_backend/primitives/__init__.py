@@ -42,9 +42,9 @@ class Primitive(NamedTuple):
 
     `result(backend, *args)` gives a `Spec` for each array that it returns.
 
-    `gradient(backend, backward, *args)` gives a gradient, or None, for each array among the
-    arguments. It is written in primitives, so it can be differentiated in its turn. If there is
-    none, autograd follows the portable definition.
+    `gradient(backend, backward, *args)` gives the gradients of the arrays among the arguments, in
+    order; any that it leaves off the end get none. It is written in primitives, so it can be
+    differentiated in its turn. Without it, autograd follows the portable definition.
 
     `reads(*args)` says what to keep for the gradient: only the "indices" and masks, those and the
     "result", or all the "arguments". An array that was not kept arrives as its `Spec`, and the user

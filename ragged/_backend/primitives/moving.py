@@ -42,14 +42,14 @@ def compress(backend: Backend, values: Array, mask: Array, count: int, /) -> Arr
     gradient=_back_to_their_rows("take_within"),
 )
 def take_within(
-    backend: Backend, values: Array, segments: Segments, positions: Array, wanted: Segments, /
+    backend: Backend, values: Array, segments: Segments, positions: Array, picks: Segments, /
 ) -> Array:
-    """Each sequence's items at `positions`, which `wanted` cuts into a list for each sequence.
+    """Each sequence's items at `positions`, which `picks` cuts into a list for each sequence.
 
     A negative position counts from the end. One that is out of range raises IndexError.
     """
     offsets = backend.offsets(segments, values)
-    starts, stops = backend.repeat(offsets[:-1], wanted), backend.repeat(offsets[1:], wanted)
+    starts, stops = backend.repeat(offsets[:-1], picks), backend.repeat(offsets[1:], picks)
     rows = positions + backend.xp.where(positions < 0, stops, starts)
     if ((rows < starts) | (rows >= stops)).any():
         raise IndexError("a position is outside its sequence")
@@ -68,21 +68,7 @@ def take_ranges(
     return backend.take(values, backend.repeat(starts, segments) + steps)
 
 
-def _put_ranges_gradient(
-    backend: Backend, backward: Backward, base: Spec, starts: Array, _: Spec, segments: Segments
-) -> list[Array | None]:
-    for_base, for_values = None, backend.take_ranges(backward.upstream, starts, segments)
-    if backward.wanted[0]:  # the rows that were replaced had no effect
-        copy = backend.empty(base.shape, for_values)
-        copy[...] = backward.upstream
-        for_base = backend.put_ranges(copy, starts, backend.xp.zeros_like(for_values), segments)
-    return [for_base, None, for_values]
-
-
-@primitive(
-    result=lambda backend, base, *_: rows_like(backend, base, len(base)),
-    gradient=_put_ranges_gradient,
-)
+@primitive(result=lambda backend, base, *_: rows_like(backend, base, len(base)))
 def put_ranges(
     backend: Backend, base: Array, starts: Array, values: Array, segments: Segments, /
 ) -> Array:

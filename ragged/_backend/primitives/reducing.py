@@ -20,6 +20,7 @@ def _gradient(
     _: Dtype,
     ddof: float = 0,
 ) -> list[Array]:
+    """For "sum" and "mean", `x` is only a `Spec`."""
     upstream = backward.upstream
     if name == "sum":
         return [backend.repeat(upstream, segments)]

@@ -19,7 +19,6 @@ from ragged._core import Segments
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype, HostArray
 
-# torch cannot assign to these by index.
 _SIGNED_TWINS = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 _SCATTERS = {"prod": "prod", "max": "amax", "min": "amin"}
 
@@ -32,6 +31,7 @@ class TorchBackend(Backend):
     elementwise = ufuncs.elementwise
 
     def __init__(self) -> None:
+        """Replaces each inherited definition with a call that finds a kernel and a gradient."""
         for record in PRIMITIVES.values():
             setattr(self, record.name, partial(differentiable.call, self, record))
         for name in ("repeat_into", "softmax_into"):
@@ -98,11 +98,11 @@ class TorchBackend(Backend):
         return torch.repeat_interleave(lengths, output_size=segments.total)
 
     def take_along(self, values: Array, rows: Array) -> Array:
-        return values.gather(0, rows)
+        taken = _indexable(values).gather(0, rows)
+        return taken if taken.dtype == values.dtype else taken.view(values.dtype)
 
     def put_rows(self, base: Array, rows: Array, values: Array) -> None:
-        dtype = _SIGNED_TWINS.get(base.dtype, base.dtype)
-        base.view(dtype)[rows] = values.view(dtype)
+        _indexable(base).index_put_((rows,), _indexable(values))
 
     def combine_rows(self, how: str, values: Array, rows: Array, count: int) -> Array:
         result = values.new_full((count, *values.shape[1:]), how == "prod")
@@ -110,3 +110,8 @@ class TorchBackend(Backend):
             return result.index_add_(0, rows, values)
         rows = with_item_axes(rows, values).expand_as(values)
         return result.scatter_reduce_(0, rows, values, _SCATTERS[how], include_self=False)
+
+
+def _indexable(tensor: Array) -> Array:
+    """torch cannot gather or assign wide unsigned integers, so their bits go as signed ones."""
+    return tensor.view(_SIGNED_TWINS[tensor.dtype]) if tensor.dtype in _SIGNED_TWINS else tensor

@@ -79,7 +79,7 @@ class Engine(NamedTuple):
         with self.context(device):
             arrays = [to_array(x, self.share) if torch.is_tensor(x) else x for x in arguments]
             result = self.kernels[name](*arrays)
-            if result is arrays[0]:
+            if result is arrays[0]:  # as from `put_ranges`
                 return arguments[0]
             return tuple(map(_as_tensor, result)) if type(result) is tuple else _as_tensor(result)
 
@@ -89,7 +89,7 @@ def _as_tensor(result: Any) -> Any:
 
 
 def _kernels_of(backend: Backend) -> dict[str, Callable[..., Any]]:
-    """What the back end's class overrides."""
+    """All that the back end's class overrides. Torch asks only for primitives and `out=`."""
     return {name: getattr(backend, name) for name in vars(type(backend))}
 
 

@@ -25,7 +25,7 @@ def run(backend: Backend, name: str, arguments: Sequence[Any]) -> Any:
     if name in engine.kernels:
         return engine.run(name, arguments, first.device)
     with torch.no_grad():
-        return getattr(Backend, name)(backend, *arguments)
+        return getattr(Backend, name)(backend, *arguments)  # the base class has the definitions
 
 
 def call(backend: Backend, record: Primitive, *arguments: Any) -> Any:

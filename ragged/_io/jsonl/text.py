@@ -17,13 +17,14 @@ BLOCK_SIZE = 1 << 20
 def blocks_of(
     path: FilePath, progress: Callable[[float], None] = lambda _: None
 ) -> Generator[bytes, None, None]:
-    """Each line ends in a plain newline. `progress` is told what share of the file is read."""
+    """Every line ending becomes a newline. `progress` is told what share of the file is read."""
     with open(path, "rb") as file:
         size = max(os.fstat(file.fileno()).st_size, 1)
         data = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
         try:
-            encoding = json.detect_encoding(data.peek(4))
-            # What cannot be decoded is passed on as a surrogate, to be reported with its line.
+            encoding = json.detect_encoding(data.read(4))
+            data.seek(0)
+            # A bad byte or a lone surrogate is passed on, to be reported with its line.
             errors = "surrogateescape" if encoding.startswith("utf-8") else "surrogatepass"
             with io.TextIOWrapper(data, encoding, errors) as text:
                 if re.match(r"\s*\[\s*\{", text.read(1 << 16)):
