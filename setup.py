@@ -26,6 +26,9 @@ GNU_FLAGS = [
     "-fvisibility=hidden",
     "-fno-strict-aliasing",
     "-fno-math-errno",
+    # Otherwise a kernel's speed shifts by a tenth with the size of whatever is linked before it.
+    "-falign-functions=64",
+    "-falign-loops=32",
     "-ffp-contract=off",  # the same bits, whatever the compiler inlines
 ]
 MSVC_FLAGS = ["/std:c++17", "/O2", "/EHsc", "/bigobj"]

@@ -180,11 +180,12 @@ def innermost(lod: LoD) -> Segments:
 def level_index(lod: LoD, level: Level) -> int:
     """The index from 0 of a level that a user gave by name or by number."""
     depth = len(lod._levels)
-    if type(level) is not int and not isinstance(level, str):
-        level = as_integer(level, "level")
-    if type(level) is int and -depth <= level < depth:
-        return level % depth
-    if level in lod._names:
+    if type(level) is int:
+        if -depth <= level < depth:
+            return level % depth
+    elif not isinstance(level, str):
+        return level_index(lod, int(as_integer(level, "level")))
+    elif level in lod._names:
         return lod._names.index(level)
     levels = ", ".join(describe_level(i, lod._names) for i in range(depth))
     raise RaggedError(f"there is no level {level!r}; this has {levels}")

@@ -55,7 +55,7 @@ def reduce_level(
     elif name not in _HAVE_IDENTITY and segments.has_empty:
         raise _empty_sequence(name, lod, level)
 
-    if name == "mean" and weights is not None:
+    if weights is not None and name == "mean":
         rows = _weighted_means(backend, values, segments, dtype, weights)
     elif weights is not None:
         rows = backend.weighted_sum(values, weights, segments, dtype)

@@ -192,3 +192,8 @@ def test_what_json_cannot_hold_is_refused(tmp_path):
         with pytest.raises(TypeError, match="x has dtype"):
             rg.save(tmp_path / "x.jsonl", {"x": values})
     assert not list(tmp_path.iterdir())
+
+
+def test_floats_after_lines_with_no_items_have_a_dtype_of_their_own(read):
+    x = read('{"x": []}\n{"x": [0.5]}\n')["x"]
+    assert rg.pad(x[:1], 7).values.dtype == np.float64

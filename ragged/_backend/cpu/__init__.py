@@ -16,8 +16,8 @@ from ragged._errors import RaggedError
 from ragged._lod.segments import Segments, uniform
 from ragged._types import Array, HostArray, Integers
 
-# Concatenating is worth sharing among threads if the arrays are this large, and this few.
-_LARGE_BYTES, _FEW_ARRAYS = 1 << 20, 64
+# Concatenating is worth sharing among threads if the arrays are this large on average.
+_LARGE_BYTES = 1 << 19
 
 
 class CpuBackend(Backend):
@@ -84,7 +84,8 @@ class CpuBackend(Backend):
 
     def concatenate(self, arrays: Sequence[HostArray]) -> HostArray:
         first = arrays[0]
-        if first.dtype.hasobject or first.nbytes < _LARGE_BYTES or len(arrays) > _FEW_ARRAYS:
+        is_large = first.nbytes >= _LARGE_BYTES and not first.dtype.hasobject
+        if not is_large or sum(array.nbytes for array in arrays) < _LARGE_BYTES * len(arrays):
             return np.concatenate(arrays, dtype=first.dtype)
         out, start = np.empty((sum(map(len, arrays)), *first.shape[1:]), first.dtype), 0
         for array in arrays:

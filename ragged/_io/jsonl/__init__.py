@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ragged._backend.cpu import CPU
 from ragged._backend.dtypes import is_float
 from ragged._errors import RaggedError
 from ragged._io.jsonl.scanning import Part, scan
@@ -83,9 +84,9 @@ def _joined(parts: list[Part], field: Field) -> Any:
         values = joined_strings([(part.items, part.text) for part in parts])
     else:
         stored = [p.items.view(p.dtype) if p.dtype.itemsize == 8 else p.items for p in parts]
-        # The schema has made sure that widening loses nothing.
-        none = np.empty(0, field.dtype)
-        values = np.concatenate([none, *stored], dtype=field.dtype, casting="unsafe")
+        # The schema has made sure that widening loses nothing. The view drops an undecided mark.
+        widened = [items.astype(field.dtype, copy=False).view(field.dtype) for items in stored]
+        values = CPU.concatenate(widened or [np.empty(0, field.dtype)])
     if field.traits and not field.depth:
         return values
     # Blocks that came before the deepest list have nothing at the levels that they lack.
