@@ -161,3 +161,11 @@ def test_memory_maps_and_swapped_bytes(tmp_path):
     np.testing.assert_allclose(rg.softmax(x).values, [0.25, 0.75])
     assert rg.max(x).tolist() == [math.log(3)]
     assert rg.expand(x.values, [[0], [0, 0]]).tolist() == [[0], [math.log(3)] * 2]
+
+
+def test_an_out_that_no_single_stride_steps_through(on_each):
+    x = on_each(random_tensor([2, 0, 3], item_shape=(2, 3)))
+    for operation in (rg.softmax, lambda x, **out: rg.expand(rg.sum(x), x, **out)):
+        out = on_each(np.zeros((5, 2, 4), "f4")[:, :, :3])
+        operation(x, out=out)
+        np.testing.assert_array_equal(host(out), host(operation(x)))
