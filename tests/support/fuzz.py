@@ -129,7 +129,7 @@ def json_lines(data):
             fields = in_file(data, ".jsonl", lambda p, c=columns: rg.load(p, c))
         except rg.RaggedError:
             continue
-        if json.detect_encoding(data).startswith("utf-8") and data[0] != 0x1F:
+        if json.detect_encoding(data).startswith("utf-8") and not data.startswith(b"\x1f"):
             lines = [
                 line for line in data.splitlines() if not is_blank(line.removeprefix(BOM_UTF8))
             ]
