@@ -190,8 +190,12 @@ def _lost(before: HostArray, after: HostArray) -> Any:
     lost = (after.astype(source) != before) & ((before == before) | (after == after))
     # A value that wrapped around or saturated can come back looking unchanged.
     for numbers, limits in ((before, target), (after, source)):
-        if limits.kind in "iu" and numbers.dtype.kind not in "bc":
-            wide = numbers if numbers.dtype.kind in "iu" else numbers.astype(np.float64)
+        if limits.kind in "iu" and numbers.dtype.kind in "iu":
+            # NumPy 2.0 can corrupt memory if it compares an array with an int beyond its range.
+            own, other = np.iinfo(numbers.dtype), np.iinfo(limits)
+            lost |= (numbers < max(own.min, other.min)) | (numbers > min(own.max, other.max))
+        elif limits.kind in "iu" and numbers.dtype.kind not in "bc":
+            wide = numbers.astype(np.float64)
             lost |= (wide < np.iinfo(limits).min) | (wide >= np.iinfo(limits).max + 1)
     return lost
 
