@@ -16,7 +16,7 @@ from ragged._lod.segments import Segments, uniform
 from ragged._ops.operands import TensorLike, as_lod, as_operand
 from ragged._tensor.base import values_of
 from ragged._tensor.operands import as_out
-from ragged._tensor.tensor import RaggedTensor, trusted_tensor
+from ragged._tensor.tensor import RaggedTensor, output_tensor, trusted_tensor
 from ragged._types import Array, Level
 
 
@@ -97,7 +97,8 @@ def expand(
     else:
         with backend.using(target):
             target[...] = _first_and_rest(backend, rows, segments, rest)
-    return out if isinstance(out, RaggedTensor) else trusted_tensor(target, lod)
+    result: RaggedTensor = output_tensor(target, lod, out)
+    return result
 
 
 def _segments_for_rows(count: int, like: LoD, level: Level | None) -> Segments:
