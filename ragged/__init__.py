@@ -129,4 +129,4 @@ __all__ = [
     "wrap",
 ]
 
-_pickling.use_public_names(__name__, LoD.from_offsets)  # which rebuilds a pickled LoD
+_pickling.use_public_names(__name__)

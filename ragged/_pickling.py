@@ -7,9 +7,9 @@ import sys
 _FORMER_MODULES = ("ragged._construct", "ragged._text.jagged")
 
 
-def use_public_names(name: str, *others: object) -> None:
-    """Has pickles and tracebacks place a package's exports, and `others`, in the package itself."""
-    for value in (*others, *map(vars(sys.modules[name]).get, sys.modules[name].__all__)):
+def use_public_names(name: str) -> None:
+    """Has pickles and tracebacks place a package's exports in the package itself."""
+    for value in map(vars(sys.modules[name]).get, sys.modules[name].__all__):
         if hasattr(value, "__qualname__") and value.__module__.startswith("ragged."):
             value.__module__ = name
     sys.modules.update(dict.fromkeys(_FORMER_MODULES, sys.modules["ragged"]))

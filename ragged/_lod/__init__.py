@@ -6,8 +6,10 @@ no other module reads its private attributes.
 
 from __future__ import annotations
 
-from functools import partial
+import copyreg
 from typing import Any
+
+import numpy as np
 
 from ragged._arguments import as_integer
 from ragged._core import Segments
@@ -15,6 +17,8 @@ from ragged._errors import RaggedError, counted, describe_level, describe_path
 from ragged._lod.parsing import parse_levels
 from ragged._lod.segments import Levels, compose, path_of
 from ragged._types import Integers, IntegersLike, Level, Names, NamesLike, Path
+
+_STORED = np.dtype("<i8")  # of the offsets in a pickle, whatever the byte order of the machine
 
 
 class LoD:
@@ -149,9 +153,17 @@ class LoD:
         return f"LoD(offsets=[{levels}]{names})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Through the public constructor, so a pickle is validated and names nothing private.
-        offsets = [level.offsets for level in self._levels]
-        return partial(LoD.from_offsets, names=self._names), (offsets,)
+        # Only this class, bytes and text, since `torch.load` trusts little else by default.
+        offsets = [level.offsets.astype(_STORED).tobytes() for level in self._levels]
+        names = tuple(None if name is None else str(name) for name in self._names)
+        return copyreg.__newobj__, (LoD,), (offsets, names)  # type: ignore[attr-defined]
+
+    def __setstate__(self, state: tuple[list[bytes], Names]) -> None:
+        if hasattr(self, "_levels"):
+            raise TypeError("a LoD cannot be changed")
+        offsets, names = state
+        lod = LoD.from_offsets([np.frombuffer(each, _STORED) for each in offsets], names=names)
+        self._levels, self._names, self._in_items = lod._levels, lod._names, lod._in_items
 
 
 # The structure of a plain array. Users never see a LoD of depth 0.
