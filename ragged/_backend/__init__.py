@@ -11,13 +11,15 @@ from numpy import ndarray  # looking it up on `np` costs a twentieth of a small 
 
 from ragged._backend.cpu import CPU as CPU
 from ragged._backend.cuda_loader import load_cuda
-from ragged._backend.dtypes import as_dtype
+from ragged._backend.dtypes import as_dtype, is_number
 from ragged._backend.protocol import Backend as Backend
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype, HostArray
 
 if TYPE_CHECKING:
     from ragged._backend.torch import TorchBackend
+
+BACKENDS = ("numpy", "cupy", "torch")
 
 
 def _is_cupy(value: object) -> bool:
@@ -129,14 +131,42 @@ def move_beside(values: Array, like: Array, combined: bool = True) -> Array:
 
 
 def convert(array: Array, backend: str, device: Any) -> Array:
-    """`array` on the back end that a user has named."""
+    """`array` on one of `BACKENDS`."""
     if backend == "torch":
         return _load_torch().to_device(array, device)
     if backend == "cupy":
         cuda = load_cuda()
         return cuda.to_device(_load_torch().to_cupy(array) if is_torch(array) else array, device)
-    if backend != "numpy":
-        raise BackendError(f"there is no back end {backend!r}; choose 'numpy', 'cupy' or 'torch'")
     if device not in (None, "cpu"):
         raise BackendError(f"NumPy has no device {device!r}")
     return to_host(array)
+
+
+def convert_like_torch(array: Array, arguments: tuple[Any, ...], options: dict[str, Any]) -> Array:
+    """`array` after `Tensor.to(*arguments, **options)`, unless it holds anything but numbers."""
+    first = arguments[0] if isinstance(arguments[0], str) else None
+    if first in ("numpy", "cupy"):
+        raise TypeError(f"x.to({first!r}) takes only a device; for another dtype, use astype")
+    if first == "torch":
+        arguments = arguments[1:]
+    elif first is not None and not _names_a_torch_device(first):
+        check_backend(first, ", or a torch device if torch is installed")
+    if len(arguments) <= 2:  # then None is only a default of ours
+        arguments = tuple(argument for argument in arguments if argument is not None)
+    if first != "torch" and not is_torch(array) and not is_number(array.dtype):
+        return array
+    return _load_torch().converted(array, arguments, options)
+
+
+def _names_a_torch_device(name: str) -> bool:
+    try:
+        import_module("torch").device(name)
+    except (ImportError, RuntimeError):
+        return False
+    return True
+
+
+def check_backend(name: str, others: str = "") -> None:
+    if name not in BACKENDS:
+        message = f"there is no back end {name!r}; choose 'numpy', 'cupy' or 'torch'{others}"
+        raise BackendError(message)

@@ -18,7 +18,14 @@ def format_tensor(values: Array, lod: LoD) -> str:
     text = _Printer(values, lod).sequence(0, range(len(lod)))
     shape = f", item_shape={tuple(values.shape[1:])}" if values.ndim > 1 else ""
     names = f", names={lod.names}" if any(lod.names) else ""
-    return f"RaggedTensor({text}, dtype={values.dtype}{shape}{names})"
+    return f"RaggedTensor({text}, dtype={values.dtype}{shape}{names}{_whereabouts(values)})"
+
+
+def _whereabouts(values: Array) -> str:
+    """A device other than the CPU, and that gradients are tracked."""
+    device = f"cuda:{values.device.id}" if hasattr(values.device, "id") else str(values.device)
+    tracked = ", requires_grad=True" if getattr(values, "requires_grad", False) else ""
+    return tracked if device == "cpu" else f", device={device!r}{tracked}"
 
 
 class _Printer:
@@ -32,6 +39,8 @@ class _Printer:
     def sequence(self, level: int, children: range) -> str:
         def show(index: int) -> str:
             if level == self.lod.depth:
+                if getattr(self.values, "is_meta", False):  # torch's device with no contents
+                    return "..."
                 row = to_host(self.values[index : index + 1])
                 return self.item(row[0], row.ndim - 1)
             start, stop = self.lod.offsets(level)[index : index + 2]

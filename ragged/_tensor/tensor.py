@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from itertools import starmap
 from typing import TYPE_CHECKING, Any, NoReturn, overload
@@ -11,11 +11,20 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ragged import _core
-from ragged._backend import astype, convert, is_array, to_host, unshared
+from ragged._backend import (
+    BACKENDS,
+    astype,
+    convert,
+    convert_like_torch,
+    is_array,
+    is_torch,
+    to_host,
+    unshared,
+)
 from ragged._lod import NO_LEVELS, LoD, levels_of
 from ragged._lod.parsing import parse_levels
 from ragged._tensor import elementwise, indexing, numpy_advice
-from ragged._tensor.base import BaseTensor
+from ragged._tensor.base import BaseTensor, values_of
 from ragged._tensor.operands import as_values
 from ragged._tensor.printing import format_tensor
 from ragged._types import Array, Dtype
@@ -81,6 +90,15 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
         dtype: Dtype = self._values.dtype
         return dtype
 
+    @property
+    def device(self) -> Any:
+        """The device of the values, as their library names it.
+
+        >>> rg.tensor([[0.5], []]).device
+        'cpu'
+        """
+        return self._values.device
+
     def with_values(self, v: Array) -> RaggedTensor:
         """Other values, of any dtype and item shape, under the same LoD.
 
@@ -90,6 +108,14 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
         (2, None, 2)
         """
         return RaggedTensor(v, self._lod)
+
+    def map(self, fn: Callable[[Array], Array]) -> RaggedTensor:
+        """`fn(x.values)` under the same LoD. `fn` sees all the items, so it must keep them apart.
+
+        >>> rg.tensor([[1, 5], [9]]).map(lambda values: values.clip(2, 6)).tolist()
+        [[2, 5], [6]]
+        """
+        return self.with_values(fn(self.values))
 
     def astype(self, t: DTypeLike) -> RaggedTensor:
         """A copy with another dtype, cast as NumPy casts.
@@ -109,17 +135,45 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
         """
         return self.astype(self._values.dtype)
 
-    def to(self, backend: str, device: Any = None) -> RaggedTensor:
+    def to(
+        self, backend: Any = None, device: Any = None, *more: Any, **options: Any
+    ) -> RaggedTensor:
         """The tensor on the back end "numpy", "cupy" or "torch", without a copy where possible.
 
         `device` is as that library names it. The LoD stays on the host. Leaving torch leaves its
         autograd too.
 
+        It also takes whatever `torch.Tensor.to` takes, such as `"cuda:0"`, `torch.float16` or
+        `non_blocking=True`, and then means torch. In that form, values that are not numbers stay
+        where they are, so that a trainer can move a whole batch.
+
         >>> x = rg.tensor([[1, 2], [3]])
         >>> x.to("numpy").values is x.values
         True
         """
-        return trusted_tensor(convert(self.values, backend, device), self._lod)
+        if isinstance(backend, str) and backend in BACKENDS and not more and not options:
+            return trusted_tensor(convert(self.values, backend, device), self._lod)
+        arguments = (values_of(backend), device, *more)
+        return trusted_tensor(convert_like_torch(self.values, arguments, options), self._lod)
+
+    def detach(self) -> RaggedTensor:
+        """The same values, outside torch's autograd.
+
+        >>> rg.tensor([[1, 2], [3]]).detach().tolist()
+        [[1, 2], [3]]
+        """
+        values = self.values
+        return trusted_tensor(values.detach() if is_torch(values) else values, self._lod)
+
+    def pin_memory(self) -> RaggedTensor:
+        """Pins torch values, for `DataLoader(pin_memory=True)`. Others stay as they are.
+
+        >>> x = rg.tensor([["a"], ["b"]])
+        >>> x.pin_memory().values is x.values
+        True
+        """
+        values = self.values
+        return trusted_tensor(values.pin_memory() if is_torch(values) else values, self._lod)
 
     def tolist(self) -> list[Any]:
         """Nested lists of Python values.

@@ -42,12 +42,17 @@ class TorchBackend(Backend):
 
     def to_device(self, array: Array, device: Any = None) -> Array:
         """An array of any back end as a tensor on that device: by default, where it is."""
+        return self.converted(array, () if device is None else (device,), {})
+
+    def converted(self, array: Array, arguments: tuple[Any, ...], options: dict[str, Any]) -> Array:
+        """An array of any back end as a tensor, after `Tensor.to` with these arguments."""
         tensor = array if torch.is_tensor(array) else bridge.to_tensor(array)
         try:
-            return tensor if device is None else tensor.to(torch.device(device))
+            return tensor.to(*arguments, **options)
         except (AssertionError, RuntimeError) as error:
             if isinstance(error, torch.OutOfMemoryError):
                 raise
+            device = arguments[0] if arguments else options.get("device")
             raise BackendError(f"torch cannot use the device {device!r}: {error}") from error
 
     def to_cupy(self, tensor: Array) -> Array:
