@@ -37,9 +37,9 @@ def _load_torch() -> "TorchBackend":
         import_module("torch")
     except ImportError as error:
         raise BackendError("the torch back end needs torch: install the torch extra") from error
-    from ragged._backend.torch import TorchBackend
+    from ragged._backend.torch import TORCH
 
-    return TorchBackend()
+    return TORCH
 
 
 def is_array(value: object) -> bool:

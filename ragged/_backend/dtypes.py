@@ -1,5 +1,6 @@
 """Which dtypes can be computed on, and what comes out. The rules are NumPy's."""
 
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -54,6 +55,16 @@ def position_dtype(dtype: Dtype) -> Dtype:
 def truth_dtype(dtype: Dtype) -> Dtype:
     computable_dtype(dtype)
     return BOOL
+
+
+# From the dtype of the values to that of the result. Each refuses those that it cannot take.
+REDUCTION_DTYPES: dict[str, Callable[[Dtype], Dtype]] = {
+    **dict.fromkeys(["sum", "prod"], sum_dtype),
+    **dict.fromkeys(["mean", "var", "std", "logsumexp"], float_dtype),
+    **dict.fromkeys(["max", "min"], computable_dtype),
+    **dict.fromkeys(["argmax", "argmin"], position_dtype),
+    **dict.fromkeys(["any", "all"], truth_dtype),
+}
 
 
 def product_dtype(a: Dtype, b: Dtype) -> Dtype:

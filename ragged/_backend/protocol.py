@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ragged._backend.dtypes import FLOAT32, FLOAT64, INT64, is_float
-from ragged._backend.primitives import moving, normalising, ordering, reducing
+from ragged._backend.primitives import moving, normalising, ordering, reducing, with_item_axes
 from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._types import Array, Dtype, HostArray, Integers
@@ -172,6 +172,11 @@ class Backend(ABC):
         """For each item, how many come before it in its sequence."""
         starts = self.offsets(segments, like)[:-1]
         return self.arange(segments.total, like) - self.repeat(starts, segments)
+
+    def lengths(self, segments: Segments, like: Array) -> Array:
+        """The lengths, as a column that broadcasts against `like`."""
+        offsets = self.offsets(segments, like)
+        return with_item_axes(offsets[1:] - offsets[:-1], like)
 
     def fold(self, how: str, values: Array, segments: Segments) -> Array:
         """The "sum", "prod", "max" or "min" of each sequence, with no kernel of ours."""

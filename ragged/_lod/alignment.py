@@ -8,6 +8,7 @@ import numpy as np
 from ragged._core import Segments
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import LoD, describe_at, in_items, levels_of, named_after, outer_lod, path_at
+from ragged._lod.checks import reads_offsets
 
 
 def check_batch_sizes(expected: int, actual: int, names: tuple[str, str]) -> None:
@@ -22,10 +23,22 @@ def check_batch_sizes(expected: int, actual: int, names: tuple[str, str]) -> Non
 
 def check_levels(expected: LoD, actual: LoD, names: tuple[str, str], depth: int = -1) -> None:
     """Requires the batch size and the outer `depth` levels to agree: by default, all they share."""
-    if expected is not actual:
-        error = find_misalignment(expected, actual, names, depth)
-        if error is not None:
-            raise error
+    if expected is not actual and not surely_agree(expected, actual, depth):
+        _refuse_misalignment(expected, actual, names, depth)
+
+
+def surely_agree(a: LoD, b: LoD, depth: int = -1) -> bool:
+    """Whether `check_levels` would pass. Of traced LoDs, that may not be known until later."""
+    pairs = list(zip(levels_of(a), levels_of(b), strict=False))
+    shared = pairs if depth < 0 else pairs[:depth]
+    return a.count(0) == b.count(0) and all(ours.same_as(theirs) for ours, theirs in shared)
+
+
+@reads_offsets
+def _refuse_misalignment(expected: LoD, actual: LoD, names: tuple[str, str], depth: int) -> None:
+    error = find_misalignment(expected, actual, names, depth)
+    if error is not None:
+        raise error
 
 
 def find_misalignment(
@@ -88,6 +101,7 @@ def first_longer(lod: LoD, level: int, limit: int, described_limit: str) -> str:
     )
 
 
+@reads_offsets
 def check_longest(lod: LoD, limit: int, name: str, advice: str) -> None:
     """Refuses an innermost sequence longer than `limit`, the argument called `name`."""
     if levels_of(lod)[-1].longest > limit:

@@ -1,7 +1,9 @@
 """Turns what users give as offsets or lengths into checked levels, or says what is wrong."""
 
 import reprlib
+import sys
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from itertools import accumulate, islice
 from typing import Any, Literal, TypeAlias
 
@@ -85,7 +87,10 @@ def _is_array_like(value: Any) -> bool:
 
 def _on_host(array: Any) -> Any:
     """Offsets live on the host, wherever torch or CuPy worked them out."""
-    if hasattr(array, "detach"):
+    if isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ())):
+        # The back end knows of torch's tracers. It is built on this module, so it is loaded late.
+        return import_module("ragged._backend.torch.bridge").to_host(array)
+    if hasattr(array, "cpu"):
         return array.detach().cpu()
     return array.get() if hasattr(array, "__cuda_array_interface__") else array
 

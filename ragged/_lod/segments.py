@@ -8,6 +8,7 @@ import numpy as np
 from ragged import _core
 from ragged._core import Segments as Segments
 from ragged._errors import LoDError
+from ragged._lod.traced import is_traced, tensor_of, traced_level, traced_uniform
 from ragged._types import Integers, Path
 
 Levels: TypeAlias = tuple[Segments, ...]
@@ -23,6 +24,8 @@ def level_from_lengths(lengths: Integers) -> Segments:
 
 def uniform(count: int, length: int) -> Segments:
     """`count` sequences that are equally long."""
+    if hasattr(count * length, "node"):  # a symbol of torch.compile's
+        return traced_uniform(count, length)
     offsets = np.arange(count + 1, dtype=np.int64)
     offsets *= length
     return Segments(offsets)
@@ -30,6 +33,8 @@ def uniform(count: int, length: int) -> Segments:
 
 def compose(outer: Segments, inner: Segments) -> Segments:
     """The sequences of `outer`, counted in the children of `inner`."""
+    if is_traced(outer):
+        return traced_level(tensor_of(inner)[tensor_of(outer)], inner.total)
     return Segments(inner.offsets.take(outer.offsets))
 
 

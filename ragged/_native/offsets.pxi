@@ -5,6 +5,8 @@ cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcmp
 
+from importlib import import_module
+
 
 cdef cnp.ndarray new_integers(cnp.npy_intp size):
     return cnp.PyArray_EMPTY(1, &size, cnp.NPY_INT64, 0)
@@ -48,6 +50,7 @@ cdef class Segments:
     cdef readonly int64_t count, total
     cdef int64_t _shortest, _longest
     cdef dict _cache
+    cdef object __weakref__
 
     def __cinit__(self, cnp.ndarray offsets):
         self.data = integers_in(offsets)
@@ -103,6 +106,14 @@ cdef class Segments:
         if self._cache is None:
             self._cache = {}
         return self._cache
+
+    @property
+    def graph_inputs(self):
+        """The level as torch tensors.
+
+        torch.compile would trace a Python property, but runs a native one before each call.
+        """
+        return import_module("ragged._backend.torch.op_arguments").graph_inputs(self)
 
     def same_as(self, Segments other):
         return self is other or (

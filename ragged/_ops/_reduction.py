@@ -1,6 +1,5 @@
 """What the reductions share: levels, weights and the rule for empty sequences."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,9 @@ from ragged._convert.no_items import decided_by
 from ragged._errors import AlignmentError, EmptySequenceError, RaggedError, counted
 from ragged._lod import LoD, describe_at, in_items, level_index, named_after, outer_lod, path_at
 from ragged._lod.alignment import check_levels
+from ragged._lod.checks import reads_offsets
 from ragged._lod.segments import Segments, uniform
+from ragged._lod.traced import is_traced
 from ragged._ops.operands import as_operands, as_tensor
 from ragged._tensor.base import lod_of, unchecked_parts
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
@@ -22,15 +23,7 @@ _HAVE_IDENTITY = frozenset({"sum", "prod", "any", "all", "logsumexp"})
 # Their result has the dtype of the values, so `empty=` can decide that where there are no items.
 _PICK_AN_ITEM = frozenset({"max", "min", "first", "last"})
 
-# From the dtype of the values to that of the result. Each refuses those that it cannot take.
-_RESULT_DTYPES: dict[str, Callable[[Dtype], Dtype]] = {
-    **dict.fromkeys(["sum", "prod"], dtypes.sum_dtype),
-    **dict.fromkeys(["mean", "var", "std", "logsumexp"], dtypes.float_dtype),
-    **dict.fromkeys(["max", "min"], dtypes.computable_dtype),
-    **dict.fromkeys(["argmax", "argmin"], dtypes.position_dtype),
-    **dict.fromkeys(["any", "all"], dtypes.truth_dtype),
-    **dict.fromkeys(["first", "last"], lambda dtype: dtype),
-}
+_RESULT_DTYPES = dtypes.REDUCTION_DTYPES | dict.fromkeys(["first", "last"], lambda dtype: dtype)
 
 
 def reduce_level(
@@ -53,7 +46,7 @@ def reduce_level(
     if empty is not None:
         empty = fill_row(backend, empty, dtype, values, "empty")
     elif name not in _HAVE_IDENTITY and segments.has_empty:
-        raise _empty_sequence(name, lod, level)
+        _refuse_empty(lod, level, name)
 
     if weights is not None and name == "mean":
         rows = _weighted_means(backend, values, segments, dtype, weights)
@@ -64,10 +57,16 @@ def reduce_level(
     else:
         rows = backend.reduce(name, values, segments, dtype, ddof)
     if empty is not None and segments.has_empty:
-        empties = np.flatnonzero(segments.lengths == 0)
-        fills = backend.repeat(empty, uniform(1, len(empties)))
-        rows = backend.put_at(rows, empties, fills, uniform(len(empties), 1))
+        rows = _with_empty_rows(backend, rows, segments, empty)
     return trusted_tensor(rows, outer_lod(lod, level)) if level else rows
+
+
+def _with_empty_rows(backend: Backend, rows: Array, segments: Segments, empty: Array) -> Array:
+    if is_traced(segments):  # how many are empty is not known
+        return backend.xp.where(backend.lengths(segments, rows) == 0, empty, rows)
+    empties = np.flatnonzero(segments.lengths == 0)
+    fills = backend.repeat(empty, uniform(1, len(empties)))
+    return backend.put_at(rows, empties, fills, uniform(len(empties), 1))
 
 
 def _end_items(backend: Backend, values: Array, segments: Segments, end: str, empty: Any) -> Array:
@@ -77,7 +76,9 @@ def _end_items(backend: Backend, values: Array, segments: Segments, end: str, em
     offsets = backend.offsets(segments, values)
     with backend.using(values):
         rows = offsets[1:] - 1 if end == "last" else offsets[:-1]
-        return backend.take(values, rows.clip(0, len(values) - 1) if segments.has_empty else rows)
+        if segments.has_empty:
+            rows = rows.clip(0, values.shape[0] - 1)
+        return backend.take(values, rows)
 
 
 def _weighted_means(
@@ -91,7 +92,7 @@ def _weighted_means(
     norms = backend.reduce("sum", weights, segments, wide)
     with backend.using(values), np.errstate(all="ignore"):
         if segments.has_empty:  # their rows are replaced, but 0 / 0 would reach the gradients
-            norms = norms + backend.from_host(with_item_axes(segments.lengths == 0, norms), norms)
+            norms = norms + (backend.lengths(segments, norms) == 0)
         sums /= with_item_axes(norms, sums)
         return backend.astype(sums, dtype)
 
@@ -119,10 +120,12 @@ def _read_with_weights(x: Any, weights: Any) -> tuple[Array, LoD, Array]:
     return decided_by(values, weights), lod, decided_by(weights, values)
 
 
-def _empty_sequence(name: str, lod: LoD, level: int) -> EmptySequenceError:
+@reads_offsets
+def _refuse_empty(lod: LoD, level: int, name: str) -> None:
     empties = np.flatnonzero(in_items(lod, level).lengths == 0)
-    return EmptySequenceError(
-        f"{describe_at(lod, level, empties[0])} is empty and has no {name} ({len(empties)} of "
-        f"{counted(lod.count(level), 'sequence')}); pass empty= to choose a result for those",
-        path_at(lod, level, empties[0]),
-    )
+    if len(empties):
+        raise EmptySequenceError(
+            f"{describe_at(lod, level, empties[0])} is empty and has no {name} ({len(empties)} of "
+            f"{counted(lod.count(level), 'sequence')}); pass empty= to choose a result for those",
+            path_at(lod, level, empties[0]),
+        )

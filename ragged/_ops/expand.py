@@ -7,12 +7,15 @@ import numpy as np
 from numpy import ndarray
 
 from ragged._backend import CPU, Backend, backend_of
+from ragged._backend.primitives import with_item_axes
 from ragged._convert.fills import fill_row
 from ragged._convert.no_items import decided_by
 from ragged._errors import AlignmentError, AlignmentWarning, RaggedError, counted, describe_level
 from ragged._lod import LoD, in_items, level_index, levels_of, named_after
-from ragged._lod.alignment import find_misalignment
+from ragged._lod.alignment import find_misalignment, surely_agree
+from ragged._lod.checks import reads_offsets
 from ragged._lod.segments import Segments, uniform
+from ragged._lod.traced import is_traced
 from ragged._ops.operands import TensorLike, as_lod, as_operand
 from ragged._tensor.base import values_of
 from ragged._tensor.operands import as_out
@@ -83,7 +86,7 @@ def expand(
         lod = named_after(lod, lod, x.lod)
     else:
         rows, lod = x, as_lod(like)
-        segments = _segments_for_rows(len(rows), lod, level)
+        segments = _segments_for_rows(rows.shape[0], lod, level)
 
     rows = decided_by(rows, rest)
     backend = backend_of(rows, values_of(out))
@@ -127,21 +130,31 @@ def _segments_for_items(x: LoD, like: LoD, level: Level | None, strict: bool | N
             f"level={level!r} contradicts x, whose depth is {x.depth}: "
             "leave level out, or pass x.values"
         )
+    if not surely_agree(like, x):
+        _check_split(x, like, strict)
+    return in_items(like, x.depth) if x.depth < like.depth else uniform(x.num_items, 1)
+
+
+@reads_offsets
+def _check_split(x: LoD, like: LoD, strict: bool | None) -> None:
     if len(x) != len(like):
         sizes = f"{counted(len(x), 'sequence')} against {len(like)}"
         raise AlignmentError(f"x and like differ in batch size: {sizes}", 0, (), len(like), len(x))
     misalignment = find_misalignment(like, x, ("like", "x"))
-    if misalignment is not None:
-        if strict or x.num_items != levels_of(like)[x.depth - 1].total:
-            raise misalignment
-        if strict is None:
-            advice = "Items cross into other sequences; pass strict=False if they are meant to."
-            warnings.warn(f"{misalignment}. {advice}", AlignmentWarning, stacklevel=3)
-    return in_items(like, x.depth) if x.depth < like.depth else uniform(x.num_items, 1)
+    if misalignment is None:
+        return
+    if strict or x.num_items != levels_of(like)[x.depth - 1].total:
+        raise misalignment
+    if strict is None:
+        advice = "Items cross into other sequences; pass strict=False if they are meant to."
+        warnings.warn(f"{misalignment}. {advice}", AlignmentWarning, stacklevel=5)
 
 
 def _first_and_rest(backend: Backend, rows: Array, segments: Segments, rest: Any) -> Array:
     fill = fill_row(backend, rest, backend.dtype_of(rows), rows, "rest")
+    if is_traced(segments):  # how many have a first item is not known
+        is_first = with_item_axes(backend.item_positions(segments, rows) == 0, rows)
+        return backend.xp.where(is_first, backend.repeat(rows, segments), fill)
     filled = np.flatnonzero(segments.lengths)
     firsts, starts = backend.rows_at(rows, filled), segments.offsets[filled]
     result = backend.repeat(fill, uniform(1, segments.total))

@@ -12,6 +12,7 @@ from ragged._lod import LoD, in_items, level_index, levels_of, named_after, oute
 from ragged._lod.alignment import check_item_counts
 from ragged._lod.parsing import check_depth, check_names, one_level_of, parse_levels
 from ragged._lod.segments import Segments, compose
+from ragged._lod.traced import is_traced
 from ragged._ops.operands import TensorLike, as_lod, as_operand, as_tensor
 from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.operands import as_values
@@ -66,7 +67,7 @@ def regroup(x: TensorLike | Array, like: TensorLike | LoD) -> RaggedTensor:
     """
     x, lod = as_operand(x, like=like), as_lod(like)
     if not isinstance(x, RaggedTensor):
-        if len(x) != lod.num_items:
+        if x.shape[0] != lod.num_items:
             message = f"x has {counted(len(x), 'row')} for {counted(lod.num_items, 'item')}"
             raise AlignmentError(message, expected=lod.num_items, actual=len(x))
         return trusted_tensor(x, lod)
@@ -112,6 +113,8 @@ def positions(x: TensorLike, level: Level = -1) -> RaggedTensor:
     """
     x = as_tensor(x)
     backend, segments = backend_of(x.values), in_items(x.lod, level)
+    if is_traced(segments):  # the compiler fuses these steps
+        return trusted_tensor(backend.item_positions(segments, x.values), x.lod)
     numbers = backend.arange(segments.longest, x.values)
     with backend.using(numbers):
         zeros = backend.offsets(segments, numbers)[:-1] * 0

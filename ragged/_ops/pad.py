@@ -13,6 +13,7 @@ from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, describe_at, innermost, levels_of, path_at, trusted_lod, with_innermost
 from ragged._lod.alignment import check_batch_sizes, check_longest, first_longer
 from ragged._lod.segments import level_from_lengths, uniform
+from ragged._lod.traced import is_traced
 from ragged._ops.operands import TensorLike, as_lod, as_tensor
 from ragged._tensor.operands import as_values
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
@@ -63,9 +64,12 @@ def pad(
     length = longest if length is None else as_integer(length, "length", minimum=0)
     if not truncate:
         check_longest(x.lod, length, "length", "pass truncate=True to keep only the heads")
-    width = as_size(-(-length // multiple_of) * multiple_of, "the padded length")
-    shape = (len(x), *(level.longest for level in levels_of(x.lod)[:-1]), width)
+    width = -(-length // multiple_of) * multiple_of
+    shape = (x.lod.count(0), *(level.longest for level in levels_of(x.lod)[:-1]), width)
+    if is_traced(innermost(x.lod)):
+        return _padded_by_lookup(backend, x, filler, shape, side, length)
 
+    as_size(width, "the padded length")
     size = prod(shape) * (prod(item_shape) * dtype.itemsize + 1)
     if size > backend.memory_size(values):
         raise _too_large(x.lod, shape + item_shape, size)
@@ -135,6 +139,26 @@ def _padded(
     padded = backend.put_ranges(backend.repeat(filler, everywhere), starts, values, segments)
     mask = backend.put_ranges(backend.repeat(no, everywhere), starts, marks, segments)
     return Padded(padded.reshape(shape + values.shape[1:]), mask.reshape(shape))
+
+
+def _padded_by_lookup(
+    backend: Backend, x: RaggedTensor, filler: Array, shape: tuple[int, ...], side: Side, most: int
+) -> Padded:
+    """For a traced LoD: each place finds its own item, so that truncating needs no new LoD."""
+    values, levels = x.values, levels_of(x.lod)
+    children = backend.arange(shape[0], values)
+    mask = children >= 0
+    for depth, (level, size) in enumerate(zip(levels, shape[1:], strict=True), 1):
+        offsets, places = backend.offsets(level, values), backend.arange(size, values)
+        # A place that is padding gets the empty range from offset 0 to offset 0.
+        starts, stops = (offsets[index * mask][..., None] for index in (children, children + 1))
+        lengths = stops - starts
+        if depth == x.depth:
+            lengths = lengths.clip(max=most)
+            places = places - (size - lengths) if side == "left" else places
+        children, mask = starts + places, (places >= 0) & (places < lengths)
+    rows = backend.xp.where(mask, children, x.lod.num_items)
+    return Padded(backend.concatenate([values, filler])[rows], mask)
 
 
 def _row_starts(

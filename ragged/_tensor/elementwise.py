@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend import as_array, backend_of
+from ragged._backend import as_array, backend_of, is_array
 from ragged._backend.protocol import Backend, Repeated
 from ragged._convert.no_items import is_undecided
 from ragged._errors import AlignmentError, counted
@@ -42,16 +42,23 @@ def apply(
     options: dict[str, Any],
 ) -> tuple[Sequence[Array], LoD]:
     """Runs a function on operands that have been read. If `options` has a mask, that is last."""
-    ragged = [(f"operand {i + 1}", x) for i, x in enumerate(operands) if isinstance(x, BaseTensor)]
-    ragged += [("out", out) for out in outs if isinstance(out, BaseTensor)]
-    lod = _common_lod(ragged)
-    item_shape = _common_item_shape([x.values for _, x in ragged])
-    flat = [_flat_operand(x, lod, item_shape) for x in operands]
+    flat, lod, item_shape = line_up(operands, outs)
     shape = (lod.num_items, *item_shape)
     targets = [None if out is None else as_out(backend, out, lod, shape) for out in outs]
     if "where" in options:
         options = options | {"where": flat.pop()}
     return backend.elementwise(function, flat, targets, options), lod
+
+
+def line_up(
+    operands: Sequence[Any], outs: Sequence[Any] = ()
+) -> tuple[list[Any], LoD, tuple[int, ...]]:
+    """What stands for each operand beside flat values, and the LoD and item shape of the result."""
+    ragged = [(f"operand {i + 1}", x) for i, x in enumerate(operands) if isinstance(x, BaseTensor)]
+    ragged += [("out", out) for out in outs if isinstance(out, BaseTensor)]
+    lod = _common_lod(ragged)
+    item_shape = _common_item_shape([x.values for _, x in ragged])
+    return [_flat_operand(x, lod, item_shape) for x in operands], lod, item_shape
 
 
 def read_operands(operands: Sequence[Any], outs: Sequence[Any] = ()) -> list[Any]:
@@ -95,11 +102,11 @@ def _common_lod(ragged: list[tuple[str, BaseTensor]]) -> LoD:
 
 
 def _common_item_shape(arrays: list[Array]) -> tuple[int, ...]:
-    shapes = list(dict.fromkeys(array.shape[1:] for array in arrays))
+    shapes = [array.shape[1:] for array in arrays]
     try:
-        return shapes[0] if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        return shapes[0] if shapes.count(shapes[0]) == len(shapes) else np.broadcast_shapes(*shapes)
     except ValueError:
-        listed = " and ".join(map(str, shapes))
+        listed = " and ".join(dict.fromkeys(map(str, shapes)))
         raise AlignmentError(f"the item shapes {listed} do not broadcast together") from None
 
 
@@ -125,7 +132,7 @@ def _flat_operand(x: Any, lod: LoD, item_shape: tuple[int, ...]) -> Any:
             )
         if shape[0] == 1:
             return x[(0,) * outer + (...,)]
-        if shape[0] == len(lod):
+        if shape[0] == lod.count(0):
             return Repeated(x[(slice(None), *(0,) * lod.depth)], in_items(lod, 0))
         rows, sequences = counted(shape[0], "row"), counted(len(lod), "sequence")
         raise AlignmentError(f"the array has {rows} for {sequences}", 0, (), len(lod), shape[0])
@@ -142,7 +149,7 @@ def _fits_within(shape: tuple[int, ...], item_shape: tuple[int, ...]) -> bool:
 
 
 def _matmul(x: Any, w: Any, out: Any, options: dict[str, Any]) -> tuple[Sequence[Array], LoD]:
-    if not isinstance(x, BaseTensor) or getattr(w, "ndim", 0) not in (1, 2):
+    if not isinstance(x, BaseTensor) or not is_array(w) or w.ndim not in (1, 2):
         raise TypeError("x @ w needs a RaggedTensor x, and a plain vector or matrix w")
     # `x @= w` spells out the default axes.
     if options.pop("axes", [(-2, -1)] * 3) != [(-2, -1)] * 3:

@@ -7,6 +7,7 @@ callers have checked sizes and alignment. Indices are int64 arrays of the same b
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypeVar
 
+from ragged._core import Segments
 from ragged._types import Array, Dtype
 
 if TYPE_CHECKING:
@@ -49,6 +50,12 @@ class Primitive(NamedTuple):
     `reads(*args)` says what to keep for the gradient: only the "indices" and masks, those and the
     "result", or all the "arguments". An array that was not kept arrives as its `Spec`, and the user
     is free to overwrite it.
+
+    `accepts(backend, *args)` says whether a kernel would stay within the arrays. Operations never
+    ask, but a custom op must, since anyone can call it. By default, the first argument needs a row
+    for each item of the second.
+
+    With `overwrites`, the result may reuse the memory of the first argument.
     """
 
     name: str
@@ -56,21 +63,29 @@ class Primitive(NamedTuple):
     result: Callable[..., Sequence[Spec]]
     gradient: Callable[..., Sequence[Array | None]] | None
     reads: Callable[..., Reads]
+    accepts: Callable[..., bool]
+    overwrites: bool
 
 
 PRIMITIVES: dict[str, Primitive] = {}
+
+
+def _has_a_row_per_item(backend: Backend, values: Array, segments: Segments, *_: object) -> bool:
+    return len(values) == segments.total
 
 
 def primitive(
     result: Callable[..., Sequence[Spec]],
     gradient: Callable[..., Sequence[Array | None]] | None = None,
     reads: Callable[..., Reads] = lambda *_: "indices",
+    accepts: Callable[..., bool] = _has_a_row_per_item,
+    overwrites: bool = False,
 ) -> Callable[[_Definition], _Definition]:
     """Makes a record for the function below it, which is the portable definition."""
 
     def register(portable: _Definition) -> _Definition:
         name = portable.__name__
-        PRIMITIVES[name] = Primitive(name, portable, result, gradient, reads)
+        PRIMITIVES[name] = Primitive(name, portable, result, gradient, reads, accepts, overwrites)
         return portable
 
     return register

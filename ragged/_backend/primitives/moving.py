@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
+from ragged._backend.dtypes import BOOL, INT64
 from ragged._backend.primitives import Backend, Backward, Spec, primitive, rows_like
 from ragged._core import Segments
 from ragged._types import Array
@@ -19,27 +22,51 @@ def _back_to_their_rows(name: str) -> Callable[..., list[Array]]:
     return gradient
 
 
+def _are_indices(backend: Backend, indices: Array, count: int) -> bool:
+    return indices.shape == (count,) and backend.dtype_of(indices) == INT64
+
+
+def _take_accepts(backend: Backend, values: Array, indices: Array) -> bool:
+    is_flat = _are_indices(backend, indices, len(indices))
+    return is_flat and bool(((indices >= 0) & (indices < len(values))).all())
+
+
 @primitive(
-    result=lambda backend, values, indices: rows_like(backend, values, len(indices)),
+    result=lambda backend, values, indices: rows_like(backend, values, indices.shape[0]),
     gradient=_back_to_their_rows("take"),
+    accepts=_take_accepts,
 )
 def take(backend: Backend, values: Array, indices: Array, /) -> Array:
     """The rows at `indices`, none of which is negative."""
     return values[indices]
 
 
+def _compress_accepts(backend: Backend, values: Array, mask: Array, count: int) -> bool:
+    is_mask = mask.shape == (len(values),) and backend.dtype_of(mask) == BOOL
+    return is_mask and int(mask.sum()) == count
+
+
 @primitive(
     result=lambda backend, values, mask, count: rows_like(backend, values, count),
     gradient=_back_to_their_rows("compress"),
+    accepts=_compress_accepts,
 )
 def compress(backend: Backend, values: Array, mask: Array, count: int, /) -> Array:
     """The `count` rows whose mask is true."""
     return values[mask]
 
 
+def _take_within_accepts(
+    backend: Backend, values: Array, segments: Segments, positions: Array, picks: Segments
+) -> bool:
+    sizes_fit = len(values) == segments.total and picks.count == segments.count
+    return sizes_fit and _are_indices(backend, positions, picks.total)
+
+
 @primitive(
-    result=lambda backend, values, _, positions, __: rows_like(backend, values, len(positions)),
+    result=lambda backend, values, _, __, picks: rows_like(backend, values, picks.total),
     gradient=_back_to_their_rows("take_within"),
+    accepts=_take_within_accepts,
 )
 def take_within(
     backend: Backend, values: Array, segments: Segments, positions: Array, picks: Segments, /
@@ -56,9 +83,23 @@ def take_within(
     return backend.take(values, rows)
 
 
+def _ranges_fit(
+    backend: Backend, values: Array, starts: Array, segments: Segments, step: int
+) -> bool:
+    if not _are_indices(backend, starts, segments.count):
+        return False
+    if abs(step) * (segments.longest - 1) > len(values):  # so that nothing below can overflow
+        return False
+    is_filled = segments.lengths > 0
+    firsts = backend.to_host(starts)[is_filled]
+    ends = np.stack([firsts, firsts + (segments.lengths[is_filled] - 1) * step])
+    return bool(((ends >= 0) & (ends < len(values))).all())
+
+
 @primitive(
     result=lambda backend, values, _, segments, *__: rows_like(backend, values, segments.total),
     gradient=_back_to_their_rows("take_ranges"),
+    accepts=_ranges_fit,
 )
 def take_ranges(
     backend: Backend, values: Array, starts: Array, segments: Segments, step: int = 1, /
@@ -68,7 +109,18 @@ def take_ranges(
     return backend.take(values, backend.repeat(starts, segments) + steps)
 
 
-@primitive(result=lambda backend, base, *_: rows_like(backend, base, len(base)))
+def _put_accepts(
+    backend: Backend, base: Array, starts: Array, values: Array, segments: Segments
+) -> bool:
+    is_alike = values.shape == (segments.total, *base.shape[1:]) and values.dtype == base.dtype
+    return is_alike and _ranges_fit(backend, base, starts, segments, 1)
+
+
+@primitive(
+    result=lambda backend, base, *_: rows_like(backend, base, base.shape[0]),
+    accepts=_put_accepts,
+    overwrites=True,
+)
 def put_ranges(
     backend: Backend, base: Array, starts: Array, values: Array, segments: Segments, /
 ) -> Array:
@@ -90,6 +142,7 @@ def _repeat_gradient(
 @primitive(
     result=lambda backend, rows, segments: rows_like(backend, rows, segments.total),
     gradient=_repeat_gradient,
+    accepts=lambda backend, rows, segments: len(rows) == segments.count,
 )
 def repeat(backend: Backend, rows: Array, segments: Segments, /) -> Array:
     """Each sequence's row, once for each of its items."""

@@ -1,6 +1,6 @@
 """The primitives that normalise each sequence."""
 
-from ragged._backend.dtypes import float_dtype
+from ragged._backend.dtypes import float_dtype, is_float
 from ragged._backend.primitives import Backend, Backward, Spec, primitive
 from ragged._core import Segments
 from ragged._types import Array
@@ -31,7 +31,12 @@ def softmax(backend: Backend, values: Array, segments: Segments, logarithm: bool
     return backend.astype(shifted - backend.xp.log(sums) if logarithm else exps / sums, dtype)
 
 
-@primitive(_result)
+def _are_alike(backend: Backend, upstream: Array, softmax: Array, segments: Segments) -> bool:
+    shapes_fit = upstream.shape == softmax.shape and len(softmax) == segments.total
+    return shapes_fit and all(is_float(backend.dtype_of(x)) for x in (upstream, softmax))
+
+
+@primitive(_result, accepts=_are_alike)
 def softmax_gradient(
     backend: Backend, upstream: Array, softmax: Array, segments: Segments, /
 ) -> Array:

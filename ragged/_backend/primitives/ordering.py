@@ -33,7 +33,17 @@ def cumsum(backend: Backend, values: Array, segments: Segments, /) -> Array:
     return backend.astype(sums, dtype, True)
 
 
-@primitive(result=lambda backend, x, _, __, kept: rows_like(backend, x, kept.total, INT64))
+def _can_keep(
+    backend: Backend, x: Array, segments: Segments, _: bool, kept: Segments, *__: bool
+) -> bool:
+    sizes_fit = len(x) == segments.total and kept.count == segments.count
+    return sizes_fit and bool((kept.lengths <= segments.lengths).all())
+
+
+@primitive(
+    result=lambda backend, x, _, __, kept: rows_like(backend, x, kept.total, INT64),
+    accepts=_can_keep,
+)
 def argsort(
     backend: Backend, values: Array, segments: Segments, descending: bool, kept: Segments, /
 ) -> Array:
@@ -57,7 +67,7 @@ def _sorted_specs(backend: Backend, values: Array, *rest: Any) -> list[Spec]:
     return rows_like(backend, values, kept.total) + positions
 
 
-@primitive(_sorted_specs)
+@primitive(_sorted_specs, accepts=_can_keep)
 def sort(
     backend: Backend, x: Array, segments: Segments, descending: bool, kept: Segments, both: bool, /
 ) -> tuple[Array, Array | None]:

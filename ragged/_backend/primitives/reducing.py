@@ -2,7 +2,7 @@
 
 from math import prod
 
-from ragged._backend.dtypes import INT64
+from ragged._backend.dtypes import INT64, REDUCTION_DTYPES, is_float, product_dtype, sum_dtype
 from ragged._backend.primitives import Backend, Backward, Spec, primitive, rows_like, with_item_axes
 from ragged._core import PANEL_COLUMNS, Segments
 from ragged._types import Array, Dtype
@@ -26,7 +26,7 @@ def _gradient(
         return [backend.repeat(upstream, segments)]
     upstream = backend.at_least_float32(upstream)
     if name == "mean":
-        shares = upstream / _lengths(backend, segments, upstream).clip(min=1)
+        shares = upstream / backend.lengths(segments, upstream).clip(min=1)
         return [backend.repeat(backend.astype(shares, x.dtype), segments)]
     x = backend.at_least_float32(x)
     if name in ("max", "min"):
@@ -38,10 +38,20 @@ def _gradient(
     return [backend.repeat(upstream, segments) * backend.softmax(x, segments, False)]  # logsumexp
 
 
+def _accepts(
+    backend: Backend, name: str, x: Array, segments: Segments, dtype: Dtype, _: float = 0
+) -> bool:
+    if name not in REDUCTION_DTYPES or len(x) != segments.total:
+        return False
+    usual = REDUCTION_DTYPES[name](backend.dtype_of(x))
+    return dtype == usual or (is_float(dtype) and (is_float(usual) or name == "sum"))
+
+
 @primitive(
     result=lambda backend, _, x, segments, dtype, *__: rows_like(backend, x, segments.count, dtype),
     gradient=_gradient,
     reads=lambda name, *_: "indices" if name in ("sum", "mean") else "arguments",
+    accepts=_accepts,
 )
 def reduce(
     backend: Backend, name: str, values: Array, segments: Segments, dtype: Dtype, ddof: float = 0, /
@@ -75,7 +85,7 @@ def _reduce_numbers(
         peaks = backend.fold("max", x, segments)
         sums = backend.fold("sum", xp.exp(x - backend.repeat(peaks, segments)), segments)
         return xp.where(xp.isfinite(peaks), peaks + xp.log(sums), peaks)
-    counts = backend.astype(_lengths(backend, segments, x), backend.dtype_of(x))
+    counts = backend.astype(backend.lengths(segments, x), backend.dtype_of(x))
     means = backend.fold("sum", x, segments) / counts
     if name == "mean":
         return means
@@ -97,7 +107,7 @@ def _of_variance(
     backend: Backend, name: str, upstream: Array, x: Array, segments: Segments, ddof: float
 ) -> Array:
     """The gradient of "var" or "std"."""
-    where, dtype, counts = backend.xp.where, backend.dtype_of(x), _lengths(backend, segments, x)
+    where, dtype, counts = backend.xp.where, backend.dtype_of(x), backend.lengths(segments, x)
     if name == "std":
         deviations = backend.reduce("std", x, segments, dtype, ddof)
         is_flat = (deviations == 0) | (counts == 0)  # where torch.std gives 0 too
@@ -123,12 +133,6 @@ def _at_each_item(backend: Backend, name: str, x: Array, segments: Segments) -> 
     return backend.repeat(backend.reduce(name, x, segments, backend.dtype_of(x)), segments)
 
 
-def _lengths(backend: Backend, segments: Segments, like: Array) -> Array:
-    """The lengths, as a column that broadcasts against `like`."""
-    offsets = backend.offsets(segments, like)
-    return with_item_axes(offsets[1:] - offsets[:-1], like)
-
-
 def _weighted_gradient(
     backend: Backend, backward: Backward, x: Array, w: Array, segments: Segments, dtype: Dtype
 ) -> tuple[Array, Array]:
@@ -138,10 +142,18 @@ def _weighted_gradient(
     return _of_weighted_sum(backend, backward.upstream, x, w, segments, backward.wanted)
 
 
+def _weights_fit(backend: Backend, x: Array, w: Array, segments: Segments, dtype: Dtype) -> bool:
+    if len(x) != segments.total or x.shape[: w.ndim] != w.shape:
+        return False
+    product = product_dtype(backend.dtype_of(x), backend.dtype_of(w))
+    return is_float(dtype) or dtype == sum_dtype(product)
+
+
 @primitive(
     result=lambda backend, x, w, segments, dtype: rows_like(backend, x, segments.count, dtype),
     gradient=_weighted_gradient,
     reads=lambda *_: "arguments",
+    accepts=_weights_fit,
 )
 def weighted_sum(
     backend: Backend, values: Array, weights: Array, segments: Segments, dtype: Dtype, /
@@ -151,7 +163,17 @@ def weighted_sum(
     return backend.astype(backend.fold("sum", x * with_item_axes(w, x), segments), dtype)
 
 
-@primitive(lambda backend, up, x, w, _: [Spec(a.shape, backend.dtype_of(up)) for a in (x, w)])
+def _can_fuse(backend: Backend, upstream: Array, x: Array, w: Array, segments: Segments) -> bool:
+    dtype, item_shape = backend.dtype_of(upstream), x.shape[1:]
+    shapes_fit = upstream.shape == (segments.count, *item_shape)
+    is_fusable = is_float(dtype) and 0 < prod(item_shape) <= PANEL_COLUMNS
+    return shapes_fit and is_fusable and _weights_fit(backend, x, w, segments, dtype)
+
+
+@primitive(
+    result=lambda backend, up, x, w, _: [Spec(a.shape, backend.dtype_of(up)) for a in (x, w)],
+    accepts=_can_fuse,
+)
 def weighted_sum_gradients(
     backend: Backend, upstream: Array, values: Array, weights: Array, segments: Segments, /
 ) -> tuple[Array, Array]:

@@ -13,10 +13,11 @@ import torch
 from ragged._backend.dtypes import FLOAT32, FLOAT64
 from ragged._backend.primitives import PRIMITIVES, with_item_axes
 from ragged._backend.protocol import Backend
-from ragged._backend.torch import bridge, differentiable, ufuncs
+from ragged._backend.torch import bridge, custom_ops, differentiable, modes, ufuncs
 from ragged._config import memory_limit
 from ragged._core import Segments
 from ragged._errors import BackendError
+from ragged._lod.traced import is_traced, tensor_of
 from ragged._types import Array, Dtype, HostArray
 
 _SIGNED_TWINS = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
@@ -65,10 +66,13 @@ class TorchBackend(Backend):
         return self.to_device(array, like.device)
 
     def to_host(self, array: Array) -> HostArray:
-        host: HostArray = bridge.to_array(array.cpu())
-        return host
+        return bridge.to_host(array)
 
     def offsets(self, segments: Segments, like: Array) -> Array:
+        if is_traced(segments):
+            return tensor_of(segments).to(like.device)
+        if modes.is_intercepted() or modes.is_transformed():  # it would be of no use outside
+            return self.from_host(segments.offsets, like)
         key = "torch", like.device
         if key not in segments.cache:
             with torch.inference_mode(False):  # or autograd could not use them later
@@ -81,7 +85,9 @@ class TorchBackend(Backend):
         return memory_limit() if like.is_cpu else sys.maxsize
 
     def is_tracked(self, *arguments: object) -> bool:
-        return torch.is_grad_enabled() and any(getattr(x, "requires_grad", 0) for x in arguments)
+        if torch.is_grad_enabled() and any(getattr(x, "requires_grad", 0) for x in arguments):
+            return True
+        return modes.is_transformed() or modes.is_forward_mode()
 
     def dtype_of(self, array: Array) -> Dtype:
         return bridge.numpy_dtype(array.dtype)
@@ -120,3 +126,7 @@ class TorchBackend(Backend):
 def _indexable(tensor: Array) -> Array:
     """torch cannot gather or assign wide unsigned integers, so their bits go as signed ones."""
     return tensor.view(_SIGNED_TWINS[tensor.dtype]) if tensor.dtype in _SIGNED_TWINS else tensor
+
+
+TORCH = TorchBackend()
+custom_ops.register(TORCH)

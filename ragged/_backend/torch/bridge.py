@@ -14,8 +14,9 @@ from ragged._backend.cpu import CPU
 from ragged._backend.cuda_loader import load_cuda
 from ragged._backend.dtypes import as_dtype
 from ragged._backend.protocol import Backend
+from ragged._backend.torch import modes
 from ragged._errors import BackendError
-from ragged._types import Array, Dtype
+from ragged._types import Array, Dtype, HostArray
 
 
 @cache
@@ -43,6 +44,29 @@ def to_array(tensor: Any, share: Callable[[Any], Array] = torch.Tensor.numpy) ->
     if tensor.dtype == torch.bfloat16:
         return share(tensor.view(torch.int16)).view(numpy_dtype(tensor.dtype))
     return share(tensor)
+
+
+def to_host(tensor: Any) -> HostArray:
+    """The contents as a NumPy array, for code that decides what to do by them."""
+    if modes.is_recorded():
+        raise BackendError(
+            "this reads the contents of a tensor, which the trace would keep as constants: "
+            "do it before the traced function, or use torch.compile"
+        )
+    host: HostArray = _ToHost.apply(tensor) if modes.is_transformed() else to_array(tensor.cpu())
+    return host
+
+
+class _ToHost(torch.autograd.Function):  # type: ignore[misc]
+    """`torch.func` takes its wrappers off the arguments of such a function."""
+
+    @staticmethod
+    def forward(tensor: Any) -> Array:
+        return to_array(tensor.cpu())
+
+    @staticmethod
+    def setup_context(*_: object) -> None:
+        pass
 
 
 def to_tensor(array: Array) -> Any:

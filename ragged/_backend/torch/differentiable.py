@@ -1,13 +1,14 @@
 """Runs any primitive on torch tensors, and gives autograd the gradient from its record."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import cache
+from typing import Any, NoReturn
 
 import torch
 
 from ragged._backend.primitives import Backward, Primitive, Spec
 from ragged._backend.protocol import Backend
-from ragged._backend.torch import bridge
+from ragged._backend.torch import bridge, modes, op_arguments
 from ragged._types import Array
 
 
@@ -30,23 +31,49 @@ def run(backend: Backend, name: str, arguments: Sequence[Any]) -> Any:
 
 def call(backend: Backend, record: Primitive, *arguments: Any) -> Any:
     """A primitive, with its gradient if one is being recorded."""
-    if not backend.is_tracked(*arguments):
-        return run(backend, record.name, arguments)
+    if modes.is_intercepted() and not modes.is_transformed():
+        return _through_op(record, arguments)  # whose autograd step is `differentiate`
+    if backend.is_tracked(*arguments):
+        return differentiate(backend, record, arguments)
+    return run(backend, record.name, arguments)
+
+
+def differentiate(backend: Backend, record: Primitive, arguments: Sequence[Any]) -> Any:
+    step = _Transformed if modes.is_transformed() else _Tracked
     dtype = record.result(backend, *arguments)[0].dtype
-    if dtype.kind in "biu":  # such as positions, which have no gradient
-        return run(backend, record.name, arguments)
+    if dtype.kind in "biu" and step is _Tracked:  # such as positions, which have no gradient
+        return _without_gradient(backend, record, arguments)
     if record.gradient is None:
         return record.portable(backend, *arguments)
     if dtype.itemsize == 2 and record.reads(*arguments) == "result":
         # The gradient needs the result as it was before being rounded to a short float.
         wide = [backend.at_least_float32(x) if torch.is_tensor(x) else x for x in arguments]
-        return backend.astype(_Tracked.apply(backend, record, *wide), dtype)
-    return _Tracked.apply(backend, record, *arguments)
+        return backend.astype(step.apply(backend, record, *wide), dtype)
+    return step.apply(backend, record, *arguments)
+
+
+def _without_gradient(backend: Backend, record: Primitive, arguments: Sequence[Any]) -> Any:
+    if modes.is_intercepted():
+        with modes.below_autograd():
+            return _through_op(record, arguments)
+    result = run(backend, record.name, arguments)
+    return result if type(result) is tuple else result.detach()  # a view could not be written to
+
+
+@cache
+def op_of(name: str) -> Any:
+    return getattr(torch.ops.ragged, name).default
+
+
+def _through_op(record: Primitive, arguments: Sequence[Any]) -> Any:
+    result = op_of(record.name)(*op_arguments.to_op(arguments))
+    count = op_arguments.result_count(record)
+    return (*result, *[None] * (count - len(result))) if count else result
 
 
 def call_into(backend: Backend, name: str, out: Array, *arguments: Any) -> None:
-    """Lets a kernel write straight to `out`, unless autograd has to record the write."""
-    if backend.is_tracked(out, *arguments):
+    """Lets a kernel write straight to `out`, unless autograd or a tracer has to see the write."""
+    if backend.is_tracked(out, *arguments) or modes.is_intercepted():
         getattr(Backend, name)(backend, out, *arguments)
     else:
         run(backend, name, (out, *arguments))
@@ -58,16 +85,13 @@ class _Tracked(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(context: Any, backend: Backend, record: Primitive, *arguments: Any) -> Array:
-        result = run(backend, record.name, arguments).detach()  # a view could not be written to
-        reads = record.reads(*arguments)
-        arrays = {i: x for i, x in enumerate(arguments) if isinstance(x, torch.Tensor)}
-        saved = [x if reads == "arguments" else _copy_of_indices(x) for x in arrays.values()]
-        context.save_for_backward(result if reads == "result" else None, *saved)
-        context.backend, context.record, context.places = backend, record, list(arrays)
-        context.arguments = list(arguments)
-        for place, array in arrays.items():
-            context.arguments[place] = Spec(array.shape, backend.dtype_of(array))
+        result = _without_gradient(backend, record, arguments)
+        _keep_for_backward(context, (backend, record, *arguments), result)
         return result
+
+    @staticmethod
+    def jvp(context: Any, *tangents: Array) -> NoReturn:
+        raise NotImplementedError("ragged has no forward-mode derivatives; use backward or vjp")
 
     @staticmethod
     def backward(context: Any, upstream: Array) -> tuple[Array | None, ...]:
@@ -80,6 +104,30 @@ class _Tracked(torch.autograd.Function):  # type: ignore[misc]
         found = context.record.gradient(context.backend, backward, *arguments)
         gradients = dict(zip(context.places, found, strict=False))
         return None, None, *map(gradients.get, range(len(arguments)))
+
+
+class _Transformed(_Tracked):
+    """The same step in the form that `torch.func` needs, which is slower to call."""
+
+    @staticmethod
+    def forward(backend: Backend, record: Primitive, *arguments: Any) -> Array:  # type: ignore[override]
+        return _without_gradient(backend, record, arguments)
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Any, ...], output: Array) -> None:
+        _keep_for_backward(context, inputs, output)
+
+
+def _keep_for_backward(context: Any, inputs: tuple[Any, ...], result: Array) -> None:
+    backend, record, *arguments = inputs
+    reads = record.reads(*arguments)
+    arrays = {i: x for i, x in enumerate(arguments) if isinstance(x, torch.Tensor)}
+    saved = [x if reads == "arguments" else _copy_of_indices(x) for x in arrays.values()]
+    context.save_for_backward(result if reads == "result" else None, *saved)
+    context.backend, context.record, context.places = backend, record, list(arrays)
+    for place, array in arrays.items():
+        arguments[place] = Spec(array.shape, backend.dtype_of(array))
+    context.arguments = arguments
 
 
 def _copy_of_indices(array: Array) -> Array | None:

@@ -20,6 +20,7 @@ _OTHER_NAMES = {
 # These take a Python number on either side, and do not round it to a short float first.
 _TAKE_NUMBERS = {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "pow"}
 _COMPARISONS = {"eq", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+_NUMBERS = int, float, complex, torch.SymInt, torch.SymFloat
 _WANT_ONE_DTYPE = {"isclose", "heaviside", "matmul"}
 
 
@@ -63,7 +64,7 @@ def _call(name: str, operands: list[Any], like: Array, options: dict[str, Any]) 
     if not hasattr(torch, name):
         raise BackendError(f"torch has no {name}; move the tensor with x.to('numpy')")
     for x in operands:
-        if not torch.is_tensor(x) and not isinstance(x, int | float | complex):
+        if not torch.is_tensor(x) and not isinstance(x, _NUMBERS):
             raise BackendError(f"torch takes only numbers, not {x!r}")
     if name == "where":
         return torch.where(torch.as_tensor(operands[0], device=like.device).bool(), *operands[1:])

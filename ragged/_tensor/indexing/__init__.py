@@ -43,18 +43,17 @@ def _index_by_axes(
     backend: Backend, x: BaseTensor, outer: list[Any], inner: list[Any]
 ) -> tuple[Array, LoD]:
     """`outer` has the entries for the batch and the ragged axes, and `inner` those for items."""
-    cursor = _Cursor(backend, x)
-    cursor.follow(outer)
-    values, levels = cursor.values, tuple(cursor.levels)
-    if inner:
-        _check_item_key(values.shape[1:], inner)
-        inner = [backend.from_host(e, values) if isinstance(e, np.ndarray) else e for e in inner]
-    if not levels:
-        return values[0, ...][tuple(inner)] if inner else values[0], NO_LEVELS
-    if inner:
-        values = values[(slice(None), *inner)]
-    check_depth(len(levels) - 1)
-    return values, trusted_lod(levels[1:], tuple(cursor.names[1:]))
+    values, lod = x.values, x.lod
+    if not all(isinstance(entry, slice) and entry == slice(None) for entry in outer):
+        cursor = _Cursor(backend, x)
+        cursor.follow(outer)
+        values, levels = cursor.values, tuple(cursor.levels)
+        if not levels:
+            item = values[0, ...][_item_key(backend, values, inner)] if inner else values[0]
+            return item, NO_LEVELS
+        check_depth(len(levels) - 1)
+        lod = trusted_lod(levels[1:], tuple(cursor.names[1:]))
+    return values[(slice(None), *_item_key(backend, values, inner))] if inner else values, lod
 
 
 def sequences(x: BaseTensor) -> Iterator[tuple[Array, LoD]]:
@@ -68,12 +67,14 @@ def sequences(x: BaseTensor) -> Iterator[tuple[Array, LoD]]:
         )
 
 
-def _check_item_key(item_shape: tuple[int, ...], entries: list[Any]) -> None:
-    """Tries the key on a stand-in, since some back ends wrap a bad index around."""
+def _item_key(backend: Backend, values: Array, entries: list[Any]) -> tuple[Any, ...]:
+    """The key for one item. It is tried on a stand-in, since some back ends wrap a bad index."""
+    item_shape = values.shape[1:]
     try:
         np.broadcast_to(False, item_shape)[tuple(entries)]
     except (IndexError, OverflowError) as error:
         raise IndexError(f"in items of shape {item_shape}: {error}") from None
+    return tuple(backend.from_host(e, values) if isinstance(e, np.ndarray) else e for e in entries)
 
 
 class _Cursor:

@@ -1,0 +1,32 @@
+"""Which of torch's transforms and tracers are at work. None of them can see into a kernel."""
+
+from torch import _C
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+_BEFORE_DISPATCH = _C.DispatchKey.PreDispatch
+
+# Whether tensors may be the wrappers of `torch.func`, which have no memory of their own.
+is_transformed = _C._are_functorch_transforms_active
+
+# Within these contexts, an op goes past its autograd step; and a new tensor is no wrapper.
+below_autograd = _C._AutoDispatchBelowAutograd
+outside_transforms = _C._DisableFuncTorch
+
+
+def is_forward_mode() -> bool:
+    return bool(forward_ad._current_level >= 0)
+
+
+def is_intercepted() -> bool:
+    """Whether something looks at every op, as tracers do. Tensors may then have no contents."""
+    return bool(
+        _C._len_torch_dispatch_stack()
+        or _C._is_tracing()
+        or _C._dispatch_tls_is_dispatch_key_included(_BEFORE_DISPATCH)
+    )
+
+
+def is_recorded() -> bool:
+    """Whether ops are being written down to be replayed, as by `jit.trace` and `make_fx`."""
+    return is_intercepted() and bool(_C._is_tracing() or get_proxy_mode())

@@ -1,0 +1,107 @@
+"""A primitive's arguments as a custom op takes them: tensors, numbers and text, and back."""
+
+import inspect
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, get_args
+from weakref import WeakValueDictionary
+
+import numpy as np
+import torch
+
+from ragged._backend.primitives import Primitive
+from ragged._backend.torch import bridge, modes
+from ragged._core import Segments
+from ragged._errors import LoDError
+from ragged._lod.parsing import parse_levels
+from ragged._lod.traced import is_traced, tensor_of, traced_level
+from ragged._types import Array, Dtype
+
+# A size is a symbol, so that another value of it needs no new graph.
+_SCHEMA_TYPES = {
+    Array: "Tensor {0}",
+    Segments: "Tensor {0}, SymInt {0}_total",
+    Dtype: "ScalarType {0}",
+    int: "SymInt {0}",
+    float: "float {0}",
+    bool: "bool {0}",
+    str: "str {0}",
+}
+
+# The levels that have given their offsets to a graph, by the address of that tensor.
+_IN_GRAPHS: WeakValueDictionary[int, Segments] = WeakValueDictionary()
+
+
+@cache
+def _parameters(record: Primitive) -> list[inspect.Parameter]:
+    return list(inspect.signature(record.portable).parameters.values())[1:]  # after the back end
+
+
+@cache
+def result_count(record: Primitive) -> int:
+    """How long a tuple the primitive returns, or 0 if it returns one array."""
+    return len(get_args(inspect.signature(record.portable).return_annotation))
+
+
+def schema(record: Primitive) -> str:
+    """Such as "cumsum(Tensor values, Tensor segments, SymInt segments_total) -> Tensor"."""
+    parameters = ", ".join(
+        _SCHEMA_TYPES[p.annotation].format(p.name)
+        + ("" if p.default is p.empty else f"={p.default}")
+        for p in _parameters(record)
+    )
+    return f"{record.name}({parameters}) -> {'Tensor[]' if result_count(record) else 'Tensor'}"
+
+
+def to_op(arguments: Sequence[Any]) -> list[Any]:
+    flat: list[Any] = []
+    for x in arguments:
+        if is_traced(x):
+            flat += tensor_of(x), x.total
+        elif isinstance(x, Segments):
+            flat += bridge.to_tensor(x.offsets), x.total
+        else:
+            flat.append(bridge.torch_dtype(x) if isinstance(x, np.dtype) else x)
+    return flat
+
+
+def from_op(record: Primitive, flat: Sequence[Any], has_contents: bool) -> list[Any]:
+    """The inverse of `to_op`. Offsets that have contents are validated."""
+    arguments, remaining = [], list(flat)
+    for parameter in _parameters(record):
+        x = remaining.pop(0) if remaining else parameter.default
+        if parameter.annotation is Segments:
+            x = (checked_level if has_contents else traced_level)(x, remaining.pop(0))
+        arguments.append(bridge.numpy_dtype(x) if isinstance(x, torch.dtype) else x)
+    return arguments
+
+
+def checked_level(offsets: Array, total: int | None = None) -> Segments:
+    """The level with these offsets. Anyone can call an op, so they are never taken on trust."""
+    if offsets.dtype != torch.int64 or offsets.ndim != 1:
+        raise LoDError(f"offsets must be flat int64, not {offsets.dtype} of shape {offsets.shape}")
+    (level,), _ = parse_levels(bridge.to_array(offsets.cpu()), "offsets", None, total)
+    known = _IN_GRAPHS.get(offsets.data_ptr())
+    return known if known is not None and known.same_as(level) else level  # it may have GPU plans
+
+
+def graph_inputs(level: Segments) -> tuple[Array, Array]:
+    """What a compiled graph is given of a level: its offsets, and a tensor for `sizes_in`."""
+    if "graph inputs" not in level.cache:
+        with torch.inference_mode(False), modes.outside_transforms():
+            offsets = bridge.to_tensor(level.offsets)
+            sizes = offsets.new_empty((level.total + 2, level.longest + 2, 0))
+        torch._dynamo.maybe_mark_dynamic(offsets, 0)
+        torch._dynamo.maybe_mark_dynamic(sizes, (0, 1))
+        level.cache["graph inputs"], _IN_GRAPHS[offsets.data_ptr()] = (offsets, sizes), level
+    inputs: tuple[Array, Array] = level.cache["graph inputs"]
+    return inputs
+
+
+def sizes_in(sizes: Array) -> tuple[int, int]:
+    """The `total` and `longest` of a level.
+
+    They travel as a shape, since torch takes an integer for a constant until it has seen it change.
+    It also compiles again for a size of 0 or 1, which is why 2 was added.
+    """
+    return sizes.shape[0] - 2, sizes.shape[1] - 2

@@ -1,0 +1,46 @@
+"""Checks that read offsets. While `torch.compile` traces, they wait until the graph runs."""
+
+import json
+from collections.abc import Callable
+from functools import wraps
+from importlib import import_module
+from typing import Any, ParamSpec
+
+from ragged._lod import LoD, innermost, levels_of, trusted_lod
+from ragged._lod.segments import Levels
+from ragged._lod.traced import is_traced, tensor_of
+
+_Arguments = ParamSpec("_Arguments")
+
+_CHECKS: dict[str, Callable[..., None]] = {}
+
+
+def reads_offsets(check: Callable[_Arguments, None]) -> Callable[_Arguments, None]:
+    """Marks a check that takes LoDs and then plain values, all by position."""
+    _CHECKS[check.__name__] = check
+
+    def now_or_later(*arguments: Any) -> None:
+        if is_traced(innermost(arguments[0])):
+            _add_to_graph(check.__name__, arguments)
+        else:
+            _CHECKS[check.__name__](*arguments)
+
+    return wraps(check)(now_or_later)  # type: ignore[return-value]
+
+
+def _add_to_graph(name: str, arguments: tuple[Any, ...]) -> None:
+    torch, lods = import_module("torch"), [x for x in arguments if isinstance(x, LoD)]
+    request = json.dumps([name, [lod.names for lod in lods], arguments[len(lods) :]])
+    offsets = [tensor_of(level) for lod in lods for level in levels_of(lod)]
+    # The op raises our own error. The assertion only keeps it from being dropped as unused.
+    torch._assert_async(torch.ops.ragged.check(request, offsets), name)  # noqa: SLF001
+
+
+def run_check(request: str, levels: Levels) -> None:
+    """Runs a check that was added to a graph, given the levels of all its LoDs in turn."""
+    name, all_names, others = json.loads(request)
+    lods = []
+    for names in all_names:
+        lods.append(trusted_lod(levels[: len(names)], tuple(names)))
+        levels = levels[len(names) :]
+    _CHECKS[name](*lods, *others)
