@@ -5,7 +5,7 @@
 [[0.5, 0.5], [], [1.0]]
 """
 
-from ragged import _build_check, _pickling  # noqa: F401
+from ragged import _build_check, _pickling, _torch  # noqa: F401
 from ragged._config import get_num_threads, set_num_threads, show_config
 from ragged._errors import (
     AlignmentError,
@@ -130,3 +130,4 @@ __all__ = [
 ]
 
 _pickling.use_public_names(__name__)
+_torch.introduce()

@@ -66,7 +66,7 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
                 "for lists of numbers, use from_offsets or from_lengths"
             )
         values = as_values(values)
-        if len(values) != lod.num_items:
+        if values.shape[0] != lod.num_items:
             offsets = [level.offsets for level in levels_of(lod)]
             parse_levels(offsets, "offsets", lod.names, len(values))  # which raises, and says why
         self._values, self._lod = values, lod
@@ -78,7 +78,7 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
         >>> rg.from_lengths(np.zeros((3, 8)), [2, 1]).shape
         (2, None, 8)
         """
-        return (len(self._lod), *(None,) * self.depth, *self._values.shape[1:])
+        return (self._lod.count(0), *(None,) * self.depth, *self._values.shape[1:])
 
     @property
     def dtype(self) -> Dtype:
@@ -186,6 +186,9 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
     def __iter__(self) -> Iterator[Any]:
         return starmap(tensor_or_array, indexing.sequences(self))
 
+    def __reversed__(self) -> Iterator[Any]:
+        return reversed(list(self))
+
     @overload
     def __getitem__(self, key: _KeepsLevels) -> RaggedTensor: ...
     @overload
@@ -224,8 +227,24 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
             return NotImplemented  # the other library may know what to do
         raise numpy_advice.unsupported_function(function, args, kwargs)
 
+    # The code for torch and Arrow is built on this class, so it is imported when it is called.
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        functions = import_module("ragged._torch.functions")
+        return functions.call_by_name(functions.name_of(func), *args, **(kwargs or {}))
+
+    def _torch_attribute(self, name: str) -> Any:
+        return import_module("ragged._torch.functions").attribute(self, name)
+
+    if not TYPE_CHECKING:  # or a checker would accept any name
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or not is_torch(self._values):
+                return object.__getattribute__(self, name)  # which raises as usual
+            return self._torch_attribute(name)
+
     def __arrow_c_array__(self, requested_schema: Any = None) -> Any:
-        # Arrow is built on this class, so it is the one import that points upward.
         array = import_module("ragged._io.interchange").to_arrow(self)
         return array.__arrow_c_array__(requested_schema)
 
@@ -246,6 +265,10 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
             "the truth of a RaggedTensor is ambiguous: use len(x), x.values.any(), "
             "x.values.all() or ragged.array_equal"
         )
+
+
+# In `table[ids]`, torch takes any short sequence for a tuple of indices, without asking it.
+_core.drop_sequence_slot(RaggedTensor)
 
 
 def _is_another_librarys(operand: object) -> bool:

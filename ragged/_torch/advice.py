@@ -1,0 +1,59 @@
+"""What to say when a torch function would mix items. Advice has to give what was asked for."""
+
+from ragged._tensor.per_item import Axes, Call
+
+_SAME_NAME = "all any argmax argmin cumsum log_softmax logsumexp mean prod softmax sum"
+# What does the same along the innermost ragged axis.
+_WITHIN_SEQUENCES = {name: f"ragged.{name}(x)" for name in _SAME_NAME.split()} | {
+    "amax": "ragged.max(x)",
+    "amin": "ragged.min(x)",
+    "argsort": "ragged.argsort(x)",
+    "flip": "ragged.reverse(x)",
+    "max": "ragged.max(x), and ragged.argmax(x) for the indices",
+    "min": "ragged.min(x), and ragged.argmin(x) for the indices",
+    "sort": "ragged.sort(x), and ragged.argsort(x) for the indices",
+    "std": "ragged.std(x, ddof=1)",
+    "var": "ragged.var(x, ddof=1)",
+}
+# With no axis, these take all the elements as one flat array.
+_OVER_ALL = """
+    all amax amin any argmax argmin count_nonzero max mean median min nanmean nansum norm prod std
+    sum var vector_norm
+""".split()  # noqa: SIM905
+_JOINS = ("cat", "concat", "concatenate")
+_WITH_NO_RULE = {
+    "allclose": "use ragged.allclose",
+    "equal": "use ragged.array_equal",
+}
+_ANY_OTHER = (
+    "x.map(f) calls f on the items of all the sequences at once, so it is right only if f treats "
+    "each item by itself"
+)
+
+
+def for_function(name: str) -> str:
+    advice = _WITH_NO_RULE.get(name.rpartition(".")[2], _ANY_OTHER)
+    return f"{name} does not take a RaggedTensor, since it could mix items: {advice}"
+
+
+def for_axis(call: Call, axes: Axes, axis: int | None, depth: int, item_rank: int) -> TypeError:
+    """`axis` is the batch's or a ragged one, or None for all the axes."""
+    name, key = call.name.rpartition(".")[2], call.key(axes.position, *axes.keywords)
+    given = call.arguments.get(key)
+    others = [
+        x
+        for other, x in call.arguments.items()
+        if other not in (0, "input", key, "_stacklevel") and x is not None
+    ]
+    is_simple = not others and (not isinstance(given, list | tuple) or len(given) == 1)
+    advice = []
+    if axis is None and name in _OVER_ALL:
+        advice.append("over all the items, call it on x.values")
+    if axis is not None and name in _JOINS:
+        advice.append(f"use ragged.concat(xs{f', level={axis - 1}' if axis else ''})")
+    if axis in (None, depth) and is_simple and name in _WITHIN_SEQUENCES:
+        advice.append(f"within each innermost sequence, use {_WITHIN_SEQUENCES[name]}")
+    if item_rank:
+        advice.append(f"the item axes start at {depth + 1}")
+    which = "every axis" if axis is None else f"axis {axis}"
+    return call.refusal("; ".join([f"would mix items along {which} of a RaggedTensor", *advice]))

@@ -1,0 +1,66 @@
+"""Where torch's functions and `Tensor`'s methods arrive when they are given a tensor of ours."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch.overrides import resolve_name
+
+from ragged._backend import is_torch
+from ragged._errors import BackendError
+from ragged._tensor.base import values_of
+from ragged._tensor.per_item import Call, Key
+from ragged._tensor.tensor import RaggedTensor
+from ragged._torch import advice
+from ragged._torch.table import NAMES, RULES
+
+_AS_THOSE_OF_THE_VALUES = ("is_cpu", "is_cuda", "is_nested", "requires_grad")
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    """The full name of one of torch's functions."""
+    return str(NAMES.get(function) or resolve_name(function) or function.__name__)
+
+
+def call_by_name(name: str, /, *arguments: Any, **options: Any) -> Any:
+    if name not in RULES:
+        raise TypeError(advice.for_function(name))
+    function, rule = RULES[name]
+    by_position: dict[Key, Any] = dict(enumerate(arguments))
+    call = Call(function, name, by_position | options)
+    if not call.tensors():  # it is further down, where no rule looks
+        raise TypeError(advice.for_function(name))
+    if not all(is_torch(values_of(x)) for x in call.operands()):
+        raise BackendError(
+            f"{name} needs all its operands in torch: move a RaggedTensor with x.to('torch'), or "
+            "have collate do it with backend='torch'"
+        )
+    if options.get("out") is not None:
+        raise call.refusal("takes no out= beside a RaggedTensor; use its result")
+    return rule(call)
+
+
+def attribute(x: RaggedTensor, name: str) -> Any:
+    """What code that was written for a dense tensor expects of `x`, whose values are torch's."""
+    if name in _AS_THOSE_OF_THE_VALUES:
+        return getattr(x.values, name)
+    if name == "ndim":
+        return x.values.ndim + x.depth
+    if name == "dim":
+        return lambda: x.values.ndim + x.depth
+    if name == "size":
+        return lambda dim=None: x.shape if dim is None else x.shape[dim]
+    if has_method(name):
+        return partial(call_method, name, x)
+    if callable(getattr(torch.Tensor, name, None)):
+        raise AttributeError(advice.for_function(f"torch.Tensor.{name}"))
+    raise AttributeError(f"'RaggedTensor' object has no attribute {name!r}")
+
+
+def has_method(name: str) -> bool:
+    return f"torch.Tensor.{name}" in RULES
+
+
+def call_method(name: str, /, *arguments: Any, **options: Any) -> Any:
+    return call_by_name(f"torch.Tensor.{name}", *arguments, **options)

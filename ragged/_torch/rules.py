@@ -1,0 +1,205 @@
+"""How each kind of torch function runs on the values of a tensor, or why it must not."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from ragged._backend import is_array
+from ragged._errors import AlignmentError, counted
+from ragged._tensor.base import lod_of
+from ragged._tensor.per_item import (
+    Axes,
+    Call,
+    MixesItems,
+    common_lod,
+    item_axes,
+    lined_up,
+    pointwise,
+    under,
+)
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
+from ragged._torch import advice
+
+
+def in_place(call: Call) -> RaggedTensor:
+    """Such as `x.mul_(y)`."""
+    x = _input(call)
+    arrays, lod = lined_up(call)
+    if lod.depth > x.depth:
+        message = f"{call.name} cannot write a result of depth {lod.depth} to depth {x.depth}"
+        raise AlignmentError(message, x.depth, (), x.depth, lod.depth)
+    call.run(arrays)
+    return x
+
+
+def loss(call: Call) -> Any:
+    """A loss for each element. A mean is over all the items, as it is over a dense batch."""
+    if "batchmean" in [x for x in call.arguments.values() if isinstance(x, str)]:
+        raise call.refusal(
+            "does not know what a batch is here: pass reduction='sum', and divide by len(x) for "
+            "a mean over sequences or by x.lod.num_items for one over items"
+        )
+    return pointwise(call)
+
+
+def class_loss(call: Call) -> Any:
+    """The classes are the last axis, where torch has them in the second."""
+    _check_inputs(call, 2)
+    x, target = _input(call), call.arguments[target_key := call.key(1, "target")]
+    _check_item_rank(call, x, 1)
+    lod, changes = common_lod(call), {call.key(0, "input"): x.values.movedim(-1, 1)}
+    if target.values.ndim == x.values.ndim:  # probabilities
+        changes[target_key] = target.values.movedim(-1, 1)
+    return under(lod, call.run(changes))
+
+
+class Layer(NamedTuple):
+    """A function of its first `inputs` arguments, whose other arrays are parameters."""
+
+    axes: int | Callable[[Call], int] = 0  # how many at the end it works along
+    inputs: int = 1
+
+    def __call__(self, call: Call) -> Any:
+        _check_inputs(call, self.inputs)
+        for x in call.tensors():
+            _check_item_rank(call, x, self.axes if isinstance(self.axes, int) else self.axes(call))
+        return under(common_lod(call), call.run())
+
+
+def normalised_axes(call: Call) -> int:
+    return len(call.arguments[call.key(1, "normalized_shape")])
+
+
+def padded_axes(call: Call) -> int:
+    if call.arguments.get(call.key(2, "mode"), "constant") != "constant":  # others need a batch
+        raise call.refusal("takes a RaggedTensor only with mode='constant'")
+    return len(call.arguments[call.key(1, "pad")]) // 2
+
+
+def prelu(call: Call) -> Any:
+    if call.arguments[call.key(1, "weight")].numel() > 1:
+        raise call.refusal(
+            "has its channels on axis 1, which is ragged; for a slope per position of the last "
+            "axis, use torch.where(x > 0, x, weight * x)"
+        )
+    return Layer()(call)
+
+
+def matmul(call: Call) -> Any:
+    return _input(call) @ call.arguments[call.key(1, "other")]
+
+
+def on_values(call: Call) -> Any:
+    """A question about the values, to which the structure is nothing."""
+    return call.run()
+
+
+def converted_like(call: Call) -> Any:
+    """`a.to(b)` and `a.type_as(b)`, which take no more of `b` than its dtype and device."""
+    lod, result = lod_of(call.arguments[0]), call.run()
+    return trusted_tensor(result, lod) if lod.depth else result
+
+
+def rows_of_table(call: Call) -> RaggedTensor:
+    """`table[ids]`."""
+    key = call.arguments[1]
+    ids = key[0] if isinstance(key, tuple) and len(key) == 1 else key
+    if not isinstance(ids, RaggedTensor) or ids.dtype not in (torch.int32, torch.int64):
+        raise call.refusal("takes a RaggedTensor only as the one index, of int32 or int64")
+    return trusted_tensor(call.run(), ids.lod)
+
+
+def reshape(call: Call) -> RaggedTensor:
+    """The new shape must start as `x.shape` does, with the batch size and the Nones."""
+    x = _input(call)
+    sizes = [size for size in call.arguments.values() if size is not x]
+    shape = tuple(sizes[0] if len(sizes) == 1 and isinstance(sizes[0], list | tuple) else sizes)
+    outer, values = x.depth + 1, x.values
+    if shape[:outer] != x.shape[:outer]:
+        raise call.refusal(
+            f"can change only the item shape, so the new shape must start with {x.shape[:outer]}; "
+            "x.values has all the items as rows, with no structure"
+        )
+    # torch cannot work out a size of -1 where there are no items.
+    item_shape = values.new_empty(values.shape[1:], device="meta").reshape(shape[outer:]).shape
+    return trusted_tensor(call.function(values, (values.shape[0], *item_shape)), x.lod)
+
+
+class Along(NamedTuple):
+    """A function that works along the axes that it is given, which must be item axes."""
+
+    axes: list[Axes]
+    adds_axis: bool = False  # then an axis counts among those of the result
+    broadcasts: bool = False  # its operands line up as an operator's do
+    has_parameters: bool = False  # it takes plain arrays that are the same for all items
+    is_variadic: bool = False  # as in `x.flip(2, 3)`
+
+    def __call__(self, call: Call) -> Any:
+        if self.broadcasts:
+            arrays, lod = lined_up(call)
+            item_rank = max(array.ndim for array in arrays.values()) - 1
+        else:
+            if not self.has_parameters and any(is_array(x) and x.ndim for x in call.operands()):
+                raise _plain_operand(call)
+            arrays, lod, item_rank = {}, common_lod(call), _item_rank(call)
+        axes = self.axes
+        if self.is_variadic:
+            axes = axes + [Axes(key) for key in call.arguments if isinstance(key, int) and key > 1]
+        try:
+            changes = item_axes(call, axes, lod.depth, 1 + lod.depth + item_rank + self.adds_axis)
+        except MixesItems as error:
+            raise advice.for_axis(call, axes[0], error.axis, lod.depth, item_rank) from None
+        return under(lod, call.run(arrays | changes))
+
+
+def extreme(call: Call) -> Any:
+    """`torch.max` and `min` take an axis or another operand."""
+    other = call.arguments.get(call.key(1, "other"))
+    is_operand = isinstance(other, RaggedTensor | torch.Tensor)
+    return pointwise(call) if is_operand else Along([Axes(1)])(call)
+
+
+def where(call: Call) -> Any:
+    if len(call.arguments) == 1:
+        raise call.refusal("needs values to choose from")
+    return pointwise(call)
+
+
+def _input(call: Call) -> RaggedTensor:
+    """The first argument, once that is known to be a tensor."""
+    x = call.arguments.get(call.key(0, "input", "input1"))
+    if not isinstance(x, RaggedTensor):
+        raise call.refusal("takes a RaggedTensor only if its first argument is one")
+    return x
+
+
+def _check_inputs(call: Call, count: int) -> None:
+    """Requires the first `count` arguments to be tensors, and no other."""
+    _input(call)
+    if count == 2 and not lod_of(call.arguments.get(call.key(1, "input2", "target"))).depth:
+        raise _plain_operand(call)
+    if len(call.tensors()) > count:
+        raise call.refusal("takes only plain tensors as parameters")
+
+
+def _item_rank(call: Call) -> int:
+    ranks = sorted({x.values.ndim - 1 for x in call.tensors()})
+    if len(ranks) > 1:
+        raise AlignmentError(f"{call.name} needs items with equally many axes, not {ranks}")
+    return int(ranks[0])
+
+
+def _check_item_rank(call: Call, x: RaggedTensor, axes: int) -> None:
+    if x.values.ndim - 1 < axes:
+        raise call.refusal(
+            f"works along the last {counted(axes, 'dimension')}, so in a tensor of shape {x.shape} "
+            "it would mix items; x[..., None] adds an item axis"
+        )
+
+
+def _plain_operand(call: Call) -> TypeError:
+    return call.refusal(
+        "cannot line up a plain tensor with a RaggedTensor: for a row per sequence use "
+        "ragged.expand(tensor, x), and for a row per item x.with_values(tensor)"
+    )
