@@ -143,17 +143,16 @@ def torch(request):
 @pytest.fixture(params=["cpu", "plain", "cuda"])
 def on_torch(request, torch, monkeypatch):
     """Moves a tensor to torch, with each engine in turn."""
-    from ragged._backend.torch import bridge, differentiable
-    from ragged._backend.torch.bridge import NO_KERNELS as plain
+    from ragged._backend.torch import differentiable, engines
 
-    engine, device = {"cpu": bridge.ON_CPU, "plain": plain}.get(request.param), "cpu"
+    engine, device = {"cpu": engines.ON_CPU, "plain": engines.NO_KERNELS}.get(request.param), "cpu"
     if engine is None and not has_cuda(request.config):
         pytest.skip("needs a GPU and --gpu, or g++ and --emulate")
     if engine is None and request.config.getoption("gpu"):
         device = "cuda"
     else:
-        monkeypatch.setattr(bridge, "_torchs_stream", nullcontext)
-        engine = engine or bridge.on_cupy.__wrapped__()
+        monkeypatch.setattr(engines, "_torchs_stream", nullcontext)
+        engine = engine or engines.on_cupy.__wrapped__()
         monkeypatch.setattr(differentiable, "engine_for", lambda _: engine)
     return lambda x: (x if isinstance(x, rg.RaggedTensor) else rg.group(x, [len(x)])).to(
         "torch", device

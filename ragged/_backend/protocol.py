@@ -118,6 +118,10 @@ class Backend(ABC):
         """Whether autograd is recording what is done with any of these."""
         return False
 
+    def autocast(self, arrays: list[Array], /) -> list[Array]:
+        """Arrays that are to be joined, with one dtype if torch's autocast would give them one."""
+        return arrays
+
     def dtype_of(self, array: Array, /) -> Dtype:
         """The NumPy dtype, whatever the library calls it."""
         dtype: Dtype = array.dtype

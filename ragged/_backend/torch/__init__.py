@@ -4,7 +4,7 @@ It has no kernels of its own. `differentiable.py` runs each primitive from its r
 """
 
 import sys
-from functools import partial
+from functools import partial, reduce
 from importlib import import_module
 from typing import Any
 
@@ -88,6 +88,14 @@ class TorchBackend(Backend):
         if torch.is_grad_enabled() and any(getattr(x, "requires_grad", 0) for x in arguments):
             return True
         return modes.is_transformed() or modes.is_forward_mode()
+
+    def autocast(self, arrays: list[Array]) -> list[Array]:
+        kind = arrays[0].device.type
+        is_on = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+        if not is_on or not all(array.is_floating_point() for array in arrays):
+            return arrays
+        widest = reduce(torch.promote_types, (array.dtype for array in arrays))
+        return [array.to(widest) for array in arrays]
 
     def dtype_of(self, array: Array) -> Dtype:
         return bridge.numpy_dtype(array.dtype)

@@ -1,19 +1,13 @@
-"""Shares memory between torch and NumPy or CuPy, and runs their kernels on torch tensors."""
+"""Shares memory between torch and NumPy or CuPy."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
 from functools import cache
-from importlib import import_module
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
-from ragged._backend.cpu import CPU
-from ragged._backend.cuda_loader import load_cuda
 from ragged._backend.dtypes import as_dtype
-from ragged._backend.protocol import Backend
 from ragged._backend.torch import modes
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype, HostArray
@@ -81,48 +75,3 @@ def to_tensor(array: Array) -> Any:
         return to_tensor(array.view(np.int16)).view(dtype)
     # np.longlong is int64 too, but torch does not know every such twin.
     return torch.from_numpy(array.view(numpy_dtype(dtype))) if is_host else torch.from_dlpack(array)
-
-
-@contextmanager
-def _torchs_stream(device: Any) -> Iterator[None]:
-    """Within this, CuPy works on the stream that torch is using, so neither need wait."""
-    cuda, handle = import_module("cupy").cuda, torch.cuda.current_stream(device).cuda_stream
-    stream = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
-    with cuda.Device(device.index), cuda.Stream.from_external(stream):
-        yield
-
-
-class Engine(NamedTuple):
-    """The kernels of another back end, lent to the torch tensors on one kind of device."""
-
-    kernels: dict[str, Callable[..., Any]]
-    share: Callable[[Any], Array] = torch.Tensor.numpy  # views a tensor as that back end's array
-    context: Callable[[Any], AbstractContextManager[object]] = nullcontext  # given the device
-
-    def run(self, name: str, arguments: Sequence[Any], device: Any) -> Any:
-        with self.context(device):
-            arrays = [to_array(x, self.share) if torch.is_tensor(x) else x for x in arguments]
-            result = self.kernels[name](*arrays)
-            if result is arrays[0]:  # as from `put_ranges`
-                return arguments[0]
-            return tuple(map(_as_tensor, result)) if type(result) is tuple else _as_tensor(result)
-
-
-def _as_tensor(result: Any) -> Any:
-    return to_tensor(result) if hasattr(result, "dtype") else result
-
-
-def _kernels_of(backend: Backend) -> dict[str, Callable[..., Any]]:
-    """All that the back end's class overrides. Torch asks only for primitives and `out=`."""
-    return {name: getattr(backend, name) for name in vars(type(backend))}
-
-
-ON_CPU, NO_KERNELS = Engine(_kernels_of(CPU)), Engine({})
-
-
-@cache
-def on_cupy() -> Engine:
-    try:
-        return Engine(_kernels_of(load_cuda()), import_module("cupy").from_dlpack, _torchs_stream)
-    except BackendError:
-        return NO_KERNELS

@@ -8,15 +8,15 @@ import torch
 
 from ragged._backend.primitives import Backward, Primitive, Spec
 from ragged._backend.protocol import Backend
-from ragged._backend.torch import bridge, modes, op_arguments
+from ragged._backend.torch import engines, modes, op_arguments
 from ragged._types import Array
 
 
-def engine_for(tensor: Array) -> bridge.Engine:
+def engine_for(tensor: Array) -> engines.Engine:
     """The kernels that can run on this tensor's device."""
     if tensor.is_cpu:
-        return bridge.ON_CPU
-    return bridge.on_cupy() if tensor.is_cuda and not torch.version.hip else bridge.NO_KERNELS
+        return engines.ON_CPU
+    return engines.on_cupy() if tensor.is_cuda and not torch.version.hip else engines.NO_KERNELS
 
 
 def run(backend: Backend, name: str, arguments: Sequence[Any]) -> Any:

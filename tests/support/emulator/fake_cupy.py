@@ -5,7 +5,9 @@ and counts allocations, uploads and waits for the device. It is also as blind as
 between arrays that were imported separately.
 """
 
+import ctypes
 from collections import Counter
+from contextlib import contextmanager
 from functools import cache
 from itertools import product
 from types import SimpleNamespace
@@ -17,6 +19,7 @@ from tests.support.emulator.compiler import compile_kernels
 
 events = Counter()
 _current_devices = [0]
+_allocators = []
 
 
 class Device:
@@ -169,8 +172,26 @@ def _refusing_races(ufunc):
     return call
 
 
+@contextmanager
+def _using_allocator(allocator):
+    _allocators.append(allocator)
+    try:
+        yield
+    finally:
+        _allocators.pop()
+
+
+def _unowned_memory(pointer, size, owner, device_id):
+    memory = (ctypes.c_char * size).from_address(pointer)
+    memory.owner = owner
+    return memory
+
+
 def empty(shape, dtype):
     array = np.empty(shape, dtype)
+    if _allocators and array.size:
+        memory = _allocators[-1](array.nbytes)
+        array = np.frombuffer(memory, dtype).reshape(shape)
     array.reshape(-1).view(np.uint8).fill(0xAB)  # so that what is never written looks it
     return _wrap(array)
 
@@ -206,6 +227,9 @@ class RawModule:
 
 cuda = SimpleNamespace(
     Device=Device,
+    MemoryPointer=lambda memory, offset: memoryview(memory)[offset:],
+    UnownedMemory=_unowned_memory,
+    using_allocator=_using_allocator,
     Stream=SimpleNamespace(ptds=SimpleNamespace(ptr=2)),
     get_current_stream=lambda: SimpleNamespace(ptr=0),
     nvrtc=SimpleNamespace(getVersion=lambda: (13, 0)),

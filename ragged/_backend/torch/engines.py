@@ -1,0 +1,90 @@
+"""Runs the kernels of NumPy's and CuPy's back ends on torch tensors."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import torch
+
+from ragged._backend.cpu import CPU
+from ragged._backend.cuda_loader import load_cuda
+from ragged._backend.protocol import Backend
+from ragged._backend.torch.bridge import to_array, to_tensor, torch_dtype
+from ragged._errors import BackendError
+from ragged._types import Array
+
+# The memory that torch has lent to CuPy, by its address.
+_LENT: WeakValueDictionary[int, Any] = WeakValueDictionary()
+
+
+@contextmanager
+def _torchs_stream(device: Any) -> Iterator[None]:
+    """Within this, CuPy works on the stream that torch is using, so neither need wait."""
+    cuda, handle = import_module("cupy").cuda, torch.cuda.current_stream(device).cuda_stream
+    stream = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
+    with cuda.Device(device.index), cuda.Stream.from_external(stream):
+        yield
+
+
+@contextmanager
+def _as_part_of_torch(device: Any) -> Iterator[None]:
+    """Within this, torch allocates for CuPy, so that its memory tools know of every result."""
+    cuda = import_module("cupy").cuda
+
+    def allocate(size: int) -> Any:
+        block = torch.empty(size, dtype=torch.uint8, device=device)
+        _LENT[block.data_ptr()] = block
+        memory = cuda.UnownedMemory(block.data_ptr(), size, block, cuda.Device().id)
+        return cuda.MemoryPointer(memory, 0)
+
+    with _torchs_stream(device), cuda.using_allocator(allocate):
+        yield
+
+
+def _in_torchs_memory(array: Array) -> Any:
+    """A tensor on the storage that was lent. `record_stream` ignores one from DLPack."""
+    block = _LENT.get(array.data.ptr)
+    if block is None or not array.size or not array.flags.c_contiguous:
+        return to_tensor(array)
+    tensor = block.new_empty(0, dtype=torch_dtype(array.dtype))
+    return tensor.set_(block.untyped_storage(), 0, array.shape)
+
+
+class Engine(NamedTuple):
+    """The kernels of another back end, lent to the torch tensors on one kind of device."""
+
+    kernels: dict[str, Callable[..., Any]]
+    share: Callable[[Any], Array] = torch.Tensor.numpy  # views a tensor as that back end's array
+    take_back: Callable[[Array], Any] = to_tensor  # views one of its results as a tensor
+    context: Callable[[Any], AbstractContextManager[object]] = nullcontext  # given the device
+
+    def run(self, name: str, arguments: Sequence[Any], device: Any) -> Any:
+        with self.context(device):
+            arrays = [to_array(x, self.share) if torch.is_tensor(x) else x for x in arguments]
+            result = self.kernels[name](*arrays)
+            if result is arrays[0]:  # as from `put_ranges`
+                return arguments[0]
+            if type(result) is tuple:
+                return tuple(None if x is None else self.take_back(x) for x in result)
+            return self.take_back(result) if hasattr(result, "dtype") else result
+
+
+def _kernels_of(backend: Backend) -> dict[str, Callable[..., Any]]:
+    """All that the back end's class overrides. Torch asks only for primitives and `out=`."""
+    return {name: getattr(backend, name) for name in vars(type(backend))}
+
+
+ON_CPU, NO_KERNELS = Engine(_kernels_of(CPU)), Engine({})
+
+
+@cache
+def on_cupy() -> Engine:
+    try:
+        kernels = _kernels_of(load_cuda())
+    except BackendError:
+        return NO_KERNELS
+    return Engine(kernels, import_module("cupy").from_dlpack, _in_torchs_memory, _as_part_of_torch)
