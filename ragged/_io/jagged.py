@@ -3,12 +3,16 @@
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from ragged._backend import backend_of, to_host
+from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._lod import LoD, innermost, levels_of
 from ragged._ops.operands import TensorLike, one_level
 from ragged._tensor.construct import from_offsets
 from ragged._tensor.tensor import RaggedTensor
+from ragged._types import Array
 
 
 def from_nested(t: Any) -> RaggedTensor:
@@ -24,7 +28,10 @@ def from_nested(t: Any) -> RaggedTensor:
     values, offsets = t.values(), to_host(t.offsets()).astype("int64")
     if t.lengths() is None:
         first, last = offsets[0], offsets[-1]
-        return from_offsets(values[first:last], offsets - first)
+        x = from_offsets(values[first:last], offsets - first)
+        if len(x.values) == len(values):
+            innermost(x.lod).cache["jagged source", values.device] = t.offsets()
+        return x
     lod, starts = LoD.from_lengths(to_host(t.lengths())), offsets[:-1]
     outside = (starts < 0) | (lod.lengths() > len(values) - starts)
     if outside.any():
@@ -40,9 +47,19 @@ def to_nested(x: TensorLike) -> Any:
     """
     x = one_level(x, "x")
     values, level = x.to("torch").values, levels_of(x.lod)[0]
-    # torch tells structures apart by the identity of their offsets, so each LoD keeps one copy.
+    return import_module("torch").nested.nested_tensor_from_jagged(
+        values, _offsets_of(level, values), min_seqlen=level.shortest, max_seqlen=level.longest
+    )
+
+
+def _offsets_of(level: Segments, values: Array) -> Array:
+    """torch tells structures apart by the identity of their offsets, so a level keeps one tensor.
+
+    If the level came from a jagged tensor it is that one's, unless its owner has since changed it.
+    """
+    source = level.cache.get(("jagged source", values.device))
+    if source is not None and np.array_equal(to_host(source), level.offsets):
+        return source
     if (key := ("jagged", values.device)) not in level.cache:
         level.cache[key] = backend_of(values).offsets(level, values).clone()
-    return import_module("torch").nested.nested_tensor_from_jagged(
-        values, level.cache[key], min_seqlen=level.shortest, max_seqlen=level.longest
-    )
+    return level.cache[key]

@@ -24,7 +24,7 @@ def concat(xs: Iterable[TensorLike], level: Level | None = None) -> RaggedTensor
     """Appends batches, or with `level` joins the matching sequences at that level.
 
     The tensors must have the same depth, dtype and item shape, and align above `level`. One with
-    no items takes the dtype of the others.
+    no items takes the dtype of the others. Under torch's autocast, floats take the widest.
 
     >>> a, b = rg.tensor([[1, 2], [3]]), rg.tensor([[4], []])
     >>> rg.concat([a, b]).tolist()
@@ -60,6 +60,9 @@ def _read_compatible(xs: Iterable[TensorLike]) -> tuple[Backend, list[RaggedTens
     index = deciding_index([x.values for x in tensors])
     depth = max(x.depth for x in tensors)
     tensors = [x if len(x.values) else _following(x, tensors[index], depth) for x in tensors]
+    if len({x.dtype for x in tensors}) > 1:
+        arrays = backend.autocast([x.values for x in tensors])
+        tensors = [trusted_tensor(array, x.lod) for array, x in zip(arrays, tensors, strict=True)]
     first, model = f"xs[{index}]", tensors[index]
     for name, x in zip(given, tensors, strict=True):
         check_same_depth(model.depth, x.depth, (first, name))
