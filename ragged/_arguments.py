@@ -30,3 +30,15 @@ def as_size(value: Any, name: str) -> int:
 def check_side(side: str) -> None:
     if side not in ("left", "right"):
         raise RaggedError(f"side must be 'left' or 'right', not {side!r}")
+
+
+def is_symbol(value: object) -> bool:
+    """Whether it is what `torch.compile` has in place of a number that may change."""
+    return type(value).__name__ in ("SymInt", "SymFloat")
+
+
+def settled(value: Any) -> Any:
+    """A symbol as the number that it stands for now. Another number will need another graph."""
+    if not is_symbol(value):
+        return value
+    return int(value) if type(value).__name__ == "SymInt" else float(value)

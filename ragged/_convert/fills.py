@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ragged._arguments import settled
 from ragged._backend import Backend, backend_of, dtype_of, is_array
 from ragged._backend.dtypes import INT64
 from ragged._convert.casting import array_of, cast, cast_objects
@@ -14,7 +15,7 @@ from ragged._types import Array, Dtype, HostArray
 
 def fill_row(backend: Backend, value: Any, dtype: Dtype, like: Array, name: str) -> Array:
     """`as_fill` for items like those of `like`, and where they are. A tensor keeps its gradient."""
-    item_shape = tuple(like.shape[1:])
+    item_shape, value = tuple(like.shape[1:]), settled(value)
     if isinstance(value, np.ndarray) or not is_array(value):
         return backend.from_host(as_fill(value, dtype, item_shape, name), like)
     backend_of(like, value)  # which refuses one that is elsewhere

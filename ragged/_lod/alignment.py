@@ -31,7 +31,8 @@ def surely_agree(a: LoD, b: LoD, depth: int = -1) -> bool:
     """Whether `check_levels` would pass. Of traced LoDs, that may not be known until later."""
     pairs = list(zip(levels_of(a), levels_of(b), strict=False))
     shared = pairs if depth < 0 else pairs[:depth]
-    return a.count(0) == b.count(0) and all(ours.same_as(theirs) for ours, theirs in shared)
+    is_as_long = pairs[0][0].count == pairs[0][1].count
+    return is_as_long and all(ours.same_as(theirs) for ours, theirs in shared)
 
 
 @reads_offsets

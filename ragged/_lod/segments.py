@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ragged import _core
+from ragged._arguments import is_symbol
 from ragged._core import Segments as Segments
 from ragged._errors import LoDError
 from ragged._lod.traced import is_traced, tensor_of, traced_level, traced_uniform
@@ -24,7 +25,7 @@ def level_from_lengths(lengths: Integers) -> Segments:
 
 def uniform(count: int, length: int) -> Segments:
     """`count` sequences that are equally long."""
-    if hasattr(count * length, "node"):  # a symbol of torch.compile's
+    if is_symbol(count) or is_symbol(length):
         return traced_uniform(count, length)
     offsets = np.arange(count + 1, dtype=np.int64)
     offsets *= length

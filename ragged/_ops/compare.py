@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ragged._arguments import settled
 from ragged._backend import Backend, backend_of, is_array, is_torch
 from ragged._backend.dtypes import OBJECT, is_number
 from ragged._convert.casting import array_of
@@ -24,7 +25,7 @@ def where(cond: Any, a: Any, b: Any) -> RaggedTensor:
     [[1, 0], [], [0]]
     """
     cond, a, b = elementwise.read_operands([cond, a, b])
-    a, b = decided_beside(a, [b]), decided_beside(b, [a])
+    a, b = decided_beside(settled(a), [b]), decided_beside(settled(b), [a])
     backend = backend_of(*map(values_of, (cond, a, b)))
     choices = _without_loss(backend, a, b)
     (values,), lod = elementwise.apply(backend, np.where, [cond, *choices], [None], {})

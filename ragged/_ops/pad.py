@@ -61,8 +61,9 @@ def pad(
     item_shape, dtype = values.shape[1:], backend.dtype_of(values)
     filler = fill_row(backend, np.zeros((), dtype) if fill is None else fill, dtype, values, "fill")
     longest = innermost(x.lod).longest
+    may_overflow = length is not None and not truncate
     length = longest if length is None else as_integer(length, "length", minimum=0)
-    if not truncate:
+    if may_overflow:
         check_longest(x.lod, length, "length", "pass truncate=True to keep only the heads")
     width = -(-length // multiple_of) * multiple_of
     shape = (x.lod.count(0), *(level.longest for level in levels_of(x.lod)[:-1]), width)

@@ -3,6 +3,7 @@
 from numbers import Real
 from typing import Any
 
+from ragged._arguments import settled
 from ragged._ops._reduction import reduce_level
 from ragged._ops.operands import TensorLike
 from ragged._types import Level
@@ -153,6 +154,6 @@ def all(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
 
 
 def _checked_ddof(ddof: Any) -> float:
-    if not isinstance(ddof, Real):
+    if not isinstance(ddof := settled(ddof), Real):
         raise TypeError(f"ddof must be a number, not {type(ddof).__name__}")
     return float(ddof)

@@ -187,7 +187,7 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
         return starmap(tensor_or_array, indexing.sequences(self))
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(self))
+        return (self[index] for index in reversed(range(len(self))))
 
     @overload
     def __getitem__(self, key: _KeepsLevels) -> RaggedTensor: ...
@@ -234,15 +234,12 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
         functions = import_module("ragged._torch.functions")
         return functions.call_by_name(functions.name_of(func), *args, **(kwargs or {}))
 
-    def _torch_attribute(self, name: str) -> Any:
-        return import_module("ragged._torch.functions").attribute(self, name)
-
     if not TYPE_CHECKING:  # or a checker would accept any name
 
         def __getattr__(self, name: str) -> Any:
             if name.startswith("_") or not is_torch(self._values):
                 return object.__getattribute__(self, name)  # which raises as usual
-            return self._torch_attribute(name)
+            return import_module("ragged._torch.functions").attribute(self, name)
 
     def __arrow_c_array__(self, requested_schema: Any = None) -> Any:
         array = import_module("ragged._io.interchange").to_arrow(self)

@@ -24,7 +24,8 @@ def _apply(apply: Callable[..., Any], function: Callable[..., Any], *arguments: 
     keeps_random_state, *inputs = arguments
     if not any(isinstance(x, RaggedTensor) for x in inputs):
         return apply(function, *arguments)
-    input_lods, output_lods = list(map(lod_of, inputs)), []
+    input_lods = list(map(lod_of, inputs))
+    output_lods: list[LoD] = []
 
     def on_values(*values: Any) -> Any:
         result = function(*_with_lods(values, input_lods))

@@ -4,20 +4,21 @@ Dynamo reads bytecode, and cannot follow ours into Cython or NumPy. So it is kep
 function that compiles it is shown a stand-in, which puts one call into the graph. The compiler's
 next stage then runs the real function on traced levels, and sees the primitives as custom ops.
 A call to any other function breaks the graph, and runs eagerly.
+
+torch has no public way to do most of this, so a new version of it may need changes here.
 """
 
-from operator import attrgetter
+from collections.abc import Callable
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import torch
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 import ragged
-from ragged._backend.torch import TORCH  # noqa: F401 (which defines the ops)
+from ragged._backend.torch import TORCH  # noqa: F401 (importing it defines the ops)
 from ragged._lod import LoD
-from ragged._tensor.base import BaseTensor
 from ragged._tensor.tensor import RaggedTensor
 from ragged._torch import functions, in_graph, stand_ins
 
@@ -25,45 +26,54 @@ _FUNCTIONS = """
     all any argmax argmin argsort cumsum expand first flatten last log_softmax logsumexp max mean
     min pad positions prod regroup reverse row_ids softmax sort std sum var where
 """
-_METHODS = "__getitem__ astype copy detach to with_values"
-# Dynamo may follow a call into these, which read no offsets.
-_READABLE = "_lod/__init__ _tensor/base _tensor/tensor _torch/functions _torch/stand_ins"
+_METHODS = ("astype", "detach", "to")
+_OPERATORS = [name for name, value in vars(NDArrayOperatorsMixin).items() if callable(value)]
+# Dynamo may follow a call into these files.
+_READABLE = """
+    _backend/torch/op_arguments _lod/__init__ _tensor/base _tensor/tensor _torch/functions
+    _torch/stand_ins
+"""
 
 
 def register(dynamo: ModuleType) -> None:
-    package = Path(ragged.__file__).parent
     dynamo.trace_rules.add("ragged")
+    _keep_operands_in_order(dynamo.variables.BuiltinVariable)
+    package = Path(ragged.__file__).parent
     readable = ((package / f"{name}.py").as_posix() for name in _READABLE.split())
     dynamo.trace_rules.get_mod_inlinelist().update(readable)
     torch.compiler.allow_in_graph(in_graph.run)
     torch.compiler.assume_constant_result(functions.name_of)
     torch.compiler.assume_constant_result(functions.has_method)
 
-    for function in (
-        *(getattr(ragged, name) for name in _FUNCTIONS.split()),
-        *(getattr(RaggedTensor, name) for name in _METHODS.split()),
-        *_operators_of_our_own(),
-        functions.call_by_name,
-    ):
-        key = f"{function.__module__}.{function.__name__}"
-        in_graph.FUNCTIONS[key] = function
-        _show_instead(function, stand_ins.for_function(key))
-    for path, stand_in in stand_ins.FOR_MEMBERS.items():
-        kind, _, member = path.partition(".")
-        owner = {"LoD": LoD, "BaseTensor": BaseTensor, "RaggedTensor": RaggedTensor}[kind]
-        _show_instead(attrgetter(member)(owner), stand_in)
+    public = [getattr(ragged, name) for name in _FUNCTIONS.split()]
+    function: Any
+    for function in (*public, functions.call_by_name):
+        in_graph.FUNCTIONS[function.__name__] = function
+        function._torchdynamo_inline = stand_ins.for_function(function.__name__)
+    for method, stand_in in stand_ins.FOR_SPECIAL_METHODS.items():
+        method._torchdynamo_inline = stand_in
+    for name in (*_METHODS, *_OPERATORS):
+        in_graph.FUNCTIONS[name] = method = getattr(RaggedTensor, name)
+        setattr(RaggedTensor, name, stand_ins.with_stand_in(method, stand_ins.for_function(name)))
+    for name, stand_in in stand_ins.FOR_METHODS_OF_A_LOD.items():
+        setattr(LoD, name, stand_ins.with_stand_in(getattr(LoD, name), stand_in))
 
 
-def _show_instead(function: Any, stand_in: Any) -> None:
-    function._torchdynamo_inline = stand_in  # noqa: SLF001
+def _keep_operands_in_order(builtin: Any) -> None:
+    """Has Dynamo call our operator for `x @ tensor` or `x += tensor`, as Python does.
+
+    It would take `x` for a number and swap the two, giving `tensor @ x` and `tensor + x`.
+    """
+    usual: Callable[..., Any] = builtin._handle_insert_op_in_graph
+
+    def handle(self: Any, tracer: Any, operands: list[Any], options: dict[str, Any]) -> Any:
+        name = f"__{self.fn.__name__.rstrip('_')}__"
+        if name in _OPERATORS and operands and _is_a_tensor_of_ours(operands[0]):
+            return operands[0].call_method(tracer, name, operands[1:], options)
+        return usual(self, tracer, operands, options)
+
+    builtin._handle_insert_op_in_graph = handle
 
 
-def _operators_of_our_own() -> list[FunctionType]:
-    """Gives the class copies of the operators that it inherits, which other classes share."""
-    copies = []
-    for name, shared in vars(NDArrayOperatorsMixin).items():
-        if isinstance(shared, FunctionType):
-            copy = FunctionType(shared.__code__, shared.__globals__, name, None, shared.__closure__)
-            setattr(RaggedTensor, name, copy)
-            copies.append(copy)
-    return copies
+def _is_a_tensor_of_ours(variable: Any) -> bool:
+    return isinstance(getattr(variable, "value", None), RaggedTensor)

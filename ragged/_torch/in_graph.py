@@ -13,7 +13,11 @@ from ragged._lod.traced import traced_level
 from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {"RaggedTensor": RaggedTensor}
+# What a stand-in may ask for, by name. `compiling.py` adds the functions and the other methods.
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "RaggedTensor": RaggedTensor,
+    "__getitem__": RaggedTensor.__getitem__,
+}
 
 
 def run(key: str, arguments: Any, options: dict[str, Any]) -> tuple[Any, torch.Size, torch.Size]:
@@ -21,7 +25,7 @@ def run(key: str, arguments: Any, options: dict[str, Any]) -> tuple[Any, torch.S
 
     Those numbers are sizes, since that is the one kind of constant that may leave a graph.
     """
-    reader = _Reader(fixes_numbers=key.startswith("ragged.") and "._" not in key)
+    reader = _Reader()
     arguments, options = reader.read(arguments), {k: reader.read(x) for k, x in options.items()}
     try:
         result, lod = _values_and_lod(FUNCTIONS[key](*arguments, **options))
@@ -45,8 +49,7 @@ def _values_and_lod(result: Any) -> tuple[Any, LoD]:
 class _Reader:
     """Puts together what a stand-in took apart, and lists the levels and names in its order."""
 
-    def __init__(self, fixes_numbers: bool) -> None:
-        self.fixes_numbers = fixes_numbers
+    def __init__(self) -> None:
         self.levels: list[Segments] = []
         self.names: list[str | None] = [None]
 
@@ -57,8 +60,6 @@ class _Reader:
         if isinstance(x, list | tuple):
             parts = list(map(self.read, x))
             return parts if isinstance(x, list) else tuple(parts)
-        if self.fixes_numbers and isinstance(x, torch.SymInt | torch.SymFloat):
-            return int(x) if isinstance(x, torch.SymInt) else float(x)
         return x
 
     def lod(self, parts: dict[str, Any]) -> LoD:

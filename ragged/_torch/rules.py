@@ -1,7 +1,8 @@
 """How each kind of torch function runs on the values of a tensor, or why it must not."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -54,7 +55,8 @@ def class_loss(call: Call) -> Any:
     return under(lod, call.run(changes))
 
 
-class Layer(NamedTuple):
+@dataclass
+class Layer:
     """A function of its first `inputs` arguments, whose other arrays are parameters."""
 
     axes: int | Callable[[Call], int] = 0  # how many at the end it works along
@@ -126,7 +128,8 @@ def reshape(call: Call) -> RaggedTensor:
     return trusted_tensor(call.function(values, (values.shape[0], *item_shape)), x.lod)
 
 
-class Along(NamedTuple):
+@dataclass
+class Along:
     """A function that works along the axes that it is given, which must be item axes."""
 
     axes: list[Axes]

@@ -1,16 +1,18 @@
-"""What Dynamo traces in place of the library's functions. None of this ever really runs.
+"""What Dynamo traces in place of the library's functions.
 
 Only tensors and plain values can enter or leave a graph. So a stand-in takes our tensors and LoDs
 apart, calls `in_graph.run`, and puts the result together from the levels that went in.
 """
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import torch
 
+from ragged._backend.torch.op_arguments import sizes_in
 from ragged._core import Segments
-from ragged._lod import LoD, innermost, levels_of, trusted_lod
+from ragged._lod import LoD, innermost, level_index, levels_of, trusted_lod
 from ragged._tensor.base import BaseTensor, unchecked_parts
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._torch import functions, in_graph
@@ -22,18 +24,30 @@ _PLAIN = (
 
 
 def for_function(key: str) -> Callable[..., Any]:
-    def stand_in(*arguments: Any, **options: Any) -> Any:
-        levels: list[Segments] = []
-        names: list[str | None] = [None]
-        arguments = _taken_apart(arguments, levels, names)
-        options = {name: _taken_apart(x, levels, names) for name, x in options.items()}
-        result, level_numbers, name_numbers = in_graph.run(key, arguments, options)
-        if not level_numbers:
-            return result
-        kept = tuple([levels[number] for number in level_numbers])
-        return _under(trusted_lod(kept, tuple([names[number] for number in name_numbers])), result)
+    return lambda *arguments, **options: _call(key, arguments, options)
 
-    return stand_in
+
+def with_stand_in(method: Callable[..., Any], stand_in: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that chooses for itself, for those that Dynamo would mistake for their stand-in."""
+
+    def either(*arguments: Any, **options: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling():
+            return stand_in(*arguments, **options)
+        return method(*arguments, **options)
+
+    return wraps(method)(either)
+
+
+def _call(key: str, arguments: Any, options: dict[str, Any]) -> Any:
+    levels: list[Segments] = []
+    names: list[str | None] = [None]
+    arguments = _taken_apart(arguments, levels, names)
+    options = {name: _taken_apart(x, levels, names) for name, x in options.items()}
+    result, level_numbers, name_numbers = in_graph.run(key, arguments, options)
+    if not level_numbers:
+        return result
+    kept = tuple([levels[number] for number in level_numbers])
+    return _under(trusted_lod(kept, tuple([names[number] for number in name_numbers])), result)
 
 
 def _taken_apart(x: Any, levels: list[Segments], names: list[str | None]) -> Any:
@@ -49,7 +63,7 @@ def _taken_apart(x: Any, levels: list[Segments], names: list[str | None]) -> Any
         parts = [_taken_apart(part, levels, names) for part in x]
         return parts if isinstance(x, list) else tuple(parts)
     if not isinstance(x, _PLAIN):  # such as a NumPy array
-        torch._dynamo.graph_break()  # noqa: SLF001
+        torch._dynamo.graph_break()
     return x
 
 
@@ -60,39 +74,55 @@ def _under(lod: LoD, result: Any) -> Any:
     return tuple(parts) if type(result) is tuple else type(result)(parts)
 
 
-# The real versions of those below read integers, which torch would take for constants.
-
-
-def _values(x: BaseTensor) -> Any:
-    return unchecked_parts(x)[0]
-
-
-def _count(lod: LoD, level: Any = -1) -> Any:
-    level = lod.names.index(level) if isinstance(level, str) else level
-    return levels_of(lod)[level].graph_inputs[0].shape[0] - 1
-
-
-def _num_items(lod: LoD) -> Any:
-    return innermost(lod).graph_inputs[1].shape[0] - 2
-
-
-_constructed = for_function("RaggedTensor")
-
-
 def _initialise(x: RaggedTensor, values: Any, lod: LoD) -> None:
-    BaseTensor.__init__(x, *unchecked_parts(_constructed(values, lod)))
+    BaseTensor.__init__(x, *unchecked_parts(_call("RaggedTensor", (values, lod), {})))
 
 
-def _torch_function(_: type, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-    return functions.call_by_name(functions.name_of(function), *args, **(kwargs or {}))
+def _torch_function(cls: type, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    name = functions.name_of(func)
+    if name.endswith("checkpoint"):  # which arrives here only under Dynamo
+        return _checkpointed(func, args[0], args[1:], kwargs)
+    return functions.call_by_name(name, *args, **(kwargs or {}))
 
 
-FOR_MEMBERS: dict[str, Callable[..., Any]] = {
-    "BaseTensor.values.fget": _values,
-    "LoD.__len__": lambda lod: _count(lod, 0),
-    "LoD.count": _count,
-    "LoD.num_items.fget": _num_items,
-    "RaggedTensor.__init__": _initialise,
-    "RaggedTensor.__torch_function__.__func__": _torch_function,
-    "RaggedTensor._torch_attribute": lambda x, name: functions.attribute(x, name),
+def _checkpointed(checkpoint: Any, block: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    """Hides our tensors in a closure, where Dynamo finds their values for itself."""
+    hidden = {name: x for name, x in options.items() if isinstance(x, RaggedTensor)}
+    shown = {name: x for name, x in options.items() if name not in hidden}
+    return checkpoint(lambda **rest: block(*arguments, **hidden, **rest), **shown)
+
+
+def _attribute(x: RaggedTensor, name: str) -> Any:
+    if name.startswith("_") or not isinstance(x.values, torch.Tensor):
+        raise AttributeError(name)
+    return functions.attribute(x, name)
+
+
+def _offsets(lod: LoD, level: Any) -> Any:
+    return levels_of(lod)[level_index(lod, level)].graph_inputs[0]
+
+
+def _item_offsets(lod: LoD, level: Any = -1) -> Any:
+    offsets = _offsets(lod, level).clone()
+    for below in range(level_index(lod, level) + 1, lod.depth):
+        offsets = _offsets(lod, below)[offsets]
+    return offsets.numpy()
+
+
+# The real ones give integers, which torch would take for constants, or arrays that it cannot read.
+FOR_METHODS_OF_A_LOD: dict[str, Callable[..., Any]] = {
+    "count": lambda lod, level=-1: _offsets(lod, level).shape[0] - 1,
+    "item_offsets": _item_offsets,
+    "lengths": lambda lod, level=-1: _offsets(lod, level).diff().numpy(),
+    "offsets": lambda lod, level=-1: _offsets(lod, level).clone().numpy(),
+}
+# Dynamo looks for a closure or defaults on the real method, so these may have none of their own.
+FOR_SPECIAL_METHODS: dict[Any, Callable[..., Any]] = {
+    RaggedTensor.__init__: _initialise,
+    RaggedTensor.__getitem__: lambda x, key: _call("__getitem__", (x, key), {}),
+    vars(RaggedTensor)["__getattr__"]: _attribute,
+    vars(RaggedTensor)["__torch_function__"].__func__: _torch_function,
+    vars(BaseTensor)["values"].fget: lambda x: unchecked_parts(x)[0],
+    vars(LoD)["num_items"].fget: lambda lod: sizes_in(innermost(lod).graph_inputs[1])[0],
+    LoD.__len__: lambda lod: lod.count(0),
 }

@@ -28,11 +28,9 @@ _POINTWISE = """
 
     alpha_dropout bernoulli dropout poisson
     empty_like full_like ones_like rand_like randint_like randn_like zeros_like
-
-    bfloat16 bool clone contiguous cpu cuda detach double float half int long
-
-    __and__ __or__ __xor__ __lshift__ __rshift__ __eq__ __ne__ __floordiv__ __mod__ __pow__
 """
+_CONVERSIONS = "bfloat16 bool clone contiguous cpu cuda detach double float half int long"
+_OPERATORS = "and eq floordiv lshift mod ne or pow rshift xor"
 _ONLY_IN_PLACE = "copy_ fill_ normal_ requires_grad_ uniform_ zero_"
 _LOSSES = """
     binary_cross_entropy binary_cross_entropy_with_logits hinge_embedding_loss huber_loss kl_div
@@ -46,7 +44,9 @@ _WITH_THE_AXIS_SECOND = """
 
 _BY_NAMES: dict[str, Rule] = {
     _POINTWISE: pointwise,
-    " ".join(f"{name}_" for name in _POINTWISE.split() if name[0] != "_"): rules.in_place,
+    _CONVERSIONS: pointwise,
+    " ".join(f"Tensor.__{name}__" for name in _OPERATORS.split()): pointwise,
+    " ".join(f"{name}_" for name in _POINTWISE.split()): rules.in_place,
     _ONLY_IN_PLACE: rules.in_place,
     _LOSSES: rules.loss,
     "cross_entropy nll_loss": rules.class_loss,
