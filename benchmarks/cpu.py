@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow
 import torch
 
-from benchmarks import arrays, core, files, nlp, reductions
+from benchmarks import arrays, core, files, nlp, reductions, training
 from benchmarks.harness import Contest, check_agreement, memory_beyond_result
 from benchmarks.timing import time_in_turn
 from benchmarks.workloads import Workload
@@ -61,6 +61,8 @@ ROWS: list[tuple[str, Callable[[Workload], Contest], str]] = [
     ("wrap", nlp.wrap, "ids"),
     ("pack 1M sentences", nlp.pack, "ids"),
     ("attention, with gradients", nlp.attention, "sentences, wide"),
+    ("compiled step, against eager", training.against_eager, "documents"),
+    ("compiled step, against padded", training.against_padded, "documents"),
     ("tensor", core.from_lists, "ids"),
     ("tolist", core.to_lists, "ids"),
     ("from_arrow", files.from_arrow, "short, sentences"),

@@ -97,8 +97,7 @@ def report(documents: Documents) -> None:
         print(f"... and {lod.num_items - shown:,} more words")
 
 
-def documents_from_command_line(description: str | None) -> Documents:
-    parser = argparse.ArgumentParser(description=description)
+def documents_from_command_line(parser: argparse.ArgumentParser) -> Documents:
     sample = Path(__file__).with_name("sample.conllu")
     parser.add_argument("file", metavar="FILE", nargs="?", type=Path, default=sample)
     path = parser.parse_args().file
@@ -116,4 +115,4 @@ def documents_from_command_line(description: str | None) -> Documents:
 if __name__ == "__main__":
     if hasattr(signal, "SIGPIPE"):  # to end quietly under `head`
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    report(documents_from_command_line(__doc__))
+    report(documents_from_command_line(argparse.ArgumentParser(description=__doc__)))

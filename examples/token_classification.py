@@ -3,6 +3,7 @@
 It needs the `ner` extra, and downloads dslim/bert-base-NER from the Hugging Face hub.
 """
 
+import argparse
 from typing import Any
 
 import torch
@@ -40,7 +41,8 @@ def predict(windows: rg.RaggedTensor, model: Any, tokenizer: Any) -> rg.RaggedTe
 
 @torch.no_grad()  # type: ignore[untyped-decorator,unused-ignore]
 def main() -> None:
-    sentences = rg.tensor(documents_from_command_line(__doc__), depth=2, names=("doc", "sent"))
+    documents = documents_from_command_line(argparse.ArgumentParser(description=__doc__))
+    sentences = rg.tensor(documents, depth=2, names=("doc", "sent"))
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     model = AutoModelForTokenClassification.from_pretrained(MODEL).eval()
 
