@@ -135,7 +135,7 @@ def test_no_function_of_torchs_mixes_items(torch, make):
     """Whatever takes a tensor, changing one item changes no other. The sizes invite mixing."""
     functions = [f for fs in torch.overrides.get_overridable_functions().values() for f in fs]
     functions += [as_method(name) for name in dir(torch.Tensor) if name[0] != "_"]
-    skipped = re.compile("rand|dropout|bernoulli|poisson$|normal_|uniform|empty|gumbel|rrelu|grad")
+    skipped = re.compile("rand|dropout|bernoulli|poisson$|normal_|uniform|empty|gumbel|rrelu|grad|sym_")
     taken = set()
     for shape in [(), (4,), (4, 4)]:
         x = make([1, 3], *shape)

@@ -80,9 +80,10 @@ def checked_level(offsets: Array, total: int | None = None) -> Segments:
     """The level with these offsets. Anyone can call an op, so they are never taken on trust."""
     if offsets.dtype != torch.int64 or offsets.ndim != 1:
         raise LoDError(f"offsets must be flat int64, not {offsets.dtype} of shape {offsets.shape}")
-    (level,), _ = parse_levels(bridge.to_array(offsets.cpu()), "offsets", None, total)
-    known = _IN_GRAPHS.get(offsets.data_ptr())
-    return known if known is not None and known.same_as(level) else level  # it may have GPU plans
+    given, known = offsets.numpy(force=True), _IN_GRAPHS.get(offsets.data_ptr())
+    if known and total in (None, known.total) and given.tobytes() == known.offsets.tobytes():
+        return known  # which is quicker, and may have its plans for the GPU
+    return parse_levels(given, "offsets", None, total)[0][0]
 
 
 def graph_inputs(level: Segments) -> tuple[Array, Array]:
