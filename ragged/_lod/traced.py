@@ -1,4 +1,4 @@
-"""What stands for a level while `torch.compile` traces an operation."""
+"""What stands for a level while torch traces an operation, as `torch.compile` does."""
 
 from importlib import import_module
 from typing import cast

@@ -140,7 +140,17 @@ def _flat_operand(x: Any, lod: LoD, item_shape: tuple[int, ...]) -> Any:
         f"a plain array of shape {shape} does not fit a tensor of shape "
         f"{(len(lod), *(None,) * lod.depth, *item_shape)}: for a row per sequence use "
         "ragged.expand(array, x), and for a row per item x.with_values(array)"
+        + _other_meaning(shape, item_shape)
     )
+
+
+def _other_meaning(shape: tuple[int, ...], item_shape: tuple[int, ...]) -> str:
+    """Advice for an array that a dense tensor would have broadcast against."""
+    if set(shape) == {1}:
+        return ". For one number that all items share, use array.reshape(())"
+    if len(shape) == 1 and item_shape[-1:] == (1,):
+        return ". An array never widens the items; for the outer product, use x @ array[None]"
+    return ""
 
 
 def _fits_within(shape: tuple[int, ...], item_shape: tuple[int, ...]) -> bool:

@@ -1,6 +1,7 @@
 """Runs another library's function on the flat values, where that keeps the items apart.
 
-Each rule takes a `Call`, and refuses it or returns its result.
+These are the parts that need no library in particular. `_torch/rules.py` builds its rules on them:
+functions that take a `Call`, and refuse it or return its result.
 """
 
 from collections.abc import Callable

@@ -19,20 +19,23 @@ def register(checkpoint: ModuleType) -> None:
     step.apply = staticmethod(partial(_apply, step.apply))
 
 
-def _apply(apply: Callable[..., Any], function: Callable[..., Any], *arguments: Any) -> Any:
-    """A call with no tensor of ours among its arguments goes through untouched."""
-    keeps_random_state, *inputs = arguments
-    if not any(isinstance(x, RaggedTensor) for x in inputs):
-        return apply(function, *arguments)
+def _apply(
+    apply: Callable[..., Any], function: Callable[..., Any], keeps_random_state: bool, *inputs: Any
+) -> Any:
+    """Whatever is no tensor of ours goes in and comes out as it is."""
     input_lods = list(map(lod_of, inputs))
     output_lods: list[LoD] = []
 
     def on_values(*values: Any) -> Any:
         result = function(*_with_lods(values, input_lods))
+        if not any(isinstance(x, RaggedTensor) for x in _as_tuple(result)):
+            return result
         output_lods[:] = map(lod_of, _as_tuple(result))
-        return tuple(map(values_of, result)) if isinstance(result, tuple) else values_of(result)
+        return tuple(map(values_of, result)) if isinstance(result, tuple) else result.values
 
     result = apply(on_values, keeps_random_state, *map(values_of, inputs))
+    if not output_lods:
+        return result
     outputs = _with_lods(_as_tuple(result), output_lods)
     return outputs if isinstance(result, tuple) else outputs[0]
 

@@ -22,7 +22,7 @@ from ragged._lod import LoD
 from ragged._tensor.tensor import RaggedTensor
 from ragged._torch import functions, in_graph, stand_ins
 
-_FUNCTIONS = """
+_OPERATIONS = """
     all any argmax argmin argsort cumsum expand first flatten last log_softmax logsumexp max mean
     min pad positions prod regroup reverse row_ids softmax sort std sum var where
 """
@@ -37,7 +37,9 @@ _READABLE = """
 
 def register(dynamo: ModuleType) -> None:
     dynamo.trace_rules.add("ragged")
-    _keep_operands_in_order(dynamo.variables.BuiltinVariable)
+    if torch.__version__ < "2.9":  # it cannot read our classes, so every call breaks the graph
+        return
+    _mend_operators(dynamo.variables.BuiltinVariable)
     package = Path(ragged.__file__).parent
     readable = ((package / f"{name}.py").as_posix() for name in _READABLE.split())
     dynamo.trace_rules.get_mod_inlinelist().update(readable)
@@ -45,24 +47,25 @@ def register(dynamo: ModuleType) -> None:
     torch.compiler.assume_constant_result(functions.name_of)
     torch.compiler.assume_constant_result(functions.has_method)
 
-    public = [getattr(ragged, name) for name in _FUNCTIONS.split()]
+    public = [getattr(ragged, name) for name in _OPERATIONS.split()]
     function: Any
     for function in (*public, functions.call_by_name):
-        in_graph.FUNCTIONS[function.__name__] = function
+        in_graph.BY_NAME[function.__name__] = function
         function._torchdynamo_inline = stand_ins.for_function(function.__name__)
     for method, stand_in in stand_ins.FOR_SPECIAL_METHODS.items():
         method._torchdynamo_inline = stand_in
     for name in (*_METHODS, *_OPERATORS):
-        in_graph.FUNCTIONS[name] = method = getattr(RaggedTensor, name)
+        in_graph.BY_NAME[name] = method = getattr(RaggedTensor, name)
         setattr(RaggedTensor, name, stand_ins.with_stand_in(method, stand_ins.for_function(name)))
     for name, stand_in in stand_ins.FOR_METHODS_OF_A_LOD.items():
         setattr(LoD, name, stand_ins.with_stand_in(getattr(LoD, name), stand_in))
 
 
-def _keep_operands_in_order(builtin: Any) -> None:
-    """Has Dynamo call our operator for `x @ tensor` or `x += tensor`, as Python does.
+def _mend_operators(builtin: Any) -> None:
+    """Has Dynamo call our operators where Python would. It treats other classes as before.
 
-    It would take `x` for a number and swap the two, giving `tensor @ x` and `tensor + x`.
+    In `x @ tensor` or `x += tensor` it would take `x` for a number, and swap the two. And before
+    version 2.14 it has no rule for `~x`.
     """
     usual: Callable[..., Any] = builtin._handle_insert_op_in_graph
 
@@ -72,7 +75,12 @@ def _keep_operands_in_order(builtin: Any) -> None:
             return operands[0].call_method(tracer, name, operands[1:], options)
         return usual(self, tracer, operands, options)
 
+    def invert(self: Any, tracer: Any, x: Any) -> Any:
+        return x.call_method(tracer, "__invert__", [], {}) if _is_a_tensor_of_ours(x) else None
+
     builtin._handle_insert_op_in_graph = handle
+    if not hasattr(builtin, "call_invert"):
+        builtin.call_invert = invert
 
 
 def _is_a_tensor_of_ours(variable: Any) -> bool:

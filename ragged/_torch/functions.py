@@ -50,12 +50,22 @@ def attribute(x: RaggedTensor, name: str) -> Any:
     if name == "dim":
         return lambda: x.values.ndim + x.depth
     if name == "size":
-        return lambda dim=None: x.shape if dim is None else x.shape[dim]
+        return partial(_size, x)
     if has_method(name):
         return partial(call_method, name, x)
     if callable(getattr(torch.Tensor, name, None)):
         raise AttributeError(advice.for_function(f"torch.Tensor.{name}"))
     raise AttributeError(f"'RaggedTensor' object has no attribute {name!r}")
+
+
+def _size(x: RaggedTensor, dim: int | None = None) -> Any:
+    size = x.shape if dim is None else x.shape[dim]
+    if size is None:
+        raise TypeError(
+            f"axis {dim} of a RaggedTensor has no one size, and what works along it would mix "
+            "items; x.lod.lengths() gives the lengths, and ragged.positions(x) each item's place"
+        )
+    return size
 
 
 def has_method(name: str) -> bool:

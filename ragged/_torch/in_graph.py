@@ -14,7 +14,7 @@ from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 
 # What a stand-in may ask for, by name. `compiling.py` adds the functions and the other methods.
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+BY_NAME: dict[str, Callable[..., Any]] = {
     "RaggedTensor": RaggedTensor,
     "__getitem__": RaggedTensor.__getitem__,
 }
@@ -28,7 +28,7 @@ def run(key: str, arguments: Any, options: dict[str, Any]) -> tuple[Any, torch.S
     reader = _Reader()
     arguments, options = reader.read(arguments), {k: reader.read(x) for k, x in options.items()}
     try:
-        result, lod = _values_and_lod(FUNCTIONS[key](*arguments, **options))
+        result, lod = _values_and_lod(BY_NAME[key](*arguments, **options))
         levels = [reader.levels.index(level) for level in levels_of(lod)]
     except Exception as error:
         if not modes.is_intercepted():

@@ -143,7 +143,9 @@ class Along:
             arrays, lod = lined_up(call)
             item_rank = max(array.ndim for array in arrays.values()) - 1
         else:
-            if not self.has_parameters and any(is_array(x) and x.ndim for x in call.operands()):
+            if self.has_parameters:
+                _check_inputs(call, 1)
+            elif any(is_array(x) and x.ndim for x in call.operands()):
                 raise _plain_operand(call)
             arrays, lod, item_rank = {}, common_lod(call), _item_rank(call)
         axes = self.axes
@@ -197,7 +199,7 @@ def _check_item_rank(call: Call, x: RaggedTensor, axes: int) -> None:
     if x.values.ndim - 1 < axes:
         raise call.refusal(
             f"works along the last {counted(axes, 'dimension')}, so in a tensor of shape {x.shape} "
-            "it would mix items; x[..., None] adds an item axis"
+            "it would mix items"
         )
 
 

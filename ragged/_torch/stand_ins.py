@@ -14,13 +14,14 @@ from ragged._backend.torch.op_arguments import sizes_in
 from ragged._core import Segments
 from ragged._lod import LoD, innermost, level_index, levels_of, trusted_lod
 from ragged._tensor.base import BaseTensor, unchecked_parts
-from ragged._tensor.tensor import RaggedTensor, trusted_tensor
+from ragged._tensor.tensor import RaggedTensor
 from ragged._torch import functions, in_graph
 
 _PLAIN = (
     *(torch.Tensor, torch.dtype, torch.device, torch.layout, torch.memory_format),
     *(int, float, str, slice, type(None), type(Ellipsis)),
 )
+_BLOCKS_MAY_RETURN_OBJECTS = torch.__version__ >= "2.13"
 
 
 def for_function(key: str) -> Callable[..., Any]:
@@ -62,15 +63,17 @@ def _taken_apart(x: Any, levels: list[Segments], names: list[str | None]) -> Any
     if isinstance(x, (list, tuple)):
         parts = [_taken_apart(part, levels, names) for part in x]
         return parts if isinstance(x, list) else tuple(parts)
-    if not isinstance(x, _PLAIN):  # such as a NumPy array
-        torch._dynamo.graph_break()
+    if not isinstance(x, _PLAIN):
+        torch._dynamo.graph_break("ragged compiles only with torch's types and plain numbers")
     return x
 
 
 def _under(lod: LoD, result: Any) -> Any:
     if isinstance(result, torch.Tensor):
-        return trusted_tensor(result, lod)
-    parts = [trusted_tensor(values, lod) for values in result]
+        x = object.__new__(RaggedTensor)  # older versions cannot follow `trusted_tensor`
+        BaseTensor.__init__(x, result, lod)
+        return x
+    parts = [_under(lod, values) for values in result]
     return tuple(parts) if type(result) is tuple else type(result)(parts)
 
 
@@ -87,6 +90,8 @@ def _torch_function(cls: type, func: Any, types: Any, args: Any = (), kwargs: An
 
 def _checkpointed(checkpoint: Any, block: Any, arguments: Any, options: dict[str, Any]) -> Any:
     """Hides our tensors in a closure, where Dynamo finds their values for itself."""
+    if not _BLOCKS_MAY_RETURN_OBJECTS:
+        torch._dynamo.graph_break("checkpointing a RaggedTensor within a graph needs torch 2.13")
     hidden = {name: x for name, x in options.items() if isinstance(x, RaggedTensor)}
     shown = {name: x for name, x in options.items() if name not in hidden}
     return checkpoint(lambda **rest: block(*arguments, **hidden, **rest), **shown)

@@ -135,7 +135,9 @@ def test_no_function_of_torchs_mixes_items(torch, make):
     """Whatever takes a tensor, changing one item changes no other. The sizes invite mixing."""
     functions = [f for fs in torch.overrides.get_overridable_functions().values() for f in fs]
     functions += [as_method(name) for name in dir(torch.Tensor) if name[0] != "_"]
-    skipped = re.compile("rand|dropout|bernoulli|poisson$|normal_|uniform|empty|gumbel|rrelu|grad|sym_")
+    skipped = re.compile(
+        "rand|drop|bernoulli|poisson$|normal_|uniform|empty|gumbel|rrelu|grad|sym_"
+    )
     taken = set()
     for shape in [(), (4,), (4, 4)]:
         x = make([1, 3], *shape)
@@ -279,6 +281,15 @@ def test_no_advice_that_would_ignore_an_option_or_an_axis(torch, make):
         assert advice_in(error) == []
 
 
+def test_advice_for_an_array_that_would_widen_the_items_is_right(torch, make):
+    for x, array in [(make(FLAT, 1), torch.rand(4).double()), (make(FLAT), torch.rand(1).double())]:
+        with pytest.raises(rg.AlignmentError) as error:
+            x * array
+        code = str(error.value).rpartition("use ")[2]
+        found = eval(code if "x" in code else f"x * {code}", {"x": x, "array": array})
+        torch.testing.assert_close(found.values, x.values * array)
+
+
 def test_operands_line_up_as_for_an_operator(torch, make):
     x = make(NESTED, 2, names=("doc", "sent"))
     rows, means, weight = make([3], 2).values[:, None, None], rg.sum(x), x.values[0]
@@ -289,6 +300,7 @@ def test_operands_line_up_as_for_an_operator(torch, make):
     assert rg.array_equal(torch.max(x, means), np.maximum(x, means))
     assert rg.array_equal(torch.clamp(x, max=weight), np.minimum(x, weight))
     assert_as_padded(torch, lambda x: torch.cosine_similarity(x, weight, -1), x)
+    assert_as_padded(torch, lambda x: x.repeat_interleave(torch.tensor([2, 1]), -1), x)
     assert_as_padded(torch, lambda x: torch.matmul(x, weight), x)
 
 

@@ -93,6 +93,13 @@ def test_checkpointing_a_sequence_of_layers(torch, nn, make, reentrant, is_ragge
     torch.testing.assert_close(ours, theirs)
 
 
+def test_a_reentrant_checkpoint_that_only_returns_a_tensor(torch, nn, make):
+    layer, x = nn.Linear(2, 2).double(), make(DEPTHS[0], 2).requires_grad_()
+    checkpoint = torch.utils.checkpoint.checkpoint
+    y = checkpoint(lambda values: layer(x.with_values(values)), x.values, use_reentrant=True)
+    torch.testing.assert_close(*(gradients(layer, z.values.sum()) for z in (y, layer(x))))
+
+
 def test_the_per_item_blocks_of_real_models(torch, make):
     from transformers import BertConfig, LlamaConfig
     from transformers.models.bert.modeling_bert import BertIntermediate, BertOnlyMLMHead
@@ -130,7 +137,7 @@ def test_other_per_item_layers(torch, nn, make):
         lambda nn: nn.Softmax(),
         lambda nn: nn.Flatten(),
         lambda nn: nn.LSTM(4, 4, batch_first=True),
-        lambda nn: nn.GRU(4, 4, batch_first=True),
+        lambda nn: nn.GRU(4, 4),
         lambda nn: nn.TransformerEncoderLayer(4, 2, batch_first=True),
         lambda nn: nn.TransformerEncoderLayer(4, 2, batch_first=True).eval(),
         lambda nn: lambda x: nn.functional.scaled_dot_product_attention(x, x, x),

@@ -1,5 +1,7 @@
 """Under torch's transforms and tracers, an operation is right or raises."""
 
+from functools import partial
+
 import pytest
 
 import ragged as rg
@@ -7,6 +9,7 @@ from tests.backends.test_torch import LENGTHS, NOT_DIFFERENTIABLE, ON_FLOATS, OP
 
 EVERY = OPERATIONS | ON_FLOATS
 DIFFERENTIABLE = [name for name in EVERY if not name.startswith(NOT_DIFFERENTIABLE)]
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # which forward mode uses
 REFUSALS = (NotImplementedError, RuntimeError, TypeError, rg.RaggedError)
 
 
@@ -61,7 +64,6 @@ def with_duals(torch, function, values, tangent):
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script.*:DeprecationWarning")
 def test_forward_mode_and_vmap(torch, make, name):
     function, values, tangent = on_values(name), make(LENGTHS).values, make(LENGTHS).values
     derivative = torch.autograd.functional.jvp(function, values, tangent)[1]
@@ -150,3 +152,20 @@ def test_a_mode_that_only_watches_changes_nothing(torch, make):
         with FlopCounterMode(display=False):
             found = on_values(name)(values)
         torch.testing.assert_close(found, on_values(name)(values), equal_nan=True, msg=name)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_selective_checkpointing(torch, make, name):
+    """Its mode watches the forward pass, but not the backward one."""
+    module, function = torch.utils.checkpoint, on_values(name)
+    contexts = partial(module.create_selective_checkpoint_contexts, [torch.ops.aten.addmm.default])
+    values = make(LENGTHS, 2).values.requires_grad_()
+    found = module.checkpoint(function, values, use_reentrant=False, context_fn=contexts)
+    gradients = [torch.autograd.grad(y.sin().sum(), values) for y in (found, function(values))]
+    torch.testing.assert_close(*gradients)
+
+
+def test_vmap_over_another_argument(torch, make):
+    x, weights = make(LENGTHS), torch.tensor([1.0, 2.0]).double()
+    found = torch.vmap(lambda w, x: (x.values * w).sum(), in_dims=(0, None))(weights, x)
+    torch.testing.assert_close(found, weights * x.values.sum())

@@ -86,6 +86,11 @@ def checked_level(offsets: Array, total: int | None = None) -> Segments:
     return parse_levels(given, "offsets", None, total)[0][0]
 
 
+def with_contents(argument: Any) -> Any:
+    """A traced level as a real one, once its offsets can be read. Anything else is left alone."""
+    return checked_level(tensor_of(argument), argument.total) if is_traced(argument) else argument
+
+
 def graph_inputs(level: Segments) -> tuple[Array, Array]:
     """What a compiled graph is given of a level: its offsets, and a tensor for `sizes_in`."""
     if "graph inputs" not in level.cache:
