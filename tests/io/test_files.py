@@ -52,6 +52,10 @@ def test_files_of_format_1_still_open(suffix):
         assert_identical(found, expected)
 
 
+def test_a_pickle_with_offsets_as_bytes_still_opens():
+    assert_identical(pickle.loads((STORED / "format2.pickle").read_bytes()), stored_fields())
+
+
 def stored_results():
     """What stored/results1.pickle holds: everything else that the library hands out."""
     x = stored_fields()["ids"]

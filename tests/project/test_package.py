@@ -32,3 +32,12 @@ def test_an_unbuilt_checkout_says_how_to_build(tmp_path):
 def test_bfloat16_can_be_named_before_ml_dtypes_is_imported(tmp_path):
     code = "import ragged; print(ragged.tensor([[1]]).astype('bfloat16').dtype)"
     assert python(["-c", code], tmp_path).stdout.strip() == "bfloat16"
+
+
+def test_a_torch_that_we_do_not_know_can_still_be_imported(tmp_path):
+    (tmp_path / "torch/utils").mkdir(parents=True)
+    for file in ("__init__.py", "utils/__init__.py", "utils/checkpoint.py"):
+        (tmp_path / "torch" / file).touch()
+    result = python(["-c", "import ragged, torch.utils.checkpoint; print('imported')"], tmp_path)
+    assert result.stdout.strip() == "imported"
+    assert "will not work with this torch.utils.checkpoint" in result.stderr

@@ -134,3 +134,8 @@ def test_a_corrupt_pickle_is_refused():
     data = pickle.dumps(rg.LoD.from_offsets([0, 77, 99]))
     with pytest.raises(rg.LoDError, match="go back"):
         pickle.loads(data.replace(np.int64(77).tobytes(), np.int64(200).tobytes()))
+
+
+def test_unpickling_cannot_change_a_lod_that_exists():
+    with pytest.raises(TypeError, match="cannot be changed"):
+        LOD.__setstate__(rg.LoD.from_lengths([1]).__reduce__()[2])

@@ -332,3 +332,15 @@ def test_an_object_array_that_contains_itself(first):
 def test_what_is_iterable_but_no_column(nested):
     with pytest.raises(TypeError, match="expected nested lists"):
         rg.tensor(nested)
+
+
+def test_reversed():
+    assert [part.tolist() for part in reversed(rg.tensor([[1, 2], [], [3]]))] == [[3], [], [1, 2]]
+
+
+def test_map_keeps_the_structure(on_each):
+    x = on_each(rg.tensor([[1, 2], [], [3]], names="sent"))
+    y = x.map(lambda values: values * 2)
+    assert (y.tolist(), y.lod.names) == ([[2, 4], [], [6]], ("sent",))
+    with pytest.raises(rg.LoDError, match="the values have 2 items"):
+        x.map(lambda values: values[1:])

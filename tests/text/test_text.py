@@ -273,3 +273,30 @@ def test_pack_keeps_the_names_of_any_field():
 def test_errors_speak_of_the_callers_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_collate_takes_dtypes_by_field():
+    pair = namedtuple("pair", "ids label")
+    samples = [{"pair": pair([1], 0), "extra": ([], 0.5), "other": 1}] * 2
+    batch = rg.collate(
+        samples, dtypes={"pair": {"ids": "u1", 1: bool}, "extra": {0: "i2", 1: "f4"}}
+    )
+    dtypes = [x.dtype for x in (*batch["pair"], *batch["extra"], batch["other"])]
+    assert dtypes == ["u1", bool, "i2", "f4", "i8"]
+    assert rg.collate([[1], []], dtypes="i1").dtype == "i1"
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"dtypes": {"id": "i4"}}, rg.RaggedError, r"has 'id', but the fields are \['ids', 'y'\]"),
+        ({"dtypes": {"ids": "i1"}}, rg.RaggedError, r"\['ids'\]: 300 at \[0\]\[1\] does not fit"),
+        ({"dtypes": {"y": "i8"}}, rg.RaggedError, r"\['y'\]: 0.5 at \[0\] does not fit"),
+        ({"dtypes": {"ids": {0: "i4"}}}, TypeError, "has no fields"),
+        ({"dtypes": "i4"}, TypeError, "must be a dict by field"),
+        ({"backend": "cuda"}, rg.BackendError, "no back end 'cuda'"),
+    ],
+)
+def test_collate_refuses_options_that_do_not_fit(options, error, message):
+    with pytest.raises(error, match=message):
+        rg.collate([{"ids": [1, 300], "y": 0.5}], **options)
