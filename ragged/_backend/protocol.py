@@ -156,6 +156,9 @@ class Backend(ABC):
             elements = rows.reshape(len(rows), cols) * cols + self.arange(cols, values)
         return self.take(values.reshape(-1), elements.reshape(-1)).reshape(rows.shape)
 
+    def get_rows(self, values: Array, rows: Array, /) -> Array:
+        return values[rows]
+
     def put_rows(self, base: Array, rows: Array, values: Array, /) -> None:
         base[rows] = values
 

@@ -29,10 +29,11 @@ def check_levels(expected: LoD, actual: LoD, names: tuple[str, str], depth: int 
 
 def surely_agree(a: LoD, b: LoD, depth: int = -1) -> bool:
     """Whether `check_levels` would pass. Of traced LoDs, that may not be known until later."""
-    pairs = list(zip(levels_of(a), levels_of(b), strict=False))
-    shared = pairs if depth < 0 else pairs[:depth]
-    is_as_long = pairs[0][0].count == pairs[0][1].count
-    return is_as_long and all(ours.same_as(theirs) for ours, theirs in shared)
+    ours, theirs = levels_of(a), levels_of(b)
+    for level in range(min(len(ours), len(theirs)) if depth < 0 else depth):
+        if not ours[level].same_as(theirs[level]):
+            return False
+    return ours[0].count == theirs[0].count
 
 
 @reads_offsets

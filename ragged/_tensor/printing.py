@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend import to_host
+from ragged._backend import is_torch, to_host
 from ragged._lod import LoD
 from ragged._types import Array
 
@@ -22,10 +22,11 @@ def format_tensor(values: Array, lod: LoD) -> str:
 
 
 def _whereabouts(values: Array) -> str:
-    """A device other than the CPU, and that gradients are tracked."""
-    device = f"cuda:{values.device.id}" if hasattr(values.device, "id") else str(values.device)
-    tracked = ", requires_grad=True" if getattr(values, "requires_grad", False) else ""
-    return tracked if device == "cpu" else f", device={device!r}{tracked}"
+    """For torch values: a device other than the CPU, and that gradients are tracked."""
+    if not is_torch(values):
+        return ""
+    device = "" if values.is_cpu else f", device='{values.device}'"
+    return device + (", requires_grad=True" if values.requires_grad else "")
 
 
 class _Printer:

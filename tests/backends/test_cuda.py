@@ -271,7 +271,5 @@ def test_a_workspace_that_was_imported_separately_may_not_overlap(cupy):
     rg.softmax(rg.from_lengths(memory[:5], [5]), workspace=cupy.from_dlpack(memory[5:]))
 
 
-def test_repr_shows_the_device(cupy):
-    x = rg.tensor([[1], []]).to("cupy")
-    assert repr(x.detach()) == "RaggedTensor([[1], []], dtype=int64, device='cuda:0')"
-    assert x.device.id == 0
+def test_the_device_is_that_of_the_values(cupy):
+    assert rg.tensor([[1], []]).to("cupy").detach().device.id == cupy.cuda.Device().id

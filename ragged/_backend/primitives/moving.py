@@ -38,7 +38,7 @@ def _take_accepts(backend: Backend, values: Array, indices: Array) -> bool:
 )
 def take(backend: Backend, values: Array, indices: Array, /) -> Array:
     """The rows at `indices`, none of which is negative."""
-    return values[indices]
+    return backend.get_rows(values, indices)
 
 
 def _compress_accepts(backend: Backend, values: Array, mask: Array, count: int) -> bool:
@@ -53,7 +53,7 @@ def _compress_accepts(backend: Backend, values: Array, mask: Array, count: int) 
 )
 def compress(backend: Backend, values: Array, mask: Array, count: int, /) -> Array:
     """The `count` rows whose mask is true."""
-    return values[mask]
+    return backend.get_rows(values, mask)
 
 
 def _take_within_accepts(

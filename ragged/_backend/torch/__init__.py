@@ -117,8 +117,10 @@ class TorchBackend(Backend):
         return torch.repeat_interleave(lengths, output_size=segments.total)
 
     def take_along(self, values: Array, rows: Array) -> Array:
-        taken = _indexable(values).gather(0, rows)
-        return taken if taken.dtype == values.dtype else taken.view(values.dtype)
+        return _as_before(_indexable(values).gather(0, rows), values)
+
+    def get_rows(self, values: Array, rows: Array) -> Array:
+        return _as_before(_indexable(values)[rows], values)
 
     def put_rows(self, base: Array, rows: Array, values: Array) -> None:
         _indexable(base).index_put_((rows,), _indexable(values))
@@ -134,6 +136,11 @@ class TorchBackend(Backend):
 def _indexable(tensor: Array) -> Array:
     """torch cannot gather or assign wide unsigned integers, so their bits go as signed ones."""
     return tensor.view(_SIGNED_TWINS[tensor.dtype]) if tensor.dtype in _SIGNED_TWINS else tensor
+
+
+def _as_before(taken: Array, values: Array) -> Array:
+    """Undoes `_indexable`. A needless view would cut the gradient."""
+    return taken if taken.dtype == values.dtype else taken.view(values.dtype)
 
 
 TORCH = TorchBackend()
