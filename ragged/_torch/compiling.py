@@ -48,10 +48,10 @@ def register(dynamo: ModuleType) -> None:
     torch.compiler.assume_constant_result(functions.has_method)
 
     public = [getattr(ragged, name) for name in _OPERATIONS.split()]
-    function: Any
     for function in (*public, functions.call_by_name):
         in_graph.BY_NAME[function.__name__] = function
-        function._torchdynamo_inline = stand_ins.for_function(function.__name__)
+        substitute = torch.compiler.substitute_in_graph(function, skip_signature_check=True)
+        substitute(stand_ins.for_function(function.__name__))
     for method, stand_in in stand_ins.FOR_SPECIAL_METHODS.items():
         method._torchdynamo_inline = stand_in
     for name in (*_METHODS, *_OPERATORS):

@@ -1,3 +1,5 @@
+import importlib
+
 import pytest
 
 import ragged as rg
@@ -7,6 +9,11 @@ import ragged as rg
 def nn(torch):
     torch.manual_seed(0)
     return torch.nn
+
+
+@pytest.fixture
+def checkpoints(torch):
+    return importlib.import_module("torch.utils.checkpoint")
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import importlib
 import operator
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
@@ -167,6 +168,17 @@ def torch_lengths(x):
     return rg.sum(x[..., 0] > -1).values
 
 
+def test_a_public_function_compiles_by_itself(torch, compile_, make):
+    x = make(LENGTHS)
+    assert_same(torch, compile_(rg.softmax, fullgraph=True)(x), rg.softmax(x))
+    assert compile_.count() == 1
+
+
+def test_a_wrapper_is_not_taken_for_the_function_that_it_wraps(torch, compile_, make):
+    sharper, x = wraps(rg.softmax)(lambda x: rg.softmax(x * 9)), make(LENGTHS)
+    assert_same(torch, compile_(lambda x: sharper(x))(x), sharper(x))
+
+
 def test_numpy_values_may_enter(compile_):
     x = rg.tensor([[1.0, 2.0], [3.0]])
     assert compile_(lambda x: rg.sum(x * 2))(x).tolist() == [6, 6]
@@ -216,7 +228,8 @@ def test_checks_run_with_the_graph(compile_, make, backend):
             function(*batch(*lengths))
         with pytest.raises(kind) as found:
             compiled(*batch(*lengths))
-        assert (str(found.value), vars(found.value)) == (str(expected.value), vars(expected.value))
+        assert str(found.value).splitlines()[0] == str(expected.value)  # torch may add a trace
+        assert vars(found.value) == vars(expected.value)
     assert compile_.count() == 1
 
 
@@ -238,12 +251,14 @@ def test_a_refusal_is_the_eager_one(torch, compile_, make):
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
-def test_checkpointing_and_autocast_within_a_graph(torch, nn, compile_, make, reentrant):
+def test_checkpointing_and_autocast_within_a_graph(
+    torch, checkpoints, nn, compile_, make, reentrant
+):
     block, is_whole = nn.Sequential(nn.Linear(2, 2), nn.GELU()), torch.__version__ >= "2.13"
 
     def function(x):
         with torch.autocast("cpu"):
-            y = torch.utils.checkpoint.checkpoint(block, x, use_reentrant=reentrant)
+            y = checkpoints.checkpoint(block, x, use_reentrant=reentrant)
             return rg.sum(x, weights=rg.softmax(y)).values.sum()
 
     x, found = make(LENGTHS, 2, dtype=torch.float32).requires_grad_(), []

@@ -60,7 +60,7 @@ def test_a_batch_with_no_items(torch, nn):
 @pytest.mark.parametrize("lengths", DEPTHS)
 @pytest.mark.parametrize("reentrant", [False, True])
 @with_and_without_autocast
-def test_checkpointing(torch, nn, make, lengths, reentrant, autocast):
+def test_checkpointing(torch, checkpoints, nn, make, lengths, reentrant, autocast):
     model, ids, runs = tagger(nn).insert(2, nn.Dropout()), (make(lengths) * 9).long(), []
     model[1].register_forward_pre_hook(lambda *_: runs.append(None))
 
@@ -75,28 +75,28 @@ def test_checkpointing(torch, nn, make, lengths, reentrant, autocast):
         assert items.lod == ids.lod
         return gradients(model, items.values.sum() + pooled.sum())
 
-    checkpoint = torch.utils.checkpoint.checkpoint
-    found = step(lambda *inputs: checkpoint(block, *inputs, use_reentrant=reentrant))
+    found = step(lambda *inputs: checkpoints.checkpoint(block, *inputs, use_reentrant=reentrant))
     assert len(runs) == 2
     torch.testing.assert_close(found, step(block))
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
 @pytest.mark.parametrize("is_ragged", [False, True])
-def test_checkpointing_a_sequence_of_layers(torch, nn, make, reentrant, is_ragged):
+def test_checkpointing_a_sequence_of_layers(torch, checkpoints, nn, make, reentrant, is_ragged):
     model, x = tagger(nn)[1:], make(DEPTHS[0], 8, dtype=torch.float32).requires_grad_()
     x = x if is_ragged else x.values
-    y = torch.utils.checkpoint.checkpoint_sequential(model, 3, x, use_reentrant=reentrant)
+    y = checkpoints.checkpoint_sequential(model, 3, x, use_reentrant=reentrant)
     ours, theirs = (
         gradients(model, z.values.sum() if is_ragged else z.sum()) for z in (y, model(x))
     )
     torch.testing.assert_close(ours, theirs)
 
 
-def test_a_reentrant_checkpoint_that_only_returns_a_tensor(torch, nn, make):
+def test_a_reentrant_checkpoint_that_only_returns_a_tensor(torch, checkpoints, nn, make):
     layer, x = nn.Linear(2, 2).double(), make(DEPTHS[0], 2).requires_grad_()
-    checkpoint = torch.utils.checkpoint.checkpoint
-    y = checkpoint(lambda values: layer(x.with_values(values)), x.values, use_reentrant=True)
+    y = checkpoints.checkpoint(
+        lambda values: layer(x.with_values(values)), x.values, use_reentrant=True
+    )
     torch.testing.assert_close(*(gradients(layer, z.values.sum()) for z in (y, layer(x))))
 
 

@@ -155,12 +155,14 @@ def test_a_mode_that_only_watches_changes_nothing(torch, make):
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
-def test_selective_checkpointing(torch, make, name):
+def test_selective_checkpointing(torch, checkpoints, make, name):
     """Its mode watches the forward pass, but not the backward one."""
-    module, function = torch.utils.checkpoint, on_values(name)
-    contexts = partial(module.create_selective_checkpoint_contexts, [torch.ops.aten.addmm.default])
+    function = on_values(name)
+    contexts = partial(
+        checkpoints.create_selective_checkpoint_contexts, [torch.ops.aten.addmm.default]
+    )
     values = make(LENGTHS, 2).values.requires_grad_()
-    found = module.checkpoint(function, values, use_reentrant=False, context_fn=contexts)
+    found = checkpoints.checkpoint(function, values, use_reentrant=False, context_fn=contexts)
     gradients = [torch.autograd.grad(y.sin().sum(), values) for y in (found, function(values))]
     torch.testing.assert_close(*gradients)
 
