@@ -185,6 +185,15 @@ def test_numpy_values_may_enter(compile_):
     assert compile_(lambda x: rg.sum(x.to("cpu") * 2))(x).tolist() == [6, 6]
 
 
+def test_a_last_short_batch_needs_no_graph_of_its_own(compile_, make):
+    compiled = compile_(lambda x: rg.sum(rg.softmax(x), 0) / len(x), fullgraph=True)
+    for lengths in ([[2, 2, 1], [2] * 5], [[2, 2, 1], [3] * 5], [[2, 2], [4] * 4]):
+        assert compiled(make(lengths)).sum().item() == pytest.approx(
+            sum(lengths[0]) / len(lengths[0])
+        )
+    assert compile_.count() == 2
+
+
 def test_dynamic_compiles_once(torch, nn, compile_, make):
     layers, rng = nn.Sequential(nn.Linear(2, 2), nn.LayerNorm(2)).double(), np.random.default_rng(0)
 
