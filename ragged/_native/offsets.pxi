@@ -50,6 +50,7 @@ cdef class Segments:
     cdef readonly int64_t count, total
     cdef int64_t _shortest, _longest
     cdef dict _cache
+    cdef tuple _graph_inputs
     cdef object __weakref__
 
     def __cinit__(self, cnp.ndarray offsets):
@@ -113,7 +114,10 @@ cdef class Segments:
 
         torch.compile would trace a Python property, but runs a native one before each call.
         """
-        return import_module("ragged._backend.torch.op_arguments").graph_inputs(self)
+        if self._graph_inputs is None:
+            module = import_module("ragged._backend.torch.op_arguments")
+            self._graph_inputs = module.graph_inputs(self)
+        return self._graph_inputs
 
     def same_as(self, Segments other):
         return self is other or (

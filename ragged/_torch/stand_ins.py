@@ -29,7 +29,7 @@ def for_function(key: str) -> Callable[..., Any]:
 
 
 def with_stand_in(method: Callable[..., Any], stand_in: Callable[..., Any]) -> Callable[..., Any]:
-    """A method that chooses for itself, for those that Dynamo would mistake for their stand-in."""
+    """A method that chooses between the two. Dynamo has no sound way to replace a named method."""
 
     def either(*arguments: Any, **options: Any) -> Any:
         if torch.compiler.is_dynamo_compiling():
@@ -121,7 +121,8 @@ FOR_METHODS_OF_A_LOD: dict[str, Callable[..., Any]] = {
     "lengths": lambda lod, level=-1: _offsets(lod, level).diff().numpy(),
     "offsets": lambda lod, level=-1: _offsets(lod, level).clone().numpy(),
 }
-# Dynamo looks for a closure or defaults on the real method, so these may have none of their own.
+# These are hot, so they are replaced only under Dynamo. It looks for a closure or defaults on the
+# real method, so a stand-in may have none of its own.
 FOR_SPECIAL_METHODS: dict[Any, Callable[..., Any]] = {
     RaggedTensor.__init__: _initialise,
     RaggedTensor.__getitem__: lambda x, key: _call("__getitem__", (x, key), {}),

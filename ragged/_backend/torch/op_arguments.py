@@ -93,15 +93,13 @@ def with_contents(argument: Any) -> Any:
 
 def graph_inputs(level: Segments) -> tuple[Array, Array]:
     """What a compiled graph is given of a level: its offsets, and a tensor for `sizes_in`."""
-    if "graph inputs" not in level.cache:
-        with torch.inference_mode(False), modes.outside_transforms():
-            offsets = bridge.to_tensor(level.offsets)
-            sizes = offsets.new_empty((level.total + 2, level.longest + 2, 0))
-        torch._dynamo.maybe_mark_dynamic(offsets, 0)
-        torch._dynamo.maybe_mark_dynamic(sizes, (0, 1))
-        level.cache["graph inputs"], _IN_GRAPHS[offsets.data_ptr()] = (offsets, sizes), level
-    inputs: tuple[Array, Array] = level.cache["graph inputs"]
-    return inputs
+    with torch.inference_mode(False), modes.outside_transforms():
+        offsets = torch.from_numpy(level.offsets.copy())
+        sizes = offsets.new_empty((level.total + 2, level.longest + 2, 0))
+    torch._dynamo.maybe_mark_dynamic(offsets, 0)
+    torch._dynamo.maybe_mark_dynamic(sizes, (0, 1))
+    _IN_GRAPHS[offsets.data_ptr()] = level
+    return offsets, sizes
 
 
 def sizes_in(sizes: Array) -> tuple[int, int]:
