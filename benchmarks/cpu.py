@@ -84,7 +84,7 @@ def table_row(contest: Contest, w: Workload) -> list[str]:
     check_agreement(contest)
     beside = {"ours": contest.ours, "Numba": contest.numba, "floor": contest.floor}
     calls = contest.peers | {name: call for name, call in beside.items() if call}
-    rounds, seconds = (30, 0.01) if w.name == "batch" else (3, 0.06)
+    rounds, seconds = (30, 0.01) if w.name == "batch" else (contest.rounds, 0.06)
     times = time_in_turn(calls, rounds, seconds)
     is_weighed = contest.keeps_result and w.name != "batch"
     input_bytes = contest.input_bytes or w.values.nbytes + w.offsets.nbytes

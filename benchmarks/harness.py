@@ -26,6 +26,8 @@ class Contest:
     input_bytes: int = 0
     # If `ours` throws its result away, that would be weighed as scratch memory.
     keeps_result: bool = True
+    # More, if a call is so long that a round holds only one.
+    rounds: int = 3
 
 
 def flat(result: Any) -> list[Any]:

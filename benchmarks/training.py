@@ -53,7 +53,7 @@ def _ragged_steps(forward: Callable[..., Any], batches: list[rg.RaggedTensor]) -
 
 def _against(peer: str, steps: Call, batches: list[rg.RaggedTensor]) -> Contest:
     ours = _ragged_steps(torch.compile(_model(), fullgraph=True), batches)
-    return Contest(ours, {peer: steps}, tolerance=1e-3, keeps_result=False)
+    return Contest(ours, {peer: steps}, tolerance=1e-3, keeps_result=False, rounds=30)
 
 
 def against_eager(w: Workload) -> Contest:
