@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from itertools import starmap
+from opcode import opname
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 import numpy as np
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     _KeepsLevels = slice | tuple[slice, ...] | BaseTensor | list[Any] | NDArray[np.bool_]
 
 
+_SUBSCRIPTS = ("BINARY_SUBSCR", "STORE_SUBSCR", "BINARY_OP")  # the last, since Python 3.14
 _new = object.__new__  # looking it up costs a fiftieth of a small call
 
 
@@ -189,6 +192,14 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
     def __reversed__(self) -> Iterator[Any]:
         return (self[index] for index in reversed(range(len(self))))
 
+    def _item_for_c_code(self, index: int) -> Any:
+        # In `table[ids]`, torch takes any sequence that it can read for a tuple of indices, and
+        # never asks `__torch_function__`. But `np.concatenate(x)` reads one in just the same way.
+        caller = sys._getframe(1)
+        if is_torch(self._values) or opname[caller.f_code.co_code[caller.f_lasti]] in _SUBSCRIPTS:
+            raise TypeError("this RaggedTensor is not a plain sequence; pass list(x)")
+        return self[index]
+
     @overload
     def __getitem__(self, key: _KeepsLevels) -> RaggedTensor: ...
     @overload
@@ -264,8 +275,7 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
         )
 
 
-# In `table[ids]`, torch takes any short sequence for a tuple of indices, without asking it.
-_core.drop_sequence_slot(RaggedTensor)
+_core.separate_sequence_slot(RaggedTensor)
 
 
 def _is_another_librarys(operand: object) -> bool:

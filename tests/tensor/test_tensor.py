@@ -1,3 +1,4 @@
+import bisect
 import pickle
 from collections import deque
 from datetime import datetime
@@ -336,6 +337,12 @@ def test_what_is_iterable_but_no_column(nested):
 
 def test_reversed():
     assert [part.tolist() for part in reversed(rg.tensor([[1, 2], [], [3]]))] == [[3], [], [1, 2]]
+
+
+def test_c_code_takes_a_tensor_for_a_sequence():
+    x = rg.tensor([[], [1], [2, 3]], "i8")
+    assert np.concatenate(x).tolist() == [1, 2, 3]
+    assert bisect.bisect(x, 1, key=len) == 2
 
 
 def test_map_keeps_the_structure(on_each):

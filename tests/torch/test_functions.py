@@ -348,6 +348,9 @@ def test_classes_are_the_last_axis(torch, make):
 def test_a_plain_tensor_takes_a_ragged_index(torch):
     table, ids = torch.arange(12.0).view(4, 3), rg.tensor([[0, 1, 3], [2]]).to("torch")
     assert table[ids].tolist() == [[[0, 1, 2], [3, 4, 5], [9, 10, 11]], [[6, 7, 8]]]
+    with torch.device("cpu"):  # a mode, which makes the call itself
+        assert table[ids].tolist() == table.__getitem__(ids).tolist() == table[ids.long()].tolist()
+        assert table[ids].shape == (2, None, 3)
     for key in (ids > 0, (slice(None), ids), (ids, 0)):
         with pytest.raises(TypeError, match="only as the one index"):
             table[key]
@@ -355,6 +358,11 @@ def test_a_plain_tensor_takes_a_ragged_index(torch):
         table[ids] = 0
     with pytest.raises(rg.BackendError):
         table[ids.to("numpy")]
+
+
+@pytest.mark.filterwarnings("ignore:Creating a tensor from a list")
+def test_torch_still_reads_equal_sequences_as_a_dense_tensor(torch):
+    assert torch.tensor(rg.tensor([[1, 2], [3, 4]])).tolist() == [[1, 2], [3, 4]]
 
 
 @pytest.mark.parametrize("lengths", [FLAT, [0, 0], []])
