@@ -171,7 +171,8 @@ def torch_lengths(x):
 def test_a_public_function_compiles_by_itself(torch, compile_, make):
     x = make(LENGTHS)
     assert_same(torch, compile_(rg.softmax, fullgraph=True)(x), rg.softmax(x))
-    assert compile_.count() == 1
+    if torch.__version__ >= "2.13":  # earlier ones run it eagerly
+        assert compile_.count() == 1
 
 
 def test_a_wrapper_is_not_taken_for_the_function_that_it_wraps(torch, compile_, make):
