@@ -4,28 +4,29 @@ import json
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
-from typing import Any, ParamSpec
+from typing import Any, TypeVar, cast
 
 from ragged._lod import LoD, innermost, levels_of, trusted_lod
 from ragged._lod.segments import Levels
 from ragged._lod.traced import is_traced, tensor_of
 
-_Arguments = ParamSpec("_Arguments")
+_Check = TypeVar("_Check", bound=Callable[..., None])
 
 _CHECKS: dict[str, Callable[..., None]] = {}
 
 
-def reads_offsets(check: Callable[_Arguments, None]) -> Callable[_Arguments, None]:
+def reads_offsets(check: _Check) -> _Check:
     """Marks a check that takes LoDs and then plain values, all by position."""
     _CHECKS[check.__name__] = check
 
+    @wraps(check)
     def now_or_later(*arguments: Any) -> None:
         if is_traced(innermost(arguments[0])):
             _add_to_graph(check.__name__, arguments)
         else:
-            _CHECKS[check.__name__](*arguments)
+            check(*arguments)
 
-    return wraps(check)(now_or_later)  # type: ignore[return-value]
+    return cast(_Check, now_or_later)
 
 
 def _add_to_graph(name: str, arguments: tuple[Any, ...]) -> None:

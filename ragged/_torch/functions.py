@@ -29,9 +29,10 @@ def call_by_name(name: str, /, *arguments: Any, **options: Any) -> Any:
     function, rule = RULES[name]
     by_position: dict[Key, Any] = dict(enumerate(arguments))
     call = Call(function, name, by_position | options)
-    if not call.tensors():  # it is further down, where no rule looks
+    operands = call.operands()
+    if not any(isinstance(x, RaggedTensor) for x in operands):  # it is where no rule looks
         raise TypeError(advice.for_function(name))
-    if not all(is_torch(values_of(x)) for x in call.operands()):
+    if not all(is_torch(values_of(x)) for x in operands):
         raise BackendError(
             f"{name} needs all its operands in torch: move a RaggedTensor with x.to('torch'), or "
             "have collate do it with backend='torch'"

@@ -19,7 +19,7 @@ from ragged._tensor.per_item import (
     pointwise,
     under,
 )
-from ragged._tensor.tensor import RaggedTensor, trusted_tensor
+from ragged._tensor.tensor import RaggedTensor, tensor_or_array, trusted_tensor
 from ragged._torch import advice
 
 
@@ -99,8 +99,7 @@ def on_values(call: Call) -> Any:
 
 def converted_like(call: Call) -> Any:
     """`a.to(b)` and `a.type_as(b)`, which take no more of `b` than its dtype and device."""
-    lod, result = lod_of(call.arguments[0]), call.run()
-    return trusted_tensor(result, lod) if lod.depth else result
+    return tensor_or_array(call.run(), lod_of(call.arguments[0]))
 
 
 def rows_of_table(call: Call) -> RaggedTensor:
