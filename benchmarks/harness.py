@@ -6,6 +6,7 @@ from typing import Any
 
 import awkward as ak
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
@@ -36,6 +37,8 @@ def flat(result: Any) -> list[Any]:
         return flat(result["labels"])
     if isinstance(result, tuple):
         return [array for part in result for array in flat(part)]
+    if isinstance(result, pl.Series):
+        result = result.to_arrow()
     if isinstance(result, rg.RaggedTensor):
         result = result.values
     elif isinstance(result, list):
@@ -45,7 +48,7 @@ def flat(result: Any) -> list[Any]:
     elif isinstance(result, torch.Tensor):
         result = result.values() if result.is_nested else result
         result = (result.float() if result.dtype == torch.bfloat16 else result).numpy()
-    elif isinstance(result, pa.LargeListArray | pa.ChunkedArray):
+    elif isinstance(result, pa.Array | pa.ChunkedArray) and pa.types.is_nested(result.type):
         result = pc.list_flatten(result)
     array = np.asarray(result).ravel()
     return [array.astype(np.float32) if "float16" in array.dtype.name else array]
