@@ -7,9 +7,12 @@ import numpy as np
 
 from ragged._errors import RaggedError
 
+_BOOLS = bool, np.bool_
+_SYMBOLS = {"SymInt": int, "SymFloat": float}
+
 
 def as_integer(value: Any, name: str, minimum: int | None = None) -> int:
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+    if isinstance(value, _BOOLS) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
     number = operator.index(value)
     if minimum is not None and number < minimum:
@@ -34,11 +37,10 @@ def check_side(side: str) -> None:
 
 def is_symbol(value: object) -> bool:
     """Whether it is what `torch.compile` has in place of a number that may change."""
-    return type(value).__name__ in ("SymInt", "SymFloat")
+    return type(value).__name__ in _SYMBOLS
 
 
 def settled(value: Any) -> Any:
     """A symbol as the number that it stands for now. Another number will need another graph."""
-    if not is_symbol(value):
-        return value
-    return int(value) if type(value).__name__ == "SymInt" else float(value)
+    kind = _SYMBOLS.get(type(value).__name__)
+    return value if kind is None else kind(value)

@@ -1,8 +1,8 @@
-"""Type aliases."""
+"""Names for types."""
 
 from collections.abc import Sequence
 from os import PathLike
-from typing import Any, Literal, TypeAlias
+from typing import Any, Final, Literal, TypeAlias
 
 import numpy as np
 
@@ -21,3 +21,6 @@ Nested: TypeAlias = list[Any] | tuple[Any, ...]
 IntegersLike: TypeAlias = Sequence[Any] | HostArray
 FilePath: TypeAlias = str | PathLike[str]
 Side: TypeAlias = Literal["left", "right"]
+
+# For `isinstance`, where `list | tuple` would be built anew each time.
+LISTS: Final = list, tuple

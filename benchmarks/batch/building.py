@@ -130,12 +130,12 @@ ROWS = [
     ),
     Row(
         "collate(dicts of lists)",
-        lambda b: tuple(rg.collate(b.records, backend=b.library).values()),
+        lambda b: tuple(rg.collate(b.records, backend=b.backend).values()),
         {"loop": _collate_lists},
     ),
     Row(
         "collate(dicts of arrays)",
-        lambda b: tuple(rg.collate(b.array_records, backend=b.library).values()),
+        lambda b: tuple(rg.collate(b.array_records, backend=b.backend).values()),
         {"loop": _collate_arrays},
     ),
     Row(

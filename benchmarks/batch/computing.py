@@ -118,6 +118,12 @@ def _plain_reduction(name: str) -> Row:
     return row
 
 
+def _mean() -> Row:
+    row = _reduction("mean")
+    row.numpy["idiom"] = row.torch["bare"] = lambda b: _means(b, b.values)
+    return row
+
+
 def _truth(name: str, ufunc: np.ufunc) -> Row:
     ours, peers = getattr(rg, name), {"loop": stacked(methodcaller(name), "is_positive")}
     fold = "max" if name == "any" else "min"
@@ -146,7 +152,7 @@ ROWS = [
     ),
     Row("expand(rest=)", lambda b: rg.expand(b.rows, b.x, rest=-100), {"idiom": _first_only}),
     *map(_plain_reduction, _UFUNCS),
-    _reduction("mean", idiom=lambda b: _means(b, b.values)),
+    _mean(),
     Row(
         "mean(empty=0)",
         lambda b: rg.mean(b.x, empty=0),

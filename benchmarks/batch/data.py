@@ -45,7 +45,8 @@ class Batch:
 
     def __init__(self, library: str, seed: int, mean_length: float) -> None:
         rng, self.library = np.random.default_rng(seed), library
-        self.xp = torch if library == "torch" else np
+        self.xp: Any = torch if library == "torch" else np
+        self.backend = "torch" if library == "torch" else None  # for `collate`
         drawn = draw_lengths("sentences", 40 * SENTENCES, rng)[:SENTENCES]
         lengths = np.ceil(drawn * mean_length / 20).astype(np.int64)
         offsets = np.append(0, lengths.cumsum())

@@ -1,6 +1,5 @@
 """Finds the back end that an array belongs to, and moves arrays between back ends."""
 
-import sys
 from contextlib import AbstractContextManager
 from functools import cache
 from importlib import import_module
@@ -13,6 +12,9 @@ from ragged._backend.cpu import CPU as CPU
 from ragged._backend.cuda_loader import load_cuda
 from ragged._backend.dtypes import as_dtype, is_number
 from ragged._backend.protocol import Backend as Backend
+from ragged._core import is_array as is_array
+from ragged._core import is_dense_torch, library_of, shared_library, unchecked_parts
+from ragged._core import is_torch as is_torch
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype, HostArray
 
@@ -20,15 +22,6 @@ if TYPE_CHECKING:
     from ragged._backend.torch import TorchBackend
 
 BACKENDS = ("numpy", "cupy", "torch")
-
-
-def _is_cupy(value: object) -> bool:
-    # Nobody can have a library's array without having imported the library.
-    return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
-
-
-def is_torch(value: object) -> bool:
-    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 @cache
@@ -42,19 +35,12 @@ def _load_torch() -> "TorchBackend":
     return TORCH
 
 
-def is_array(value: object) -> bool:
-    """Whether it is an array of NumPy, CuPy or torch."""
-    return isinstance(value, ndarray) or _is_cupy(value) or is_torch(value)
-
-
 def as_array(value: Any, name: str) -> Array:
     """`value` as a plain array of its back end, without a copy."""
-    if type(value) is ndarray or _is_cupy(value):
+    if type(value) is ndarray or is_dense_torch(value) or library_of(value) == "cupy":
         return value
     if is_torch(value):
-        if value.is_nested or str(value.layout) != "torch.strided":
-            raise TypeError(f"{name} must be a dense tensor; for a nested one, use from_nested")
-        return value
+        raise TypeError(f"{name} must be a dense tensor; for a nested one, use from_nested")
     if isinstance(value, ndarray) and hasattr(value, "mask"):
         raise TypeError(f"{name} is a masked array, whose mask would be lost; use .filled()")
     if not hasattr(value, "__array__") and not isinstance(value, range | memoryview):
@@ -63,26 +49,24 @@ def as_array(value: Any, name: str) -> Array:
 
 
 def backend_of(*operands: object) -> Backend:
-    """The back end of the arrays among these, which must all be on one device."""
-    for operand in operands:
-        if type(operand) is not ndarray and is_array(operand):
-            break
-    else:
+    """The back end of the arrays and tensors among these, which must all be on one device."""
+    library = shared_library(operands)
+    if library == "numpy":
         return CPU
-    if len(operands) > 1:
-        places = dict.fromkeys(_place(array) for array in operands if is_array(array))
-        if len(places) > 1:
-            raise BackendError(
-                f"the operands are in different places, {' and '.join(places)}: "
-                "move them to one with x.to(...), or convert the plain array"
-            )
-    return _load_torch() if is_torch(operand) else load_cuda() if _is_cupy(operand) else CPU
+    if library is None:
+        arrays = filter(is_array, (unchecked_parts(x)[0] for x in operands))
+        places = dict.fromkeys(map(_place, arrays))
+        raise BackendError(
+            f"the operands are in different places, {' and '.join(places)}: "
+            "move them to one with x.to(...), or convert the plain array"
+        )
+    return _load_torch() if library == "torch" else load_cuda()
 
 
 def _place(array: Array) -> str:
     if is_torch(array):
         return f"torch on {array.device}"
-    return f"CuPy on device {array.device.id}" if _is_cupy(array) else "NumPy"
+    return f"CuPy on device {array.device.id}" if library_of(array) == "cupy" else "NumPy"
 
 
 def dtype_of(array: Array) -> Dtype:
@@ -109,7 +93,7 @@ def unshared(array: Array) -> Array:
 
 
 def to_host(array: Array) -> HostArray:
-    return backend_of(array).to_host(array)
+    return array if type(array) is ndarray else backend_of(array).to_host(array)
 
 
 def move_beside(values: Array, like: Array, combined: bool = True) -> Array:

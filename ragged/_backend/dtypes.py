@@ -67,6 +67,7 @@ REDUCTION_DTYPES: dict[str, Callable[[Dtype], Dtype]] = {
 }
 
 
+@cache
 def product_dtype(a: Dtype, b: Dtype) -> Dtype:
     # Unlike result_type, the ufunc knows what to do with bfloat16 and float16 together.
     return np.multiply.resolve_dtypes((computable_dtype(a), computable_dtype(b), None))[-1]
@@ -87,8 +88,15 @@ def dtype_named(name: str) -> Dtype:
         raise BackendError("bfloat16 values need the package ml_dtypes; install it") from None
 
 
+@cache
+def _from_torch(dtype: object) -> Dtype:
+    return dtype_named(str(dtype).removeprefix("torch."))
+
+
 def as_dtype(given: Any) -> Dtype:
     """Whatever NumPy takes for a dtype, and also torch's dtypes and "bfloat16"."""
+    if isinstance(given, np.dtype):
+        return given
     if type(given).__module__ == "torch":
-        given = str(given).removeprefix("torch.")
+        return _from_torch(given)
     return dtype_named(given) if isinstance(given, str) else np.dtype(given)

@@ -5,25 +5,20 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from math import prod
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ragged._backend.dtypes import FLOAT32, FLOAT64, INT64, is_float
 from ragged._backend.primitives import moving, normalising, ordering, reducing, with_item_axes
-from ragged._core import Segments
 from ragged._errors import RaggedError
+from ragged._lod.segments import Segments, uniform
 from ragged._types import Array, Dtype, HostArray, Integers
 
 _UFUNCS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _NO_CONTEXT = nullcontext()
 
-
-class Repeated(NamedTuple):
-    """An operand that stands for `repeat(rows, segments)`, which a back end need not build."""
-
-    rows: Array
-    segments: Segments
+_Result = TypeVar("_Result")
 
 
 class Backend(ABC):
@@ -50,6 +45,14 @@ class Backend(ABC):
     cumsum = ordering.cumsum
     argsort = ordering.argsort
     sort = ordering.sort
+
+    def in_one_step(self, steps: Callable[..., _Result], /, *arguments: object) -> _Result:
+        """`steps(backend, *arguments)`, on the device of the arrays among those.
+
+        Torch may run them all on the CPU back end, so as to cross to NumPy once and not for each
+        primitive. So they must mean the same there, and return new arrays, alone or in a tuple.
+        """
+        return steps(self, *arguments)
 
     # The same for indices that are on the host, as those worked out from a LoD are.
 
@@ -79,8 +82,9 @@ class Backend(ABC):
     def check_writable(self, out: Array, /) -> None:
         """Refuses an array whose elements cannot each be written to."""
         strides = out.stride() if hasattr(out, "stride") else out.strides
-        sizes_and_steps = zip(out.shape, strides, strict=True)
-        if all(out.shape) and any(size > 1 and step == 0 for size, step in sizes_and_steps):
+        if 0 not in strides or 0 in out.shape:
+            return
+        if any(size > 1 and step == 0 for size, step in zip(out.shape, strides, strict=True)):
             raise RaggedError("out is broadcast; pass an array that can be written to")
 
     # The basics.
@@ -90,11 +94,14 @@ class Backend(ABC):
         self,
         function: Callable[..., Any],
         operands: Sequence[Any],
-        outs: Sequence[Array | None],
+        outs: tuple[Array | None, ...],
         options: dict[str, Any],
         /,
-    ) -> Sequence[Array]:
-        """The library's version of a NumPy function, on arrays, scalars and `Repeated`."""
+    ) -> Array:
+        """The library's version of a NumPy function, on arrays, scalars and `Repeated`.
+
+        It returns an array or a tuple, as a ufunc does. `outs` is empty, or has one for each.
+        """
 
     @abstractmethod
     def from_host(self, array: HostArray, like: Array, /) -> Array: ...
@@ -174,6 +181,26 @@ class Backend(ABC):
         return result
 
     # Steps that several definitions and gradients share.
+
+    def multiples(self, count: int, step: int, like: Array) -> Array:
+        """0, `step`, twice that and so on."""
+        return self.arange(count, like) * step
+
+    def placed(
+        self, fill: Array, size: int, starts: Array, values: Array, segments: Segments
+    ) -> Array:
+        """`size` copies of the row `fill`, with each sequence written over them at its start."""
+        return self.put_ranges(self.repeat(fill, uniform(1, size)), starts, values, segments)
+
+    def marked(self, size: int, starts: Array, segments: Segments) -> Array:
+        """A mask of the rows that `placed` gives to the sequences."""
+        no, yes = (self.from_host(np.array([truth]), starts) for truth in (False, True))
+        return self.placed(no, size, starts, self.repeat(yes, uniform(1, segments.total)), segments)
+
+    def put_row(self, base: Array, places: Array, row: Array) -> Array:
+        """`base` with one row at each of these places, as `put_ranges` would return it."""
+        rows = self.repeat(row, uniform(1, len(places)))
+        return self.put_ranges(base, places, rows, uniform(len(places), 1))
 
     def item_positions(self, segments: Segments, like: Array) -> Array:
         """For each item, how many come before it in its sequence."""

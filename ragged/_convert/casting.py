@@ -11,6 +11,7 @@ import numpy as np
 
 from ragged._backend import astype, to_host
 from ragged._backend.dtypes import is_float, is_number
+from ragged._core import numbers_in, surely_fits
 from ragged._errors import RaggedError, needs_dtype
 from ragged._types import Array, Dtype, HostArray
 
@@ -23,7 +24,7 @@ def cast(array: Array, dtype: Dtype, place: Place) -> Array:
     if not isinstance(array, np.ndarray):  # checked on the host, but converted where it is
         cast(to_host(array), dtype, place)
         return to_host(array).astype(dtype) if dtype.kind == "O" else astype(array, dtype)
-    if array.dtype == dtype or dtype.kind == "O" or array.size == 0:
+    if surely_fits(array, dtype) or array.dtype == dtype or dtype.kind == "O" or array.size == 0:
         return array.astype(dtype, copy=False)
     if array.dtype.kind == "O":
         width = array.size // len(array)
@@ -48,6 +49,8 @@ def array_of(items: list[Any], dtype: Dtype | None, place: Place) -> Array:
     """A one-dimensional array of these scalars, of the dtype given or else inferred."""
     if dtype is not None and dtype.kind == "O":
         return np.fromiter(items, object, len(items))
+    if (numbers := numbers_in([items])) is not None:  # they are all ints, or all floats
+        return numbers[0] if dtype is None else cast(numbers[0], dtype, place)
     if dtype is not None and dtype.kind in "mM":
         items = list(map(_as_numpy_time, items))
     kinds = set(map(type, items))

@@ -6,17 +6,23 @@ from typing import Any
 import numpy as np
 
 from ragged._arguments import settled
-from ragged._backend import Backend, backend_of, dtype_of, is_array
+from ragged._backend import Backend, backend_of, dtype_of
 from ragged._backend.dtypes import INT64
 from ragged._convert.casting import array_of, cast, cast_objects
+from ragged._core import item_shape_of, library_of, row_of_number
 from ragged._errors import RaggedError
 from ragged._types import Array, Dtype, HostArray
 
 
 def fill_row(backend: Backend, value: Any, dtype: Dtype, like: Array, name: str) -> Array:
-    """`as_fill` for items like those of `like`, and where they are. A tensor keeps its gradient."""
-    item_shape, value = tuple(like.shape[1:]), settled(value)
-    if isinstance(value, np.ndarray) or not is_array(value):
+    """`as_fill` for items like those of `like`, and where they are. A tensor keeps its gradient.
+
+    None is the dtype's zero.
+    """
+    item_shape = item_shape_of(like)
+    if value is None:
+        return backend.from_host(np.zeros((1, *item_shape), dtype), like)
+    if library_of(value) in (None, "numpy"):
         return backend.from_host(as_fill(value, dtype, item_shape, name), like)
     backend_of(like, value)  # which refuses one that is elsewhere
     # To broadcast it, broadcast the numbers of its elements on the host, and take those.
@@ -30,7 +36,11 @@ def fill_row(backend: Backend, value: Any, dtype: Dtype, like: Array, name: str)
 
 def as_fill(value: Any, dtype: Dtype, item_shape: tuple[int, ...], name: str) -> HostArray:
     """A scalar or an item, such as `fill=`, as a single row."""
+    row = row_of_number(value, dtype, item_shape)
+    return _row_of_anything(settled(value), dtype, item_shape, name) if row is None else row
 
+
+def _row_of_anything(value: Any, dtype: Dtype, item_shape: tuple[int, ...], name: str) -> HostArray:
     def place(_: int) -> str:
         return f"{name}="
 
@@ -48,7 +58,7 @@ def as_fill(value: Any, dtype: Dtype, item_shape: tuple[int, ...], name: str) ->
     else:
         row = array_of([value], dtype, place).reshape(())
     try:
-        return np.broadcast_to(row, item_shape)[None]
+        return (row if row.shape == item_shape else np.broadcast_to(row, item_shape))[None].copy()
     except ValueError:
         message = f"{name} has shape {row.shape}, but the items have shape {item_shape}"
         raise RaggedError(message) from None

@@ -8,6 +8,7 @@ it holds only for `UNDECIDED`, the dtype of lists and files that had nothing to 
 from collections.abc import Sequence
 
 import numpy as np
+from numpy import ndarray
 
 from ragged._backend import dtype_of, is_array
 from ragged._convert.casting import array_of
@@ -18,7 +19,7 @@ UNDECIDED = np.dtype(np.float64, metadata={"ragged.undecided": True})
 
 
 def is_undecided(values: Array) -> bool:
-    is_empty = type(values) is np.ndarray and values.size == 0
+    is_empty = type(values) is ndarray and values.size == 0
     return is_empty and values.dtype.metadata == UNDECIDED.metadata
 
 

@@ -1,7 +1,7 @@
 """The structure of a ragged tensor, apart from its values.
 
-The methods of `LoD` are what users see. The functions after it are the library's own way in, and
-no other module reads its private attributes.
+The methods of `LoD` are what users see. The functions after it, and those that it takes from
+`_native/lods.pxi`, are the library's own way in.
 """
 
 from __future__ import annotations
@@ -11,11 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from ragged import _core
 from ragged._arguments import as_integer
 from ragged._core import Segments
-from ragged._errors import RaggedError, counted, describe_level, describe_path
+from ragged._core import in_items as in_items
+from ragged._core import level_index as level_index
+from ragged._core import named_after as named_after
+from ragged._core import outer_lod as outer_lod
+from ragged._core import trusted_lod as trusted_lod
+from ragged._errors import counted, describe_path
 from ragged._lod.parsing import parse_levels
-from ragged._lod.segments import Levels, compose, path_of
+from ragged._lod.segments import Levels, path_of
 from ragged._types import Integers, IntegersLike, Level, Names, NamesLike, Path
 
 _STORED = np.dtype("<i8")  # of the offsets in a pickle, whatever the byte order of the machine
@@ -169,16 +175,7 @@ class LoD:
 # The structure of a plain array. Users never see a LoD of depth 0.
 NO_LEVELS = object.__new__(LoD)
 NO_LEVELS._levels = NO_LEVELS._names = ()
-
-
-def trusted_lod(levels: Levels, names: Names) -> LoD:
-    """A LoD from levels that are known to fit together. Nothing is checked."""
-    if not levels:
-        return NO_LEVELS
-    lod = object.__new__(LoD)
-    lod._levels, lod._names = levels, names
-    lod._in_items = {len(levels) - 1: levels[-1], -1: levels[-1]}
-    return lod
+_core.use_lod_class(LoD, NO_LEVELS)
 
 
 def levels_of(lod: LoD) -> Levels:
@@ -189,38 +186,9 @@ def innermost(lod: LoD) -> Segments:
     return lod._levels[-1]
 
 
-def level_index(lod: LoD, level: Level) -> int:
-    """The index from 0 of a level that a user gave by name or by number."""
-    depth = len(lod._levels)
-    if type(level) is int:
-        if -depth <= level < depth:
-            return level % depth
-    elif not isinstance(level, str):
-        return level_index(lod, int(as_integer(level, "level")))
-    elif level in lod._names:
-        return lod._names.index(level)
-    levels = ", ".join(describe_level(i, lod._names) for i in range(depth))
-    raise RaggedError(f"there is no level {level!r}; this has {levels}")
-
-
-def in_items(lod: LoD, level: Level) -> Segments:
-    """The sequences of a level, with offsets that count items rather than children."""
-    if type(level) is int and (known := lod._in_items.get(level)) is not None:
-        return known
-    level = level_index(lod, level)
-    if level not in lod._in_items:
-        found = compose(lod._levels[level], in_items(lod, level + 1))
-        lod._in_items[level] = lod._in_items[level - len(lod._levels)] = found
-    return lod._in_items[level]
-
-
 def with_innermost(lod: LoD, level: Segments) -> LoD:
     """`lod` with other lengths for its innermost sequences."""
     return trusted_lod((*lod._levels[:-1], level), lod._names)
-
-
-def outer_lod(lod: LoD, depth: int) -> LoD:
-    return trusted_lod(lod._levels[:depth], lod._names[:depth])
 
 
 def path_at(lod: LoD, level: int, index: int) -> Path:
@@ -231,13 +199,3 @@ def path_at(lod: LoD, level: int, index: int) -> Path:
 def describe_at(lod: LoD, level: int, index: int) -> str:
     """`path_at` in words, such as "doc 2, sent 1"."""
     return describe_path(path_at(lod, level, index), lod._names)
-
-
-def named_after(lod: LoD, *others: LoD) -> LoD:
-    """`lod`, with each level named by the first of `others` to name it, or else as it was."""
-    names: list[str | None] = [None] * lod.depth
-    for source in (*others, lod):
-        for level, name in enumerate(source._names[: lod.depth]):
-            if names[level] is None and name not in names:
-                names[level] = name
-    return lod if tuple(names) == lod._names else trusted_lod(lod._levels, tuple(names))

@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from ragged._core import Segments
+from ragged._core import Segments, surely_agree
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import LoD, describe_at, in_items, levels_of, named_after, outer_lod, path_at
 from ragged._lod.checks import reads_offsets
@@ -23,17 +23,8 @@ def check_batch_sizes(expected: int, actual: int, names: tuple[str, str]) -> Non
 
 def check_levels(expected: LoD, actual: LoD, names: tuple[str, str], depth: int = -1) -> None:
     """Requires the batch size and the outer `depth` levels to agree: by default, all they share."""
-    if expected is not actual and not surely_agree(expected, actual, depth):
+    if not surely_agree(expected, actual, depth):
         _refuse_misalignment(expected, actual, names, depth)
-
-
-def surely_agree(a: LoD, b: LoD, depth: int = -1) -> bool:
-    """Whether `check_levels` would pass. Of traced LoDs, that may not be known until later."""
-    ours, theirs = levels_of(a), levels_of(b)
-    for level in range(min(len(ours), len(theirs)) if depth < 0 else depth):
-        if not ours[level].same_as(theirs[level]):
-            return False
-    return ours[0].count == theirs[0].count
 
 
 @reads_offsets
@@ -75,8 +66,8 @@ def length_difference(
 
 def check_item_counts(expected: LoD, actual: LoD, names: tuple[str, str]) -> None:
     """Requires equally many items under each outermost sequence, however they are nested."""
-    check_batch_sizes(len(expected), len(actual), names)
     if not in_items(expected, 0).same_as(in_items(actual, 0)):
+        check_batch_sizes(len(expected), len(actual), names)
         lod = named_after(expected, expected, outer_lod(actual, 1))
         names = (f"the item counts of {names[0]}", names[1])
         raise length_difference(in_items(expected, 0), in_items(actual, 0), lod, 0, names)

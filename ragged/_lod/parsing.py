@@ -1,23 +1,24 @@
 """Turns what users give as offsets or lengths into checked levels, or says what is wrong."""
 
 import reprlib
-import sys
 from collections.abc import Iterator, Sequence
+from functools import cache
 from importlib import import_module
-from itertools import accumulate, islice
+from itertools import accumulate, islice, repeat
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from ragged import _core
-from ragged._core import Segments
 from ragged._errors import LoDError, LoDTypeError, Problem, RaggedError, counted, describe_level
 from ragged._lod.segments import Levels
-from ragged._types import Integers, Names, NamesLike
+from ragged._types import LISTS, Integers, Names, NamesLike
 
 MAX_DEPTH = 32
 MAX_PROBLEMS = 20
 _INT64 = np.iinfo(np.int64)
+_NOT_ARRAYS = str, bytes, dict, set, frozenset
+_load = cache(import_module)
 
 Kind: TypeAlias = Literal["offsets", "lengths"]
 
@@ -34,14 +35,15 @@ def check_names(names: NamesLike, depth: int) -> Names:
         return (None,) * depth
     if isinstance(names, str):
         names = (names,)
-    if not isinstance(names, Sequence) or not all(isinstance(n, str | None) for n in names):
+    is_listed = isinstance(names, (tuple, list, Sequence))
+    given = [name for name in names if name is not None] if is_listed else []
+    if not is_listed or not all(map(isinstance, given, repeat(str))):
         raise TypeError(f"names must be a list of strings or None, not {names!r}")
     if len(names) != depth:
         raise RaggedError(
             f"{counted(len(names), 'name')} for {counted(depth, 'level')}: give one per level, "
             "outermost first, and none for the items"
         )
-    given = [name for name in names if name is not None]
     if len(set(given)) < len(given):
         raise RaggedError(f"two levels cannot share a name: {tuple(names)}")
     return tuple(names)
@@ -55,12 +57,15 @@ def parse_levels(
     mentions_problems: bool = True,
 ) -> tuple[Levels, Names]:
     """Validates `given` in full, and against the number of items if that is known."""
-    is_nested = isinstance(given, list | tuple) and given and _is_array_like(given[0])
-    raw_levels = list(given) if is_nested else [given]
-    check_depth(len(raw_levels))
-    names = check_names(names, len(raw_levels))
-    arrays = [_as_integers(raw, kind, level, names) for level, raw in enumerate(raw_levels)]
-    levels = _valid_levels(arrays, kind, num_items)
+    is_nested = isinstance(given, LISTS) and given and _is_array_like(given[0])
+    arrays = list(given) if is_nested else [given]
+    check_depth(len(arrays))
+    names = check_names(names, len(arrays))
+    for level, raw in enumerate(arrays):
+        # A copy of our own, so that nobody can change it once it is checked.
+        array = _core.own_integers(raw)
+        arrays[level] = _as_integers(raw, kind, level, names) if array is None else array
+    levels = _core.valid_levels(arrays, kind, num_items)
     if levels is None:
         problems = list(islice(_find_problems(arrays, kind, num_items), MAX_PROBLEMS))
         message = _describe_problem(problems[0], kind, names)
@@ -82,21 +87,21 @@ def one_level_of(lengths: Any, name: str) -> list[Any]:
 
 def _is_array_like(value: Any) -> bool:
     is_sized = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
-    return is_sized and not isinstance(value, str | bytes | dict | set | frozenset)
+    return is_sized and not isinstance(value, _NOT_ARRAYS)
 
 
 def _on_host(array: Any) -> Any:
     """Offsets live on the host, wherever torch or CuPy worked them out."""
-    if isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if _core.is_torch(array):
         # The back end knows of torch's tracers. It is built on this module, so it is loaded late.
-        return import_module("ragged._backend.torch.bridge").to_host(array)
+        return _load("ragged._backend.torch.bridge").to_host(array)
     if hasattr(array, "cpu"):
         return array.detach().cpu()
     return array.get() if hasattr(array, "__cuda_array_interface__") else array
 
 
 def _as_integers(raw: Any, kind: Kind, level: int, names: Names) -> Integers:
-    """One level as an int64 array of our own, so that nobody can change it once it is checked."""
+    """A copy in int64 of one level, in whatever form it came."""
 
     def fault(error: type[LoDError], index: int, reason: str) -> LoDError:
         problem = Problem(level, index, reason)
@@ -104,11 +109,7 @@ def _as_integers(raw: Any, kind: Kind, level: int, names: Names) -> Integers:
 
     if not _is_array_like(raw):
         raise fault(LoDTypeError, 0, f"expected a list or array, not {type(raw).__name__}")
-    if isinstance(raw, list | tuple):
-        numbers = _core.numbers_in([raw])
-        if numbers is not None and numbers[0].dtype == np.int64:
-            return numbers[0]
-    else:
+    if not isinstance(raw, LISTS):
         if hasattr(raw, "mask") and np.ma.is_masked(raw):
             raise fault(LoDTypeError, int(np.argmax(raw.mask)), "the entry is masked")
         raw = np.asarray(_on_host(raw))
@@ -126,19 +127,6 @@ def _as_integers(raw: Any, kind: Kind, level: int, names: Names) -> Integers:
             raise fault(LoDError, index, "the entry does not fit in int64")
         entries.append(entry)
     return np.array(entries, np.int64)
-
-
-def _valid_levels(arrays: Sequence[Integers], kind: Kind, num_items: int | None) -> Levels | None:
-    """The levels, or None if anything is wrong. It is quick, and leaves the why to others."""
-    levels: list[Segments] = []
-    for array in arrays:
-        offsets = _core.accumulate(array) if kind == "lengths" else array
-        if offsets is None or (kind == "offsets" and not _core.never_decreases(offsets)):
-            return None
-        if levels and levels[-1].total != len(offsets) - 1:
-            return None
-        levels.append(Segments(offsets))
-    return tuple(levels) if num_items in (None, levels[-1].total) else None
 
 
 def _find_problems(arrays: list[Integers], kind: Kind, num_items: int | None) -> Iterator[Problem]:
@@ -184,7 +172,7 @@ def _hints(arrays: list[Integers], kind: Kind, num_items: int | None) -> Iterato
     """Tries the usual mistakes, and names those that would explain the input."""
 
     def would_do(candidate: Sequence[Integers], as_kind: Kind = kind) -> bool:
-        return _valid_levels(candidate, as_kind, num_items) is not None
+        return _core.valid_levels(candidate, as_kind, num_items) is not None
 
     if would_do(arrays[::-1]):
         yield "The levels look swapped: give the outermost first."

@@ -22,6 +22,9 @@ class TracedLevel:
         if longest is not None:
             self.longest = longest
 
+    def counted_in(self, inner: "TracedLevel") -> "TracedLevel":
+        return TracedLevel(inner.tensor[self.tensor], inner.total)
+
     def same_as(self, other: object) -> bool:
         """Whether the two are sure to be the same."""
         return isinstance(other, TracedLevel) and self.tensor is other.tensor

@@ -49,9 +49,11 @@ cdef Dtype dtype_code(cnp.ndarray array) noexcept:
         return SIGNED_BY_SIZE[cnp.PyArray_ITEMSIZE(array)]
     if cnp.PyTypeNum_ISUNSIGNED(number):
         return UNSIGNED_BY_SIZE[cnp.PyArray_ITEMSIZE(array)]
-    if cnp.PyTypeNum_ISUSERDEF(number) and array.dtype.type.__name__ == "bfloat16":
-        return Dtype.bfloat16
-    return Dtype.opaque
+    return Dtype.bfloat16 if is_bfloat16(array.descr) else Dtype.opaque
+
+
+cdef bint is_bfloat16(cnp.dtype dtype) noexcept:
+    return cnp.PyTypeNum_ISUSERDEF(dtype.type_num) and (<object>dtype).type.__name__ == "bfloat16"
 
 
 cdef bint describe(cnp.ndarray array, Array* view) except -1:
@@ -135,14 +137,18 @@ cdef cnp.ndarray new_target(Array* view, int64_t rows, cnp.ndarray like, cnp.dty
     return target
 
 
+cdef bint have_one_item_shape(cnp.ndarray a, cnp.ndarray b) noexcept:
+    return a.ndim == b.ndim and cnp.PyArray_CompareLists(a.shape + 1, b.shape + 1, a.ndim - 1)
+
+
 cdef cnp.ndarray target_for(
     cnp.ndarray out, Array* view, int64_t rows, cnp.ndarray like, cnp.dtype dtype
 ):
     """`out` if a kernel can write to it directly, or else a new array, for `copy_to_out`."""
     if out is not None:
-        if out.shape[0] != rows or (<object>out).shape[1:] != (<object>like).shape[1:]:
+        if out.ndim == 0 or out.shape[0] != rows or not have_one_item_shape(out, like):
             raise ValueError("the output has the wrong shape")
-        if out.dtype != dtype or not cnp.PyArray_ISWRITEABLE(out):
+        if (out.descr is not dtype and out.descr != dtype) or not cnp.PyArray_ISWRITEABLE(out):
             raise ValueError("the output is read-only or has the wrong dtype")
         if describe(out, view):
             return out

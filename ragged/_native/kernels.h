@@ -1,6 +1,7 @@
 // What Cython sees of the kernels: plain descriptions of arrays, and a table of functions.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 namespace ragged {
@@ -80,8 +81,9 @@ struct Kernels {
   void (*cumsum)(const Array& values, Segments, const Array& out);
 
   // Gives as much of the start of each sorted sequence as `kept` says. Either result may be null.
+  // Once `stop` is set it soon returns, with the results unfinished.
   void (*sort)(const Array& values, Segments, bool descending, Segments kept, const Array* sorted,
-               const Array* positions);
+               const Array* positions, const std::atomic<bool>& stop);
 
   // Copies contiguous int32 or int64 offsets, less the first. False if they are negative or go
   // back.

@@ -1,7 +1,12 @@
 # The way in to the C++ kernels. Each entry checks sizes and layouts, then lets go of the GIL.
+#
+# The kernels move bytes. Strings and objects are more than that, so NumPy has to move them.
 
+cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
+from libcpp cimport bool as cpp_bool
+from libcpp.atomic cimport atomic
 
 cdef extern from "kernels.h" namespace "ragged" nogil:
     const int64_t kPanelCols
@@ -25,7 +30,9 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
         bint take_within(Array, Sequences, const int64_t*, Sequences, Array) except +
         void compress(Array, const uint8_t*, Array) except +
         void cumsum(Array, Sequences, Array) except +
-        void sort(Array, Sequences, bint, Sequences, const Array*, const Array*) except +
+        void sort(
+            Array, Sequences, bint, Sequences, const Array*, const Array*, atomic[cpp_bool]&
+        ) except +
         bint rebase_offsets(Array, int64_t*) except +
 
     Kernels** runnable_kernels "const_cast<ragged::Kernels**>(ragged::runnable_kernels())"
@@ -130,7 +137,7 @@ def weighted_sum_gradients(
     return value_gradients, weight_gradients
 
 
-def repeat(
+cpdef repeat(
     cnp.ndarray rows, Segments segments, cnp.ndarray out=None, int64_t start=0, int64_t stop=-1
 ):
     """Each sequence's row once per item, for items `start` to `stop` (by default, all)."""
@@ -139,7 +146,7 @@ def repeat(
         stop = segments.total
     if not 0 <= start <= stop <= segments.total:
         raise ValueError("those items do not exist")
-    if PyDataType_REFCHK(rows.descr):  # strings and objects, which NumPy has to move
+    if PyDataType_REFCHK(rows.descr):
         check_item_count(len(rows), segments.count)
         items = cnp.PyArray_Arange(start, stop, 1, cnp.NPY_INT64)
         owners = segments.offsets[1:].searchsorted(items, "right")
@@ -159,6 +166,8 @@ cdef const int64_t* starts_in(cnp.ndarray starts, Segments segments) except NULL
 def take_ranges(cnp.ndarray values, cnp.ndarray starts, Segments segments, int64_t step=1):
     cdef Array source, result
     cdef const int64_t* origins = starts_in(starts, segments)
+    if PyDataType_REFCHK(values.descr):
+        return values[range_indices(starts, segments, step)]
     target = new_target(&result, segments.total, values, values.descr)
     values = readable(values, &source, len(values))
     with nogil:
@@ -169,6 +178,9 @@ def take_ranges(cnp.ndarray values, cnp.ndarray starts, Segments segments, int64
 def put_ranges(cnp.ndarray out, cnp.ndarray starts, cnp.ndarray values, Segments segments):
     cdef Array source, result
     cdef const int64_t* places = starts_in(starts, segments)
+    if PyDataType_REFCHK(values.descr):
+        out[range_indices(starts, segments)] = values
+        return out
     if target_for(out, &result, len(out), values, values.descr) is not out:
         raise ValueError("the output must have regular strides")
     values = readable(values, &source, segments.total, &result)
@@ -179,6 +191,8 @@ def put_ranges(cnp.ndarray out, cnp.ndarray starts, cnp.ndarray values, Segments
 
 def take(cnp.ndarray values, cnp.ndarray indices):
     cdef Array source, result
+    if PyDataType_REFCHK(values.descr):
+        return values[indices]
     cdef const int64_t* rows = integers_in(indices)
     target = new_target(&result, indices.shape[0], values, values.descr)
     values = readable(values, &source, len(values))
@@ -189,6 +203,10 @@ def take(cnp.ndarray values, cnp.ndarray indices):
 
 def take_within(cnp.ndarray values, Segments segments, cnp.ndarray positions, Segments wanted):
     cdef Array source, result
+    if PyDataType_REFCHK(values.descr):  # the kernel can still find their row numbers
+        numbers = cnp.PyArray_Arange(0, len(values), 1, cnp.NPY_INT64)
+        return values[take_within(numbers, segments, positions, wanted)]
+    positions = as_integers(positions)
     cdef const int64_t* places = integers_in(positions)
     cdef bint in_range
     target = new_target(&result, wanted.total, values, values.descr)
@@ -208,6 +226,8 @@ def compress(cnp.ndarray values, cnp.ndarray mask, int64_t count):
     cdef Array source, result
     if mask.ndim != 1 or cnp.PyArray_TYPE(mask) != cnp.NPY_BOOL:
         raise TypeError("the mask must be a one-dimensional bool array")
+    if PyDataType_REFCHK(values.descr):
+        return values[mask]
     mask = cnp.PyArray_GETCONTIGUOUS(mask)
     target = new_target(&result, count, values, values.descr)
     values = readable(values, &source, mask.shape[0])
@@ -225,8 +245,27 @@ def cumsum(cnp.ndarray values, Segments segments, cnp.dtype dtype):
     return target
 
 
+@cython.final
+cdef class Stop:
+    """Tells a kernel that is running on another thread to give up."""
+
+    cdef atomic[cpp_bool] flag
+
+    def __cinit__(self):
+        self.flag.store(False)
+
+    def set(self):
+        self.flag.store(True)
+
+
 def sort(
-    cnp.ndarray values, Segments segments, bint descending, Segments kept, bint items, bint order
+    cnp.ndarray values,
+    Segments segments,
+    bint descending,
+    Segments kept,
+    bint items,
+    bint order,
+    Stop stop,
 ):
     """The sorted items if `items` asks for them, and their positions if `order` does."""
     cdef Array source, sorted_view, position_view
@@ -238,7 +277,13 @@ def sort(
     positions = new_target(to_positions, kept.total, values, INT64) if order else None
     with nogil:
         kernels.sort(
-            source, sequences_of(segments), descending, sequences_of(kept), to_sorted, to_positions
+            source,
+            sequences_of(segments),
+            descending,
+            sequences_of(kept),
+            to_sorted,
+            to_positions,
+            stop.flag,
         )
     return sorted_values, positions
 

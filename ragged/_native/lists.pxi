@@ -117,7 +117,7 @@ cdef bint read_numbers(list nodes, Number* out) except -1:
     return True
 
 
-def numbers_in(list nodes):
+cpdef numbers_in(list nodes):
     """As children_of, but an array; None unless the lists hold only ints or only floats."""
     cdef cnp.ndarray values, offsets
     cdef cnp.npy_intp total

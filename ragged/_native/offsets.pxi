@@ -102,6 +102,20 @@ cdef class Segments:
         return self._shortest == 0 and self.count > 0
 
     @property
+    def empties(self):
+        """The indices of the sequences that have no children."""
+        cdef int64_t i, count = 0
+        for i in range(self.count):
+            count += self.data[i] == self.data[i + 1]
+        array = new_integers(count)
+        cdef int64_t* indices = integers_in(array)
+        for i in range(self.count):
+            if self.data[i] == self.data[i + 1]:
+                indices[0] = i
+                indices += 1
+        return array
+
+    @property
     def cache(self):
         """Whatever a back end has derived from these offsets."""
         if self._cache is None:
@@ -119,14 +133,24 @@ cdef class Segments:
             self._graph_inputs = module.graph_inputs(self)
         return self._graph_inputs
 
-    def same_as(self, Segments other):
+    def counted_in(self, Segments inner):
+        """These sequences, counted in the children of the level below them."""
+        check_item_count(inner.count, self.total)
+        array = new_integers(self.count + 1)
+        cdef int64_t* ends = integers_in(array)
+        cdef int64_t i
+        for i in range(self.count + 1):
+            ends[i] = inner.data[self.data[i]]
+        return Segments(array)
+
+    cpdef bint same_as(self, Segments other) except -1:
         return self is other or (
             self.count == other.count
             and memcmp(self.data, other.data, (self.count + 1) * sizeof(int64_t)) == 0
         )
 
 
-def never_decreases(cnp.ndarray offsets):
+cpdef bint never_decreases(cnp.ndarray offsets) except -1:
     """Whether offsets start at zero and never go back."""
     cdef const int64_t* data = integers_in(offsets)
     cdef int64_t i, size = offsets.shape[0]
@@ -137,7 +161,7 @@ def never_decreases(cnp.ndarray offsets):
     return size > 0 and data[0] == 0 and signs <= <uint64_t>INT64_MAX
 
 
-def accumulate(cnp.ndarray lengths):
+cpdef accumulate(cnp.ndarray lengths):
     """The offsets for these lengths, or None if one is negative or their sum overflows."""
     cdef const int64_t* data = integers_in(lengths)
     cdef int64_t i, count = lengths.shape[0]

@@ -8,16 +8,17 @@ from ragged._backend import Backend, backend_of, dtypes
 from ragged._backend.primitives import with_item_axes
 from ragged._convert.fills import fill_row
 from ragged._convert.no_items import decided_by
+from ragged._core import item_shape_of
 from ragged._errors import AlignmentError, EmptySequenceError, RaggedError, counted
 from ragged._lod import LoD, describe_at, in_items, level_index, named_after, outer_lod, path_at
 from ragged._lod.alignment import check_levels
 from ragged._lod.checks import reads_offsets
-from ragged._lod.segments import Segments, uniform
+from ragged._lod.segments import Segments
 from ragged._lod.traced import is_traced
 from ragged._ops.operands import as_operands, as_tensor
-from ragged._tensor.base import lod_of, unchecked_parts
-from ragged._tensor.tensor import RaggedTensor, trusted_tensor
-from ragged._types import Array, Dtype, Level
+from ragged._tensor.base import parts_of
+from ragged._tensor.tensor import RaggedTensor, tensor_or_array
+from ragged._types import LISTS, Array, Dtype, Level
 
 _HAVE_IDENTITY = frozenset({"sum", "prod", "any", "all", "logsumexp"})
 # Their result has the dtype of the values, so `empty=` can decide that where there are no items.
@@ -31,9 +32,7 @@ def reduce_level(
 ) -> Any:
     """The public reduction called `name`, on the arguments that the user gave."""
     if weights is None:
-        if empty is not None or type(x) is not RaggedTensor:
-            x = as_tensor(x, fills=[empty] if name in _PICK_AN_ITEM else ())
-        values, lod = unchecked_parts(x)
+        values, lod = parts_of(as_tensor(x, "x", (empty,) if name in _PICK_AN_ITEM else ()))
         backend = backend_of(values)
         dtype = _RESULT_DTYPES[name](backend.dtype_of(values))
     else:
@@ -43,30 +42,37 @@ def reduce_level(
         dtype = _RESULT_DTYPES[name](product)
     level = level_index(lod, level)
     segments = in_items(lod, level)
+    if empty is None and name not in _HAVE_IDENTITY and segments.has_empty:
+        _refuse_empty(lod, level, name)
+    rows = backend.in_one_step(_rows, name, values, segments, dtype, empty, weights, ddof)
+    return tensor_or_array(rows, outer_lod(lod, level))
+
+
+def _rows(
+    backend: Backend,
+    name: str,
+    values: Array,
+    segments: Segments,
+    dtype: Dtype,
+    empty: Any,
+    weights: Array | None,
+    ddof: float,
+) -> Array:
     if empty is not None:
         empty = fill_row(backend, empty, dtype, values, "empty")
-    elif name not in _HAVE_IDENTITY and segments.has_empty:
-        _refuse_empty(lod, level, name)
-
     if weights is not None and name == "mean":
         rows = _weighted_means(backend, values, segments, dtype, weights)
     elif weights is not None:
         rows = backend.weighted_sum(values, weights, segments, dtype)
     elif name in ("first", "last"):
-        rows = _end_items(backend, x.values, segments, name, empty)
+        rows = _end_items(backend, values, segments, name, empty)
     else:
         rows = backend.reduce(name, values, segments, dtype, ddof)
-    if empty is not None and segments.has_empty:
-        rows = _with_empty_rows(backend, rows, segments, empty)
-    return trusted_tensor(rows, outer_lod(lod, level)) if level else rows
-
-
-def _with_empty_rows(backend: Backend, rows: Array, segments: Segments, empty: Array) -> Array:
+    if empty is None or not segments.has_empty:
+        return rows
     if is_traced(segments):  # how many are empty is not known
         return backend.xp.where(backend.lengths(segments, rows) == 0, empty, rows)
-    empties = np.flatnonzero(segments.lengths == 0)
-    fills = backend.repeat(empty, uniform(1, len(empties)))
-    return backend.put_at(rows, empties, fills, uniform(len(empties), 1))
+    return backend.put_row(rows, backend.from_host(segments.empties, rows), empty)
 
 
 def _end_items(backend: Backend, values: Array, segments: Segments, end: str, empty: Any) -> Array:
@@ -74,11 +80,10 @@ def _end_items(backend: Backend, values: Array, segments: Segments, end: str, em
     if segments.total == 0 and segments.count:
         values = backend.concatenate([values, empty])  # so that there is a row to take
     offsets = backend.offsets(segments, values)
-    with backend.using(values):
-        rows = offsets[1:] - 1 if end == "last" else offsets[:-1]
-        if segments.has_empty:
-            rows = rows.clip(0, values.shape[0] - 1)
-        return backend.take(values, rows)
+    rows = offsets[1:] - 1 if end == "last" else offsets[:-1]
+    if segments.has_empty:
+        rows = rows.clip(0, values.shape[0] - 1)
+    return backend.take(values, rows)
 
 
 def _weighted_means(
@@ -90,7 +95,7 @@ def _weighted_means(
         weights = backend.astype(weights, wide)
     sums = backend.weighted_sum(values, weights, segments, wide)
     norms = backend.reduce("sum", weights, segments, wide)
-    with backend.using(values), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
         if segments.has_empty:  # their rows are replaced, but 0 / 0 would reach the gradients
             norms = norms + (backend.lengths(segments, norms) == 0)
         sums /= with_item_axes(norms, sums)
@@ -99,30 +104,34 @@ def _weighted_means(
 
 def _read_with_weights(x: Any, weights: Any) -> tuple[Array, LoD, Array]:
     """The values of `x`, its LoD with any names that the weights add, and their values."""
-    if not isinstance(weights, list | tuple):
+    if not isinstance(weights, LISTS):
         weights = as_tensor(weights, "weights")
     read, weights = as_operands({"x": x, "weights": weights})
-    x, depth = read if lod_of(read).depth else as_tensor(x), lod_of(weights).depth
-    if depth != x.depth:
+    values, lod = parts_of(read if isinstance(read, RaggedTensor) else as_tensor(x))
+    weights, their_lod = parts_of(weights)
+    if their_lod.depth != lod.depth:
         raise AlignmentError(
-            f"x has depth {x.depth} and weights has depth {depth}; "
+            f"x has depth {lod.depth} and weights has depth {their_lod.depth}; "
             "give each item a weight with expand(weights, x)",
-            expected=x.depth,
-            actual=depth,
+            expected=lod.depth,
+            actual=their_lod.depth,
         )
-    check_levels(x.lod, weights.lod, ("x", "weights"))
-    lod, values, weights = named_after(x.lod, x.lod, weights.lod), x.values, weights.values
-    ours, theirs = values.shape[1:], weights.shape[1:]
+    check_levels(lod, their_lod, ("x", "weights"))
+    ours, theirs = item_shape_of(values), item_shape_of(weights)
     if ours[: len(theirs)] != theirs:
         raise RaggedError(
             f"the weights have item shape {theirs}, which is not a leading part of {ours}"
         )
-    return decided_by(values, weights), lod, decided_by(weights, values)
+    return (
+        decided_by(values, weights),
+        named_after(lod, lod, their_lod),
+        decided_by(weights, values),
+    )
 
 
 @reads_offsets
 def _refuse_empty(lod: LoD, level: int, name: str) -> None:
-    empties = np.flatnonzero(in_items(lod, level).lengths == 0)
+    empties = in_items(lod, level).empties
     if len(empties):
         raise EmptySequenceError(
             f"{describe_at(lod, level, empties[0])} is empty and has no {name} ({len(empties)} of "

@@ -9,11 +9,12 @@ from ragged._backend import Backend, backend_of, is_array, is_torch
 from ragged._backend.dtypes import OBJECT, is_number
 from ragged._convert.casting import array_of
 from ragged._convert.fills import as_fill
+from ragged._core import need_no_reading, surely_agree
 from ragged._ops.operands import TensorLike, as_operands
 from ragged._tensor import elementwise
-from ragged._tensor.base import lod_of, values_of
+from ragged._tensor.base import parts_of, values_of
 from ragged._tensor.operands import decided_beside
-from ragged._tensor.tensor import RaggedTensor, trusted_tensor
+from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, Dtype
 
 
@@ -24,12 +25,13 @@ def where(cond: Any, a: Any, b: Any) -> RaggedTensor:
     >>> rg.where(x > 0, x, 0).tolist()
     [[1, 0], [], [0]]
     """
-    cond, a, b = elementwise.read_operands([cond, a, b])
-    a, b = decided_beside(settled(a), [b]), decided_beside(settled(b), [a])
-    backend = backend_of(*map(values_of, (cond, a, b)))
-    choices = _without_loss(backend, a, b)
-    (values,), lod = elementwise.apply(backend, np.where, [cond, *choices], [None], {})
-    return trusted_tensor(values, lod)
+    if not need_no_reading((cond, a, b)):
+        cond, a, b = elementwise.read_operands([cond, a, b])
+        a, b = decided_beside(settled(a), [b]), decided_beside(settled(b), [a])
+    backend = backend_of(cond, a, b)
+    operands = cond, *_without_loss(backend, a, b)
+    result: RaggedTensor = elementwise.apply(backend, np.where, operands, {})
+    return result
 
 
 def array_equal(a: TensorLike | Array, b: TensorLike | Array, *, equal_nan: bool = False) -> bool:
@@ -70,18 +72,20 @@ def allclose(
     backend, left, right = alike
     options = {"rtol": rtol, "atol": atol, "equal_nan": equal_nan}
     with backend.using(left):
-        return bool(backend.elementwise(np.isclose, [left, right], [None], options)[0].all())
+        return bool(backend.elementwise(np.isclose, [left, right], (), options).all())
 
 
 def _without_loss(backend: Backend, a: Any, b: Any) -> tuple[Any, Any]:
     """np.where would wrap an integer around, or turn a number into text, without a word."""
     if type(a) in (int, float) and type(b) in (int, float):
         a, b = array_of([a, b], None, lambda index: ("a=", "b=")[index])
-    if any(is_torch(values_of(x)) for x in (a, b)):  # torch ignores a NumPy scalar's dtype
-        a, b = (x.item() if isinstance(x, np.generic) else x for x in (a, b))
-    a_dtype, b_dtype = (
-        backend.dtype_of(x) if is_array(x) else np.asarray(x).dtype for x in map(values_of, (a, b))
-    )
+    left, right = values_of(a), values_of(b)
+    if is_torch(left) and isinstance(b, np.generic):  # torch ignores a NumPy scalar's dtype
+        b = right = b.item()
+    elif is_torch(right) and isinstance(a, np.generic):
+        a = left = a.item()
+    a_dtype = backend.dtype_of(left) if is_array(left) else np.asarray(left).dtype
+    b_dtype = backend.dtype_of(right) if is_array(right) else np.asarray(right).dtype
     if is_number(a_dtype) != is_number(b_dtype) and OBJECT not in (a_dtype, b_dtype):
         raise TypeError(f"a is {a_dtype} and b is {b_dtype}; convert one of them with astype")
     return _fitted(a, b_dtype, "a"), _fitted(b, a_dtype, "b")
@@ -99,8 +103,8 @@ def _fitted(choice: Any, dtype: Dtype, name: str) -> Any:
 def _values_if_alike(a: Any, b: Any) -> tuple[Backend, Array, Array] | None:
     """None if they differ in structure or item shape."""
     a, b = as_operands({"a": a, "b": b}, combined=False)
-    if lod_of(a) != lod_of(b):
+    (left, ours), (right, theirs) = parts_of(a), parts_of(b)
+    if ours is not theirs and not (ours.depth == theirs.depth and surely_agree(ours, theirs)):
         return None
-    left, right = values_of(a), values_of(b)
     backend = backend_of(left, right)
     return (backend, left, right) if left.shape == right.shape else None

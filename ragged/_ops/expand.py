@@ -4,22 +4,21 @@ import warnings
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 
-from ragged._backend import CPU, Backend, backend_of
+from ragged._backend import Backend, backend_of
 from ragged._backend.primitives import with_item_axes
 from ragged._convert.fills import fill_row
 from ragged._convert.no_items import decided_by
+from ragged._core import even_level, surely_agree
 from ragged._errors import AlignmentError, AlignmentWarning, RaggedError, counted, describe_level
 from ragged._lod import LoD, in_items, level_index, levels_of, named_after
-from ragged._lod.alignment import find_misalignment, surely_agree
+from ragged._lod.alignment import find_misalignment
 from ragged._lod.checks import reads_offsets
 from ragged._lod.segments import Segments, uniform
 from ragged._lod.traced import is_traced
 from ragged._ops.operands import TensorLike, as_lod, as_operand
-from ragged._tensor.base import values_of
-from ragged._tensor.operands import as_out
-from ragged._tensor.tensor import RaggedTensor, output_tensor, trusted_tensor
+from ragged._tensor.operands import as_out, output_tensor
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Level
 
 
@@ -72,14 +71,7 @@ def expand(
     >>> rg.expand([1, 2, 3], [[4, 5], [6], [7, 8, 9]], rest=-100).tolist()
     [[1, -100], [2], [3, -100, -100]]
     """
-    # For a small batch, the steps below would cost more than the copying.
-    if type(x) is ndarray and type(like) is RaggedTensor and rest is None and out is None:
-        lod = like.lod
-        segments = in_items(lod, 0 if level is None else level)
-        if x.ndim and len(x) == segments.count:
-            return trusted_tensor(CPU.repeat(x, segments), lod)
-
-    x = as_operand(x, like=like)
+    x = as_operand(x, "x", like)
     if isinstance(x, RaggedTensor):
         rows, lod = x.values, as_lod(like, depth=x.depth)
         segments = _segments_for_items(x.lod, lod, level, strict)
@@ -88,12 +80,12 @@ def expand(
         rows, lod = x, as_lod(like)
         segments = _segments_for_rows(rows.shape[0], lod, level)
 
-    rows = decided_by(rows, rest)
-    backend = backend_of(rows, values_of(out))
+    backend = backend_of(rows, out)
     if out is None and rest is None:
         return trusted_tensor(backend.repeat(rows, segments), lod)
+    rows = decided_by(rows, rest)
     if out is None:
-        return trusted_tensor(_first_and_rest(backend, rows, segments, rest), lod)
+        return trusted_tensor(backend.in_one_step(_first_and_rest, rows, segments, rest), lod)
     target = as_out(backend, out, lod, (segments.total, *rows.shape[1:]), backend.dtype_of(rows))
     if rest is None:
         backend.repeat_into(target, rows, segments)
@@ -155,7 +147,8 @@ def _first_and_rest(backend: Backend, rows: Array, segments: Segments, rest: Any
     if is_traced(segments):  # how many have a first item is not known
         is_first = with_item_axes(backend.item_positions(segments, rows) == 0, rows)
         return backend.xp.where(is_first, backend.repeat(rows, segments), fill)
-    filled = np.flatnonzero(segments.lengths)
-    firsts, starts = backend.rows_at(rows, filled), segments.offsets[filled]
-    result = backend.repeat(fill, uniform(1, segments.total))
-    return backend.put_at(result, starts, firsts, uniform(len(filled), 1))
+    starts = backend.offsets(segments, rows)[:-1]
+    if segments.has_empty:
+        filled = np.flatnonzero(segments.lengths)
+        rows, starts = backend.rows_at(rows, filled), backend.rows_at(starts, filled)
+    return backend.placed(fill, segments.total, starts, rows, even_level(rows.shape[0], 1))

@@ -6,17 +6,17 @@ import numpy as np
 
 from ragged import _core
 from ragged._arguments import MAX_SIZE, as_size
-from ragged._backend import backend_of, to_host
+from ragged._backend import Backend, backend_of, to_host
 from ragged._errors import AlignmentError, counted, lod_error
 from ragged._lod import LoD, in_items, level_index, levels_of, named_after, outer_lod, trusted_lod
 from ragged._lod.alignment import check_item_counts
 from ragged._lod.parsing import check_depth, check_names, one_level_of, parse_levels
-from ragged._lod.segments import Segments, compose
+from ragged._lod.segments import Segments
 from ragged._lod.traced import is_traced
 from ragged._ops.operands import TensorLike, as_lod, as_operand, as_tensor
-from ragged._tensor.base import lod_of, values_of
+from ragged._tensor.base import parts_of
 from ragged._tensor.operands import as_values
-from ragged._tensor.tensor import RaggedTensor, trusted_tensor
+from ragged._tensor.tensor import RaggedTensor, tensor_or_array, trusted_tensor
 from ragged._types import Array, Integers, IntegersLike, Level
 
 
@@ -29,17 +29,14 @@ def flatten(x: TensorLike, level: Level = -1) -> Any:
     >>> rg.flatten(x, "doc").tolist()
     [[1, 2], [3], [4]]
     """
-    x = as_tensor(x)
-    level = level_index(x.lod, level)
-    if x.depth == 1:
-        return x.values
-    levels, names = list(levels_of(x.lod)), list(x.lod.names)
-    if level == x.depth - 1:
-        levels[level - 1] = in_items(x.lod, level - 1)
+    values, lod = parts_of(as_tensor(x))
+    level, levels, names = level_index(lod, level), list(levels_of(lod)), list(lod.names)
+    if level and level == len(levels) - 1:
+        levels[level - 1] = in_items(lod, level - 1)
     elif level:
-        levels[level - 1] = compose(levels[level - 1], levels[level])
+        levels[level - 1] = levels[level - 1].counted_in(levels[level])
     del levels[level], names[level]
-    return trusted_tensor(x.values, trusted_lod(tuple(levels), tuple(names)))
+    return tensor_or_array(values, trusted_lod(tuple(levels), tuple(names)))
 
 
 def group(x: TensorLike | Array, lengths: IntegersLike, *, name: str | None = None) -> RaggedTensor:
@@ -48,11 +45,14 @@ def group(x: TensorLike | Array, lengths: IntegersLike, *, name: str | None = No
     >>> rg.group([[1, 2], [3], [4]], [2, 1], name="doc")
     RaggedTensor([[[1, 2], [3]], [[4]]], dtype=int64, names=('doc', None))
     """
-    x = as_operand(x)
-    values, levels, names = values_of(x), levels_of(lod_of(x)), lod_of(x).names
+    values, lod = parts_of(as_operand(x))
+    levels = levels_of(lod)
     check_depth(len(levels) + 1)
-    names = check_names((name, *names), len(levels) + 1)
-    added, _ = parse_levels(one_level_of(lengths, "lengths"), "lengths", names[:1], len(x))
+    names = (name, *lod.names)
+    if name is not None:
+        check_names(names, len(names))
+    count = levels[0].count if levels else len(values)
+    added, _ = parse_levels(one_level_of(lengths, "lengths"), "lengths", name, count)
     return trusted_tensor(values, trusted_lod(added + levels, names))
 
 
@@ -65,14 +65,15 @@ def regroup(x: TensorLike | Array, like: TensorLike | LoD) -> RaggedTensor:
     >>> rg.regroup([[0.1, 0.2, 0.3], [0.4]], pieces).tolist()
     [[[0.1, 0.2], [0.3]], [[0.4]]]
     """
-    x, lod = as_operand(x, like=like), as_lod(like)
+    x, lod = as_operand(x, "x", like), as_lod(like)
     if not isinstance(x, RaggedTensor):
         if x.shape[0] != lod.num_items:
             message = f"x has {counted(len(x), 'row')} for {counted(lod.num_items, 'item')}"
             raise AlignmentError(message, expected=lod.num_items, actual=len(x))
         return trusted_tensor(x, lod)
-    check_item_counts(lod, x.lod, ("like", "x"))
-    return trusted_tensor(x.values, named_after(lod, lod, outer_lod(x.lod, 1)))
+    values, own = parts_of(x)
+    check_item_counts(lod, own, ("like", "x"))
+    return trusted_tensor(values, named_after(lod, lod, outer_lod(own, 1)))
 
 
 def from_row_ids(values: Array, ids: IntegersLike, count: int | None = None) -> RaggedTensor:
@@ -99,10 +100,9 @@ def row_ids(x: TensorLike, level: Level = -1) -> RaggedTensor:
     >>> rg.row_ids([[7, 8], [], [9]]).tolist()
     [[0, 0], [], [2]]
     """
-    x = as_tensor(x)
-    backend, segments = backend_of(x.values), in_items(x.lod, level)
-    numbers = backend.arange(segments.count, x.values)
-    return trusted_tensor(backend.repeat(numbers, segments), x.lod)
+    values, lod = parts_of(as_tensor(x))
+    backend, segments = backend_of(values), in_items(lod, level)
+    return trusted_tensor(backend.repeat(backend.arange(segments.count, values), segments), lod)
 
 
 def positions(x: TensorLike, level: Level = -1) -> RaggedTensor:
@@ -111,14 +111,16 @@ def positions(x: TensorLike, level: Level = -1) -> RaggedTensor:
     >>> rg.positions([[[7, 8], [9]], [[6]]], level=0).tolist()
     [[[0, 1], [2]], [[0]]]
     """
-    x = as_tensor(x)
-    backend, segments = backend_of(x.values), in_items(x.lod, level)
+    values, lod = parts_of(as_tensor(x))
+    backend, segments = backend_of(values), in_items(lod, level)
     if is_traced(segments):  # the compiler fuses these steps
-        return trusted_tensor(backend.item_positions(segments, x.values), x.lod)
-    numbers = backend.arange(segments.longest, x.values)
-    with backend.using(numbers):
-        zeros = backend.offsets(segments, numbers)[:-1] * 0
-    return trusted_tensor(backend.take_ranges(numbers, zeros, segments), x.lod)
+        return trusted_tensor(backend.item_positions(segments, values), lod)
+    return trusted_tensor(backend.in_one_step(_positions, segments, values), lod)
+
+
+def _positions(backend: Backend, segments: Segments, like: Array) -> Array:
+    zeros = backend.multiples(segments.count, 0, like)
+    return backend.take_ranges(backend.arange(segments.longest, like), zeros, segments)
 
 
 def _checked_ids(ids: Any, count: int | None) -> tuple[Integers, int]:

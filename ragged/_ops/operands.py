@@ -12,12 +12,12 @@ from ragged._convert.columns import column_as_list
 from ragged._convert.no_items import decided_by, is_undecided
 from ragged._errors import AlignmentError
 from ragged._lod import NO_LEVELS, LoD
-from ragged._tensor.base import lod_of, unchecked_parts, values_of
+from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.construct import tensor
 from ragged._tensor.nested import lod_of_lists
 from ragged._tensor.operands import as_values, read_lists_among
-from ragged._tensor.tensor import RaggedTensor, tensor_or_array, trusted_tensor
-from ragged._types import Array, Nested
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
+from ragged._types import LISTS, Array, Nested
 
 TensorLike: TypeAlias = RaggedTensor | Nested
 """For annotations: what an operation takes as a tensor, which is one or else nested lists."""
@@ -27,13 +27,13 @@ def as_tensor(x: Any, name: str = "x", fills: Sequence[object] = ()) -> RaggedTe
     """A tensor. If it has no items to decide its dtype, it takes that of the `fills`."""
     if isinstance(x, RaggedTensor):
         read = x
-    elif isinstance(x := column_as_list(x), list | tuple):
+    elif isinstance(x := column_as_list(x), LISTS):
         read = tensor(x)
     else:
         hint = "; give it structure with from_lengths or tensor" if is_array(x) else ""
         kind = type(x).__name__
         raise TypeError(f"{name} must be a RaggedTensor or nested lists, not {kind}{hint}")
-    if fills and is_undecided(unchecked_parts(read)[0]):
+    if fills and is_undecided(values_of(read)):
         return trusted_tensor(decided_by(read.values, *fills), read.lod)
     return read
 
@@ -43,9 +43,9 @@ def as_lod(like: Any, name: str = "like", depth: int = 1) -> LoD:
     if isinstance(like, LoD):
         return like
     if isinstance(like, RaggedTensor):
-        return like.lod
+        return lod_of(like)
     like = column_as_list(like)
-    lod = lod_of_lists(like, depth) if isinstance(like, list | tuple) else NO_LEVELS
+    lod = lod_of_lists(like, depth) if isinstance(like, LISTS) else NO_LEVELS
     return lod if lod.depth else as_tensor(like, name).lod
 
 
@@ -53,12 +53,13 @@ def as_operand(x: Any, name: str = "x", like: object = None) -> RaggedTensor | A
     """A tensor, or a plain array with rows. Lists move to where the tensor `like` is."""
     if isinstance(x, RaggedTensor):
         return x
-    others = [like] if isinstance(x, list | tuple) and isinstance(like, RaggedTensor) else []
-    x = column_as_list(x)
-    if not isinstance(x, list | tuple):
+    if is_array(x):
         return as_values(x, name)
-    read = read_lists_among([x, *others], keep_depth=True, combined=False)[0]
-    return tensor_or_array(values_of(read), lod_of(read))
+    others = [like] if isinstance(x, LISTS) and isinstance(like, RaggedTensor) else []
+    x = column_as_list(x)
+    if not isinstance(x, LISTS):
+        return as_values(x, name)
+    return read_lists_among([x, *others], keep_depth=True, combined=False)[0]
 
 
 def as_operands(given: dict[str, Any], combined: bool = True) -> list[Any]:
@@ -66,15 +67,20 @@ def as_operands(given: dict[str, Any], combined: bool = True) -> list[Any]:
 
     If they are to be `combined` into one result, beside torch they also take a short float dtype.
     """
-    read = [x if isinstance(x, list | tuple) else as_operand(x, name) for name, x in given.items()]
-    read = read_lists_among(read, combined=combined)
-    return [tensor_or_array(values_of(x), lod_of(x)) for x in read]
+    read, has_lists = [], False
+    for name, x in given.items():
+        has_lists |= (is_list := isinstance(x, LISTS))
+        read.append(x if is_list else as_operand(x, name))
+    return read_lists_among(read, combined=combined) if has_lists else read
 
 
 def as_tensors(given: dict[str, Any], combined: bool = True) -> list[RaggedTensor]:
     """`as_operands`, where a plain array will not do."""
-    pairs = zip(as_operands(given, combined), given.items(), strict=True)
-    return [read if lod_of(read).depth else as_tensor(x, name) for read, (name, x) in pairs]
+    tensors = as_operands(given, combined)
+    for index, name in enumerate(given):
+        if not isinstance(tensors[index], RaggedTensor):
+            tensors[index] = as_tensor(given[name], name)
+    return tensors
 
 
 def one_level(x: TensorLike, name: str) -> RaggedTensor:

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ragged._arguments import as_integer
-from ragged._backend import backend_of
+from ragged._backend import Backend, backend_of
 from ragged._backend.dtypes import computable_dtype
 from ragged._backend.primitives.ordering import items_at
+from ragged._core import sliced_level
 from ragged._lod import innermost, with_innermost
-from ragged._lod.segments import Segments, level_from_lengths
+from ragged._lod.segments import Segments
 from ragged._ops.operands import TensorLike, as_tensor
+from ragged._tensor.base import parts_of
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, HostArray
 
@@ -32,11 +34,12 @@ def reverse(x: TensorLike) -> RaggedTensor:
     >>> rg.reverse([[1, 2, 3], [], [4, 5]]).tolist()
     [[3, 2, 1], [], [5, 4]]
     """
-    x = as_tensor(x)
-    backend, segments = backend_of(x.values), innermost(x.lod)
-    with backend.using(x.values):
-        lasts = backend.offsets(segments, x.values)[1:] - 1
-    return trusted_tensor(backend.take_ranges(x.values, lasts, segments, -1), x.lod)
+    values, lod = parts_of(as_tensor(x))
+    return trusted_tensor(backend_of(values).in_one_step(_reversed, values, innermost(lod)), lod)
+
+
+def _reversed(backend: Backend, values: Array, segments: Segments) -> Array:
+    return backend.take_ranges(values, backend.offsets(segments, values)[1:] - 1, segments, -1)
 
 
 def cumsum(x: TensorLike) -> RaggedTensor:
@@ -45,8 +48,8 @@ def cumsum(x: TensorLike) -> RaggedTensor:
     >>> rg.cumsum([[1, 2, 3], [], [4, 5]]).tolist()
     [[1, 3, 6], [], [4, 9]]
     """
-    x = as_tensor(x)
-    return trusted_tensor(backend_of(x.values).cumsum(x.values, innermost(x.lod)), x.lod)
+    values, lod = parts_of(as_tensor(x))
+    return trusted_tensor(backend_of(values).cumsum(values, innermost(lod)), lod)
 
 
 def sort(x: TensorLike, *, descending: bool = False) -> RaggedTensor:
@@ -82,9 +85,7 @@ def topk(x: TensorLike, k: int) -> TopK:
     ([[9, 5], [1]], [[1, 2], [0]])
     """
     x = as_tensor(x)
-    level = innermost(x.lod)
-    k = min(as_integer(k, "k", minimum=0), level.longest)
-    kept = level_from_lengths(np.minimum(level.lengths, k))
+    _, kept, _ = sliced_level(innermost(x.lod), slice(as_integer(k, "k", minimum=0)))
     values, order = _sorted(x, True, kept, with_values=True, with_positions=True)
     lod = with_innermost(x.lod, kept)
     return TopK(trusted_tensor(values, lod), trusted_tensor(order, lod))

@@ -1,6 +1,7 @@
 """To padded arrays and back."""
 
 from math import prod
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +10,19 @@ from ragged._arguments import as_integer, as_size, check_side
 from ragged._backend import Backend, backend_of
 from ragged._backend.dtypes import BOOL, INT64
 from ragged._convert.fills import fill_row
+from ragged._core import item_shape_of
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, describe_at, innermost, levels_of, path_at, trusted_lod, with_innermost
 from ragged._lod.alignment import check_batch_sizes, check_longest, first_longer
 from ragged._lod.segments import level_from_lengths, uniform
 from ragged._lod.traced import is_traced
 from ragged._ops.operands import TensorLike, as_lod, as_tensor
+from ragged._tensor.base import parts_of
 from ragged._tensor.operands import as_values
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
-from ragged._types import Array, IntegersLike, Side
+from ragged._types import LISTS, Array, IntegersLike, Side
+
+_LONGEST = attrgetter("longest")
 
 
 class Padded(NamedTuple):
@@ -54,33 +59,32 @@ def pad(
     Traceback (most recent call last):
     ragged.RaggedError: sequence 1 has length 3, more than length=2 (1 of 2 sequences); ...
     """
-    x = as_tensor(x, fills=[fill])
+    x = as_tensor(x, "x", (fill,))
     check_side(side)
-    multiple_of = as_integer(multiple_of, "multiple_of", minimum=1)
-    values, backend = x.values, backend_of(x.values)
-    item_shape, dtype = values.shape[1:], backend.dtype_of(values)
-    filler = fill_row(backend, np.zeros((), dtype) if fill is None else fill, dtype, values, "fill")
-    longest = innermost(x.lod).longest
+    multiple_of = as_integer(multiple_of, "multiple_of", 1)
+    values, lod = parts_of(x)
+    backend, levels = backend_of(values), levels_of(lod)
+    longest = levels[-1].longest
     may_overflow = length is not None and not truncate
-    length = longest if length is None else as_integer(length, "length", minimum=0)
+    length = longest if length is None else as_integer(length, "length", 0)
     if may_overflow:
-        check_longest(x.lod, length, "length", "pass truncate=True to keep only the heads")
+        check_longest(lod, length, "length", "pass truncate=True to keep only the heads")
     width = -(-length // multiple_of) * multiple_of
-    shape = (x.lod.count(0), *(level.longest for level in levels_of(x.lod)[:-1]), width)
-    if is_traced(innermost(x.lod)):
-        return _padded_by_lookup(backend, x, filler, shape, side, length)
+    shape = (levels[0].count, *map(_LONGEST, levels[:-1]), width)
+    if is_traced(levels[-1]):
+        return _padded_by_lookup(backend, x, fill, shape, side, length)
 
     as_size(width, "the padded length")
-    size = prod(shape) * (prod(item_shape) * dtype.itemsize + 1)
+    item_shape = item_shape_of(values)
+    size = prod(shape) * (prod(item_shape) * values.itemsize + 1)
     if size > backend.memory_size(values):
-        raise _too_large(x.lod, shape + item_shape, size)
+        raise _too_large(lod, shape + item_shape, size)
     try:
         if longest > length:
-            x = x[(slice(None),) * x.depth + (slice(length),)]
-        with backend.using(values):
-            return _padded(backend, x, filler, shape, side)
+            values, lod = parts_of(x[(slice(None),) * x.depth + (slice(length),)])
+        return Padded(*backend.in_one_step(_padded, values, lod, fill, shape, side))
     except MemoryError:
-        raise _too_large(x.lod, shape + item_shape, size) from None
+        raise _too_large(lod, shape + item_shape, size) from None
 
 
 def unpad(
@@ -103,50 +107,51 @@ def unpad(
     >>> rg.unpad([[101, 5, 102, 0], [101, 6, 7, 102]], lengths=[3, 4], skip=(1, 1)).tolist()
     [[5], [6, 7]]
     """
-    if sum(given is not None for given in (like, lengths, mask)) != 1:
+    if (like is not None) + (lengths is not None) + (mask is not None) != 1:
         raise TypeError("give exactly one of like=, lengths= and mask=")
     check_side(side)
-    if not isinstance(skip, tuple | list) or len(skip) != 2:
+    if not isinstance(skip, LISTS) or len(skip) != 2:
         raise TypeError(f"skip must be a pair, for the start and the end, not {skip!r}")
-    head, tail = (as_size(count, "skip") for count in skip)
+    head, tail = as_size(skip[0], "skip"), as_size(skip[1], "skip")
     dense = as_values(dense, "dense", mask)
     mask = None if mask is None else as_values(mask, "mask", dense)
     backend = backend_of(dense, mask)
-    with backend.using(dense):
-        if mask is not None:
-            return _unpad_by_mask(backend, dense, mask, head, tail)
-        lod = as_lod(like) if lengths is None else LoD.from_lengths(lengths)
-        return _unpad_by_lod(backend, dense, lod, side, head, tail)
+    if mask is not None:
+        _check_mask(dense, mask)
+        return trusted_tensor(*backend.in_one_step(_unpad_by_mask, dense, mask, head, tail))
+    lod = as_lod(like) if lengths is None else LoD.from_lengths(lengths)
+    _check_fits(dense, lod)
+    kept = _skipping(lod, head, tail)
+    return trusted_tensor(backend.in_one_step(_unpad_by_lod, dense, lod, kept, side, head), kept)
 
 
 def _unpad_by_lod(
-    backend: Backend, dense: Array, lod: LoD, side: Side, head: int, tail: int
-) -> RaggedTensor:
-    _check_fits(dense, lod)
-    shape, item_shape = dense.shape[: lod.depth + 1], dense.shape[lod.depth + 1 :]
-    kept = _skipping(lod, head, tail)
-    starts = _row_starts(backend, lod, shape, side, dense) + head
+    backend: Backend, dense: Array, lod: LoD, kept: LoD, side: Side, head: int
+) -> Array:
+    axes = len(levels_of(lod)) + 1
+    shape, item_shape = dense.shape[:axes], dense.shape[axes:]
+    starts = _row_starts(backend, lod, shape, side, dense)
     rows = dense.reshape(prod(shape), *item_shape)
-    return trusted_tensor(backend.take_ranges(rows, starts, innermost(kept)), kept)
+    return backend.take_ranges(rows, starts + head if head else starts, innermost(kept))
 
 
 def _padded(
-    backend: Backend, x: RaggedTensor, filler: Array, shape: tuple[int, ...], side: Side
-) -> Padded:
-    values, segments, everywhere = x.values, innermost(x.lod), uniform(1, prod(shape))
-    starts = _row_starts(backend, x.lod, shape, side, values)
-    no, yes = (backend.from_host(np.array([truth]), values) for truth in (False, True))
-    marks = backend.repeat(yes, uniform(1, segments.total))
-    padded = backend.put_ranges(backend.repeat(filler, everywhere), starts, values, segments)
-    mask = backend.put_ranges(backend.repeat(no, everywhere), starts, marks, segments)
-    return Padded(padded.reshape(shape + values.shape[1:]), mask.reshape(shape))
+    backend: Backend, values: Array, lod: LoD, fill: Any, shape: tuple[int, ...], side: Side
+) -> tuple[Array, Array]:
+    filler = fill_row(backend, fill, backend.dtype_of(values), values, "fill")
+    segments, size = innermost(lod), prod(shape)
+    starts = _row_starts(backend, lod, shape, side, values)
+    padded = backend.placed(filler, size, starts, values, segments)
+    mask = backend.marked(size, starts, segments)
+    return padded.reshape(shape + item_shape_of(values)), mask.reshape(shape)
 
 
 def _padded_by_lookup(
-    backend: Backend, x: RaggedTensor, filler: Array, shape: tuple[int, ...], side: Side, most: int
+    backend: Backend, x: RaggedTensor, fill: Any, shape: tuple[int, ...], side: Side, most: int
 ) -> Padded:
     """For a traced LoD: each place finds its own item, so that truncating needs no new LoD."""
     values, levels = x.values, levels_of(x.lod)
+    filler = fill_row(backend, fill, backend.dtype_of(values), values, "fill")
     children = backend.arange(shape[0], values)
     mask = children >= 0
     for depth, (level, size) in enumerate(zip(levels, shape[1:], strict=True), 1):
@@ -166,19 +171,19 @@ def _row_starts(
     backend: Backend, lod: LoD, shape: tuple[int, ...], side: Side, like: Array
 ) -> Array:
     """Where each innermost sequence starts, in a padded array flattened to its items."""
-    slots = backend.arange(len(lod), like)
-    for level, size in zip(levels_of(lod)[:-1], shape[1:], strict=False):
-        shifts = slots * size - backend.offsets(level, like)[:-1]
-        slots = backend.repeat(shifts, level) + backend.arange(level.total, like)
+    levels = levels_of(lod)
+    starts = backend.multiples(levels[0].count, prod(shape[1:]), like)
+    for depth, level in enumerate(levels[:-1]):
+        span = prod(shape[depth + 2 :])  # the items that each child has room for
+        shifts = starts - backend.offsets(level, like)[:-1] * span
+        starts = backend.repeat(shifts, level) + backend.multiples(level.total, span, like)
     if side == "right":
-        return slots * shape[-1]
-    offsets = backend.offsets(innermost(lod), like)
-    return (slots + 1) * shape[-1] - (offsets[1:] - offsets[:-1])
+        return starts
+    offsets = backend.offsets(levels[-1], like)
+    return starts + (shape[-1] - (offsets[1:] - offsets[:-1]))
 
 
-def _unpad_by_mask(
-    backend: Backend, dense: Array, mask: Array, head: int, tail: int
-) -> RaggedTensor:
+def _check_mask(dense: Array, mask: Array) -> None:
     if mask.ndim != 2:
         raise AlignmentError(
             f"the mask has shape {mask.shape}, but needs two axes; "
@@ -186,6 +191,11 @@ def _unpad_by_mask(
         )
     if mask.shape != dense.shape[:2]:
         raise AlignmentError(f"the mask has shape {mask.shape}, but dense has {dense.shape}")
+
+
+def _unpad_by_mask(
+    backend: Backend, dense: Array, mask: Array, head: int, tail: int
+) -> tuple[Array, LoD]:
     count, width = mask.shape
     marks = _as_bools(backend, mask).reshape(count * width)
     lengths = backend.reduce("sum", marks, uniform(count, width), INT64)
@@ -193,15 +203,15 @@ def _unpad_by_mask(
     lod = _skipping(trusted_lod((level,), (None,)), head, tail)
     rows = dense.reshape(count * width, *dense.shape[2:])
     if head == tail == 0:
-        return trusted_tensor(backend.compress(rows, marks, level.total), lod)
+        return backend.compress(rows, marks, level.total), lod
     firsts = backend.reduce("argmax", marks, uniform(count, width), INT64)
-    starts = backend.arange(count, rows) * width + firsts
+    starts = backend.multiples(count, width, rows) + firsts
     if backend.take_ranges(marks, starts, level).all():
-        return trusted_tensor(backend.take_ranges(rows, starts + head, levels_of(lod)[0]), lod)
+        return backend.take_ranges(rows, starts + head, innermost(lod)), lod
     # The mask has gaps, so its rows are gathered first.
     starts = backend.offsets(level, rows)[:-1] + head
     marked = backend.compress(rows, marks, level.total)
-    return trusted_tensor(backend.take_ranges(marked, starts, levels_of(lod)[0]), lod)
+    return backend.take_ranges(marked, starts, innermost(lod)), lod
 
 
 def _as_bools(backend: Backend, mask: Array) -> Array:
@@ -217,14 +227,15 @@ def _as_bools(backend: Backend, mask: Array) -> Array:
 
 def _check_fits(dense: Array, lod: LoD) -> None:
     """Requires a padded array to have room for every sequence."""
-    if dense.ndim <= lod.depth:
+    levels, shape = levels_of(lod), dense.shape
+    if len(shape) <= len(levels):
         raise AlignmentError(
             f"an array of shape {dense.shape} has too few axes for depth {lod.depth}; "
             "unpad it at a lower depth, and regroup"
         )
-    check_batch_sizes(len(lod), len(dense), ("the structure", "dense"))
-    for level, (segments, room) in enumerate(zip(levels_of(lod), dense.shape[1:], strict=False)):
-        if segments.longest > room:
+    check_batch_sizes(levels[0].count, shape[0], ("the structure", "dense"))
+    for level, segments in enumerate(levels):
+        if segments.longest > (room := shape[level + 1]):
             index = int(np.argmax(segments.lengths > room))
             message = first_longer(lod, level, room, f"the {room} of axis {level + 1} of dense")
             length = int(segments.lengths[index])

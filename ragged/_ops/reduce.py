@@ -154,6 +154,6 @@ def all(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
 
 
 def _checked_ddof(ddof: Any) -> float:
-    if not isinstance(ddof := settled(ddof), Real):
+    if not isinstance(ddof := settled(ddof), (int, float, Real)):
         raise TypeError(f"ddof must be a number, not {type(ddof).__name__}")
     return float(ddof)

@@ -3,18 +3,16 @@
 from math import prod
 from typing import Any, TypeAlias, overload
 
-from numpy import ndarray
-
 from ragged._arguments import as_integer
-from ragged._backend import CPU, backend_of, is_array
+from ragged._backend import backend_of, is_array
 from ragged._backend.dtypes import float_dtype
 from ragged._errors import RaggedError
 from ragged._lod import in_items
 from ragged._lod.segments import uniform
 from ragged._ops.operands import TensorLike, as_operand, as_tensor
-from ragged._tensor.base import lod_of, unchecked_parts, values_of
-from ragged._tensor.operands import as_out
-from ragged._tensor.tensor import RaggedTensor, output_tensor, trusted_tensor
+from ragged._tensor.base import parts_of
+from ragged._tensor.operands import as_out, output_tensor
+from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Level
 
 _Ragged: TypeAlias = RaggedTensor | list[list[Any]]
@@ -101,12 +99,10 @@ def _normalise(
         if level != -1 or workspace is not None:
             raise RaggedError("give either axis, or level and workspace, not both")
         return _normalise_dense(as_operand(x), as_integer(axis, "axis"), out, logarithm)
-    values, lod = unchecked_parts(x if type(x) is RaggedTensor else as_tensor(x))
-    segments = in_items(lod, level)
+    values, lod = parts_of(as_tensor(x))
+    segments, backend = in_items(lod, level), backend_of(values, out, workspace)
     if out is None and workspace is None:
-        backend = CPU if type(values) is ndarray else backend_of(values)  # a small batch feels it
         return trusted_tensor(backend.softmax(values, segments, logarithm), lod)
-    backend = backend_of(values, values_of(out), workspace)
     dtype = float_dtype(backend.dtype_of(values))
     if out is None:
         target = backend.empty(values.shape, backend.astype(values[:0], dtype, True))
@@ -128,14 +124,14 @@ def _check_workspace(workspace: Any, needed: int) -> None:
 
 
 def _normalise_dense(x: Any, axis: int, out: Any, logarithm: bool) -> Any:
-    values, lod = values_of(x), lod_of(x)
+    values, lod = parts_of(x)
     shape = values.shape
     if not -len(shape) <= axis < len(shape):
         raise RaggedError(f"there is no axis {axis} in values of shape {shape}")
     axis %= len(shape)
     if axis == 0 and lod.depth:
         raise RaggedError("axis 0 of the values runs over all the items; choose a level instead")
-    backend = backend_of(values, values_of(out))
+    backend = backend_of(values, out)
     dtype = float_dtype(backend.dtype_of(values))
     target = None if out is None else as_out(backend, out, lod, shape, dtype)
 

@@ -12,7 +12,7 @@ from ragged._ops.operands import as_lod
 from ragged._tensor.nested import lod_of_lists
 from ragged._tensor.operands import as_values
 from ragged._tensor.tensor import RaggedTensor
-from ragged._types import Array, IntegersLike
+from ragged._types import LISTS, Array, IntegersLike
 
 
 def validate(
@@ -27,7 +27,7 @@ def validate(
     """
     if (offsets is None) == (lengths is None):
         raise TypeError("give either offsets= or lengths=")
-    num_items = len(values if isinstance(values, list | tuple) else as_values(values))
+    num_items = len(values) if isinstance(values, LISTS) else as_values(values).shape[0]
     if lengths is None:
         parse_levels(offsets, "offsets", None, num_items)
     else:
@@ -77,7 +77,7 @@ def check_aligned(**fields: Any) -> None:
 
 def _structure(field: Any, name: str) -> LoD | range:
     """The LoD of a field or, if it has no levels, something of its length."""
-    if isinstance(field, LoD | RaggedTensor):
+    if isinstance(field, (RaggedTensor, LoD)):
         return as_lod(field)
     field = list(field) if is_list_in_array(field) else column_as_list(field)
     if isinstance(field, list | tuple):

@@ -1,11 +1,17 @@
-"""The one type in which the library holds values together with their structure."""
+"""The one type in which the library holds values together with their structure.
+
+The functions that are the library's own way in to it come from `_native/tensors.pxi`.
+"""
 
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from ragged._core import Segments
-from ragged._errors import resized
-from ragged._lod import NO_LEVELS, LoD, innermost, levels_of, trusted_lod
+from ragged._core import Segments, tensor_or_array
+from ragged._core import lod_of as lod_of
+from ragged._core import parts_of as parts_of
+from ragged._core import unchecked_parts as unchecked_parts
+from ragged._core import values_of as values_of
+from ragged._lod import LoD, levels_of, trusted_lod
 from ragged._types import Array, Names
 
 
@@ -29,11 +35,7 @@ class BaseTensor:
         >>> rg.tensor([[4, 5], [], [6]]).values
         array([4, 5, 6])
         """
-        # The user still owns the array, and may have resized it.
-        shape, items = self._values.shape, innermost(self._lod).total
-        if not shape or shape[0] != items:
-            raise resized(shape[0] if shape else 0, items)
-        return self._values
+        return values_of(self)
 
     @property
     def lod(self) -> LoD:
@@ -61,26 +63,14 @@ class BaseTensor:
 Operand: TypeAlias = BaseTensor | Array
 
 
-def unchecked_parts(x: BaseTensor) -> tuple[Array, LoD]:
-    """`x.values` and `x.lod`, without the check that they still fit. Kernels make their own."""
-    return x._values, x._lod
-
-
-def values_of(x: Operand) -> Array:
-    """The values of a tensor. Anything else is left alone."""
-    return x.values if isinstance(x, BaseTensor) else x
-
-
-def lod_of(x: Operand) -> LoD:
-    return x._lod if isinstance(x, BaseTensor) else NO_LEVELS
-
-
 def with_values(x: Operand, values: Array) -> Operand:
     """Other values with as many rows, in the structure of `x` if it has any."""
-    return BaseTensor(values, x._lod) if isinstance(x, BaseTensor) else values
+    return tensor_or_array(values, lod_of(x))
 
 
 def with_levels(values: Array, levels: Sequence[Segments], names: Names = ()) -> Operand:
     """A tensor, or the plain values if there are no levels. `names` are for the outer ones."""
+    if not levels:
+        return values
     names = (names + (None,) * len(levels))[: len(levels)]
-    return BaseTensor(values, trusted_lod(tuple(levels), names)) if levels else values
+    return tensor_or_array(values, trusted_lod(tuple(levels), names))

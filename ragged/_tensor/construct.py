@@ -17,7 +17,7 @@ from ragged._tensor.base import BaseTensor, Operand, lod_of, unchecked_parts, va
 from ragged._tensor.nested import read_lists, with_depth
 from ragged._tensor.operands import as_values
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
-from ragged._types import Array, Dtype, IntegersLike, NamesLike
+from ragged._types import LISTS, Array, Dtype, IntegersLike, NamesLike
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -73,7 +73,7 @@ def from_offsets(values: Array, offsets: IntegersLike, *, names: NamesLike = Non
     RaggedTensor([[[0], []], [[1, 2, 3]]], dtype=int64)
     """
     values = as_values(values)
-    lod = trusted_lod(*parse_levels(offsets, "offsets", names, len(values)))
+    lod = trusted_lod(*parse_levels(offsets, "offsets", names, values.shape[0]))
     return trusted_tensor(values, lod)
 
 
@@ -84,12 +84,12 @@ def from_lengths(values: Array, lengths: IntegersLike, *, names: NamesLike = Non
     RaggedTensor([[[0], []], [[1, 2, 3]]], dtype=int64)
     """
     values = as_values(values)
-    lod = trusted_lod(*parse_levels(lengths, "lengths", names, len(values)))
+    lod = trusted_lod(*parse_levels(lengths, "lengths", names, values.shape[0]))
     return trusted_tensor(values, lod)
 
 
 def _read(nested: Any, dtype: Dtype | None, depth: int | None) -> Operand:
-    if isinstance(nested, list | tuple):
+    if isinstance(nested, LISTS):
         return read_lists(nested, dtype, depth)
     if isinstance(nested, RaggedTensor):
         return _copy(nested, dtype, depth)

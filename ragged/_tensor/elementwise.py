@@ -1,19 +1,21 @@
-"""Lines up the operands of an elementwise function, so that it can run on the flat values."""
+"""Runs an elementwise function on the flat values, once `_native/line_up.pxi` has lined them up."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ragged import _core
 from ragged._backend import as_array, backend_of, is_array
-from ragged._backend.protocol import Backend, Repeated
 from ragged._convert.no_items import is_undecided
-from ragged._errors import AlignmentError, counted
-from ragged._lod import LoD, in_items, named_after
+from ragged._core import need_no_reading
+from ragged._errors import AlignmentError
 from ragged._lod.alignment import check_levels
-from ragged._tensor.base import BaseTensor, unchecked_parts, values_of
-from ragged._tensor.operands import as_out, decided_beside, read_lists_among
-from ragged._types import Array
+from ragged._tensor.base import BaseTensor, values_of
+from ragged._tensor.operands import as_out, decided_beside, output_tensor, read_lists_among
+
+line_up, apply = partial(_core.line_up, check_levels), partial(_core.apply, check_levels)
 
 _FOR_INTEGERS = {
     np.bitwise_and, np.bitwise_count, np.bitwise_or, np.bitwise_xor, np.gcd, np.invert, np.lcm,
@@ -23,42 +25,34 @@ _FOR_INTEGERS = {
 
 def call_ufunc(
     ufunc: np.ufunc, inputs: Sequence[Any], outs: Sequence[Any], options: dict[str, Any]
-) -> tuple[Sequence[Array], LoD]:
-    """The values of each result, and the LoD that they share."""
-    operands = read_operands([*inputs, options["where"]] if "where" in options else inputs, outs)
-    if ufunc is np.matmul:
-        return _matmul(operands[0], operands[1], outs[0], options)
-    arrays = list(map(values_of, operands))
-    if any(map(is_undecided, arrays)):
-        operands[: len(inputs)] = _decided(ufunc, operands[: len(inputs)])
-    return apply(backend_of(*map(values_of, outs), *arrays), ufunc, operands, outs, options)
+) -> Any:
+    """The result as a tensor, or a tuple of them. `outs` is empty, or has an entry for each."""
+    operands = [*inputs, options["where"]] if "where" in options else inputs
+    if not need_no_reading(operands):
+        operands = read_operands(operands, outs)
+        if not ufunc.signature and any(is_undecided(values_of(x)) for x in operands):
+            operands[: len(inputs)] = _decided(ufunc, operands[: len(inputs)])
+    if ufunc.signature:
+        return _matmul(operands[0], operands[1], outs[0] if outs else None, options)
+    if outs or "where" in options:
+        return apply_into(outs or (None,) * ufunc.nout, ufunc, operands, options)
+    return apply(backend_of(*operands), ufunc, operands, options)
 
 
-def apply(
-    backend: Backend,
-    function: Callable[..., Any],
-    operands: Sequence[Any],
-    outs: Sequence[Any],
-    options: dict[str, Any],
-) -> tuple[Sequence[Array], LoD]:
-    """Runs a function on operands that have been read. If `options` has a mask, that is last."""
+def apply_into(
+    outs: Sequence[Any], function: np.ufunc, operands: Sequence[Any], options: dict[str, Any]
+) -> Any:
+    """`apply`, with a tensor, an array or None for each result. A mask is the last operand."""
+    backend = backend_of(*outs, *operands)
     flat, lod, item_shape = line_up(operands, outs)
-    shape = (lod.num_items, *item_shape)
-    targets = [None if out is None else as_out(backend, out, lod, shape) for out in outs]
     if "where" in options:
         options = options | {"where": flat.pop()}
-    return backend.elementwise(function, flat, targets, options), lod
-
-
-def line_up(
-    operands: Sequence[Any], outs: Sequence[Any] = ()
-) -> tuple[list[Any], LoD, tuple[int, ...]]:
-    """What stands for each operand beside flat values, and the LoD and item shape of the result."""
-    ragged = [(f"operand {i + 1}", x) for i, x in enumerate(operands) if isinstance(x, BaseTensor)]
-    ragged += [("out", out) for out in outs if isinstance(out, BaseTensor)]
-    lod = _common_lod(ragged)
-    item_shape = _common_item_shape([x.values for _, x in ragged])
-    return [_flat_operand(x, lod, item_shape) for x in operands], lod, item_shape
+    shape = (lod.num_items, *item_shape)
+    targets = tuple([None if out is None else as_out(backend, out, lod, shape) for out in outs])
+    result = backend.elementwise(function, flat, targets, options)
+    if isinstance(result, tuple):
+        return tuple(output_tensor(x, lod, out) for x, out in zip(result, outs, strict=True))
+    return output_tensor(result, lod, outs[0])
 
 
 def read_operands(operands: Sequence[Any], outs: Sequence[Any] = ()) -> list[Any]:
@@ -89,87 +83,18 @@ def _is_text(operand: object) -> bool:
     return is_text_array or isinstance(operand, str | bytes)
 
 
-def _common_lod(ragged: list[tuple[str, BaseTensor]]) -> LoD:
-    """That of the deepest operand, once the others are known to agree with its outer levels."""
-    if not ragged:
-        raise TypeError("at least one operand must be a RaggedTensor or nested lists")
-    deepest_name, deepest = ragged[0][0], ragged[0][1].lod
-    for name, lod in ((name, x.lod) for name, x in ragged[1:]):
-        check_levels(deepest, lod, (deepest_name, name))
-        if lod.depth > deepest.depth:
-            deepest_name, deepest = name, lod
-    return named_after(deepest, *(x.lod for _, x in ragged))
-
-
-def _common_item_shape(arrays: list[Array]) -> tuple[int, ...]:
-    shapes = [array.shape[1:] for array in arrays]
-    try:
-        return shapes[0] if shapes.count(shapes[0]) == len(shapes) else np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(dict.fromkeys(map(str, shapes)))
-        raise AlignmentError(f"the item shapes {listed} do not broadcast together") from None
-
-
-def _flat_operand(x: Any, lod: LoD, item_shape: tuple[int, ...]) -> Any:
-    """What stands for `x` beside flat values: it broadcasts against them, or is `Repeated`."""
-    if isinstance(x, BaseTensor):
-        values, its_lod = unchecked_parts(x)
-        if missing := len(item_shape) + 1 - values.ndim:
-            values = values[(slice(None), *(None,) * missing)]
-        if its_lod is lod or its_lod.depth == lod.depth:
-            return values
-        return Repeated(values, in_items(lod, its_lod.depth))
-
-    # A plain array broadcasts against `x.shape`, where it must have size 1 on each ragged axis.
-    shape: tuple[int, ...] = getattr(x, "shape", ())
-    outer = 1 + lod.depth
-    if _fits_within(shape, item_shape):
-        return x
-    if shape[1:outer] == (1,) * lod.depth and len(shape) == outer + len(item_shape):
-        if not _fits_within(shape[outer:], item_shape):
-            raise AlignmentError(
-                f"an array of shape {shape} would widen items of shape {item_shape}"
-            )
-        if shape[0] == 1:
-            return x[(0,) * outer + (...,)]
-        if shape[0] == lod.count(0):
-            return Repeated(x[(slice(None), *(0,) * lod.depth)], in_items(lod, 0))
-        rows, sequences = counted(shape[0], "row"), counted(len(lod), "sequence")
-        raise AlignmentError(f"the array has {rows} for {sequences}", 0, (), len(lod), shape[0])
-    raise AlignmentError(
-        f"a plain array of shape {shape} does not fit a tensor of shape "
-        f"{(len(lod), *(None,) * lod.depth, *item_shape)}: for a row per sequence use "
-        "ragged.expand(array, x), and for a row per item x.with_values(array)"
-        + _other_meaning(shape, item_shape)
-    )
-
-
-def _other_meaning(shape: tuple[int, ...], item_shape: tuple[int, ...]) -> str:
-    """Advice for an array that a dense tensor would have broadcast against."""
-    if set(shape) == {1}:
-        return ". For one number that all items share, use array.reshape(())"
-    if len(shape) == 1 and item_shape[-1:] == (1,):
-        return ". An array never widens the items; for the outer product, use x @ array[None]"
-    return ""
-
-
-def _fits_within(shape: tuple[int, ...], item_shape: tuple[int, ...]) -> bool:
-    pairs = zip(reversed(shape), reversed(item_shape), strict=False)
-    return len(shape) <= len(item_shape) and all(size in (1, item) for size, item in pairs)
-
-
-def _matmul(x: Any, w: Any, out: Any, options: dict[str, Any]) -> tuple[Sequence[Array], LoD]:
+def _matmul(x: Any, w: Any, out: Any, options: dict[str, Any]) -> Any:
     if not isinstance(x, BaseTensor) or not is_array(w) or w.ndim not in (1, 2):
         raise TypeError("x @ w needs a RaggedTensor x, and a plain vector or matrix w")
     # `x @= w` spells out the default axes.
     if options.pop("axes", [(-2, -1)] * 3) != [(-2, -1)] * 3:
         raise TypeError("x @ w always acts on the last item axis")
-    if x.values.shape[1:][-1:] != w.shape[:1]:
+    values = x.values
+    if values.shape[1:][-1:] != w.shape[:1]:
         raise AlignmentError(
-            f"x @ w acts on the last item axis, but x has items of shape {x.values.shape[1:]} "
+            f"x @ w acts on the last item axis, but x has items of shape {values.shape[1:]} "
             f"and w has shape {w.shape}"
         )
-    backend = backend_of(x.values, w, values_of(out))
-    if out is not None:
-        out = as_out(backend, out, x.lod, x.values.shape[:-1] + w.shape[1:])
-    return backend.elementwise(np.matmul, [x.values, w], [out], options), x.lod
+    backend = backend_of(values, w, out)
+    outs = () if out is None else (as_out(backend, out, x.lod, values.shape[:-1] + w.shape[1:]),)
+    return output_tensor(backend.elementwise(np.matmul, [values, w], outs, options), x.lod, out)

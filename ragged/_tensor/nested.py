@@ -1,6 +1,7 @@
 """Reads nested lists, of scalars, arrays or tensors, into a tensor or a plain array."""
 
 from collections import defaultdict
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,16 @@ from ragged._errors import LoDError, brackets, counted, lod_error
 from ragged._lod import LoD, levels_of
 from ragged._lod.parsing import check_depth
 from ragged._lod.segments import append_levels, level_from_lengths, path_of, range_indices, uniform
-from ragged._tensor.base import BaseTensor, Operand, lod_of, values_of, with_levels, with_values
-from ragged._types import Array, Dtype, HostArray, Nested, Path
+from ragged._tensor.base import (
+    BaseTensor,
+    Operand,
+    lod_of,
+    unchecked_parts,
+    values_of,
+    with_levels,
+    with_values,
+)
+from ragged._types import LISTS, Array, Dtype, HostArray, Nested, Path
 
 # Levels and item axes together. NumPy has no more axes than this.
 _MAX_NESTING = 64
@@ -24,12 +33,13 @@ _MAX_NESTING = 64
 
 def read_lists(nested: Nested, dtype: Dtype | None = None, depth: int | None = None) -> Operand:
     """Lists and arrays within an object array are levels too, unless `dtype` asks for objects."""
-    x = _read(nested, dtype, depth, opens_arrays=dtype is None or dtype.kind != "O")
+    x = _read(nested, dtype, depth, dtype is None or dtype.kind != "O")
     if depth is not None:
         x = with_depth(x, depth)
-    if dtype is not None and is_undecided(values_of(x)):
-        x = with_values(x, np.empty(values_of(x).shape, dtype))
-    check_depth(lod_of(x).depth)
+    values, lod = unchecked_parts(x)
+    check_depth(len(levels_of(lod)))
+    if dtype is not None and is_undecided(values):
+        return with_values(x, np.empty(values.shape, dtype))
     return x
 
 
@@ -50,7 +60,7 @@ def _read(nested: Nested, dtype: Dtype | None, depth: int | None, opens_arrays: 
 
 def with_depth(x: Operand, depth: int) -> Operand:
     """Turns inner levels into item axes, or item axes into levels."""
-    if lod_of(x).depth == depth:
+    if len(levels_of(lod_of(x))) == depth:
         return x
     values, levels = values_of(x), list(levels_of(lod_of(x)))
     while len(levels) > depth:
@@ -120,8 +130,12 @@ class _Reader:
 
     def read_leaves(self, nodes: list[Any], depth: int | None) -> Operand:
         """A level that is not all lists: it has scalars, or else arrays and tensors."""
+        remaining = None if depth is None else depth - len(self.levels)
+        if (remaining is None or remaining <= 1) and (level := _core.level_of_alike(nodes)):
+            self.levels.append(level)
+            return with_levels(self.join_alike(nodes), self.levels)
         kinds = set(map(type, nodes))
-        if not any(issubclass(k, list | tuple) or _has_axes(k) for k in kinds):
+        if not any(map(_may_have_items, kinds)):
             return with_levels(array_of(nodes, self.dtype, self.place()), self.levels)
         is_sequence = [
             isinstance(n, list | tuple | range) or bool(getattr(n, "shape", ())) for n in nodes
@@ -139,7 +153,6 @@ class _Reader:
         if self.opens_arrays and any(map(is_list_in_array, nodes)):
             # `datasets` gives a sample that happens to be rectangular as one array of numbers.
             return self.read([list(n) if type(n) is np.ndarray else n for n in nodes], depth)
-        remaining = None if depth is None else depth - len(self.levels)
         if are_arrays and (remaining is None or remaining <= 1):
             self.levels.append(level_from_lengths(np.fromiter(map(len, nodes), np.int64)))
             return with_levels(self.join(nodes, self.levels[:-1]), self.levels)
@@ -195,6 +208,15 @@ class _Reader:
         values = self.join(list(map(values_of, parts)), above)
         names = next((lod.names for lod in lods if any(lod.names)), ())
         return with_levels(values, self.levels, (None,) * (len(above) + 1) + names)
+
+    def join_alike(self, arrays: list[Array]) -> Array:
+        """`join`, for arrays that differ only in their length."""
+        backend = backend_of(arrays[0])
+        joined = backend.concatenate(arrays)
+        own = backend.dtype_of(joined)  # which refuses one that we cannot hold
+        if self.dtype is None or self.dtype == own:
+            return joined
+        return cast(joined, self.dtype, self.place())
 
     def join(self, arrays: list[Array], above: list[Segments]) -> Array:
         """Concatenates the values of the children of the levels `above`."""
@@ -267,6 +289,11 @@ def _place_in(group: list[int], rows: Segments, place: Place) -> Place:
 def _sample(array: Array) -> HostArray:
     """A host array that can speak for this one's dtype."""
     return array if isinstance(array, np.ndarray) else np.zeros(1, dtype_of(array))
+
+
+@lru_cache(maxsize=64)
+def _may_have_items(kind: type) -> bool:
+    return issubclass(kind, LISTS) or _has_axes(kind)
 
 
 def _has_axes(kind: type) -> bool:

@@ -5,12 +5,13 @@ from typing import Any
 
 from ragged._backend import Backend, as_array, is_array, move_beside
 from ragged._convert.no_items import decided_by
+from ragged._core import tensor_or_array
 from ragged._errors import RaggedError
 from ragged._lod import LoD
 from ragged._lod.alignment import check_same_structure
 from ragged._tensor.base import BaseTensor, lod_of, values_of, with_values
 from ragged._tensor.nested import blank_like, is_blank, read_lists
-from ragged._types import Array, Dtype
+from ragged._types import LISTS, Array, Dtype
 
 
 def read_lists_among(
@@ -22,7 +23,7 @@ def read_lists_among(
     items also take the dtype and item shape of the others and, unless `keep_depth`, their depth.
     """
     results = list(operands)
-    lists = {i: read_lists(x) for i, x in enumerate(operands) if isinstance(x, list | tuple)}
+    lists = {i: read_lists(x) for i, x in enumerate(operands) if isinstance(x, LISTS)}
     if not lists:
         return results
     given = [x for x in operands if isinstance(x, BaseTensor) or (is_array(x) and x.ndim)]
@@ -45,7 +46,7 @@ def as_values(values: Any, name: str = "values", like: Array | None = None) -> A
     """A plain array with rows. Lists must be rectangular, and move to where `like` is."""
     if isinstance(values, BaseTensor):
         raise TypeError(f"{name} must be a plain array, not a RaggedTensor; pass its .values")
-    if isinstance(values, list | tuple):
+    if isinstance(values, LISTS):
         array = read_lists(values, depth=0)
         return move_beside(array, like) if is_array(like) else array
     array = as_array(values, name)
@@ -73,3 +74,8 @@ def as_out(
     if dtype is not None and backend.dtype_of(out) != dtype:
         raise TypeError(f"the result has dtype {dtype}, but out has {out.dtype}")
     return out
+
+
+def output_tensor(values: Array, lod: LoD, out: Any) -> Any:
+    """A tensor or, with no levels, the values. A tensor given as `out` is itself the result."""
+    return out if isinstance(out, BaseTensor) else tensor_or_array(values, lod)

@@ -9,41 +9,51 @@ from typing import Any, NamedTuple
 
 from ragged._arguments import as_integer
 from ragged._backend import backend_of, is_array
-from ragged._backend.protocol import Repeated
+from ragged._core import Repeated
 from ragged._lod import LoD, named_after
 from ragged._lod.alignment import check_same_structure
-from ragged._tensor.base import BaseTensor, values_of
+from ragged._tensor.base import BaseTensor, lod_of, values_of
 from ragged._tensor.elementwise import line_up
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
-from ragged._types import Array
+from ragged._types import LISTS, Nested
 
 Key = int | str  # of an argument: its position or its keyword
 
 
-class Call(NamedTuple):
+class Call:
     """A function and the arguments that the user gave it."""
 
-    function: Callable[..., Any]
-    name: str  # for messages, such as "torch.softmax"
-    arguments: dict[Key, Any]
+    def __init__(self, function: Callable[..., Any], name: str, arguments: dict[Key, Any]) -> None:
+        self.function, self.arguments = function, arguments
+        self.name = name  # for messages, such as "torch.softmax"
+        # The tensors and arrays among the arguments, and in lists of them.
+        self.operands: list[Any] = []
+        self.tensors: list[RaggedTensor] = []
+        for given in arguments.values():
+            for x in given if isinstance(given, LISTS) else (given,):
+                if isinstance(x, RaggedTensor):
+                    self.tensors.append(x)
+                elif not is_array(x):
+                    continue
+                self.operands.append(x)
 
     def key(self, position: int, *keywords: str) -> Key:
         """How an argument was given, or else its first keyword."""
-        return next((key for key in (position, *keywords) if key in self.arguments), keywords[0])
-
-    def tensors(self) -> list[RaggedTensor]:
-        return [x for x in self.operands() if isinstance(x, RaggedTensor)]
-
-    def operands(self) -> list[Any]:
-        """The tensors and arrays among the arguments, and in lists of them."""
-        every = (x for given in self.arguments.values() for x in _as_list(given))
-        return [x for x in every if isinstance(x, BaseTensor) or is_array(x)]
+        for key in (position, *keywords):
+            if key in self.arguments:
+                return key
+        return keywords[0]
 
     def run(self, changes: dict[Key, Any] | None = None) -> Any:
         """Calls the function with some arguments changed, and with values in place of tensors."""
-        arguments = {key: _values_in(x) for key, x in (self.arguments | (changes or {})).items()}
-        options = {key: x for key, x in arguments.items() if isinstance(key, str)}
-        return self.function(*(x for key, x in arguments.items() if key not in options), **options)
+        by_position, options = [], {}
+        for key, given in (self.arguments | changes if changes else self.arguments).items():
+            x = _values_in(given) if isinstance(given, LISTS) else values_of(given)
+            if isinstance(key, str):
+                options[key] = x
+            else:
+                by_position.append(x)
+        return self.function(*by_position, **options)
 
     def refusal(self, reason: str) -> TypeError:
         return TypeError(f"{self.name} {reason}")
@@ -76,9 +86,10 @@ def lined_up(call: Call) -> tuple[dict[Key, Any], LoD]:
     """The tensors and arrays as an operator would line them up, and the LoD of the result."""
     given = {k: x for k, x in call.arguments.items() if isinstance(x, BaseTensor) or is_array(x)}
     flat, lod, _ = line_up(list(given.values()))
-    backend = backend_of(call.tensors()[0].values)
-    arrays = [backend.repeat(*x) if isinstance(x, Repeated) else x for x in flat]
-    return dict(zip(given, arrays, strict=True)), lod
+    for index, key in enumerate(given):
+        x = flat[index]
+        given[key] = backend_of(x.rows).repeat(x.rows, x.segments) if type(x) is Repeated else x
+    return given, lod
 
 
 def pointwise(call: Call) -> Any:
@@ -88,7 +99,7 @@ def pointwise(call: Call) -> Any:
 
 def common_lod(call: Call) -> LoD:
     """That of all the tensors, which must have one structure."""
-    first, *others = (x.lod for x in call.tensors())
+    first, *others = map(lod_of, call.tensors)
     for number, other in enumerate(others, 2):
         check_same_structure(first, other, ("operand 1", f"operand {number}"))
     return named_after(first, first, *others) if others else first
@@ -115,15 +126,14 @@ def item_axes(call: Call, axes: list[Axes], depth: int, rank: int) -> dict[Key, 
         if given is None or isinstance(given, bool) or not _as_list(given):
             raise MixesItems(None)
         found = tuple(map(from_the_end, _as_list(given)))
-        changes[key] = found if isinstance(given, list | tuple) else found[0]
+        changes[key] = found if isinstance(given, LISTS) else found[0]
     return changes
 
 
 def _as_list(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
+    return list(given) if isinstance(given, LISTS) else [given]
 
 
-def _values_in(given: Any) -> Array:
-    if isinstance(given, list | tuple) and any(isinstance(x, BaseTensor) for x in given):
-        return tuple(map(values_of, given))
-    return values_of(given)
+def _values_in(given: Nested) -> Nested:
+    has_tensors = any(isinstance(x, BaseTensor) for x in given)
+    return tuple(map(values_of, given)) if has_tensors else given

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
+from functools import cache
 from importlib import import_module
-from itertools import starmap
 from opcode import opname
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ragged import _core
 from ragged._backend import (
@@ -23,11 +22,14 @@ from ragged._backend import (
     to_host,
     unshared,
 )
-from ragged._lod import NO_LEVELS, LoD, levels_of
+from ragged._core import need_no_reading
+from ragged._core import tensor_or_array as tensor_or_array
+from ragged._lod import LoD, levels_of
 from ragged._lod.parsing import parse_levels
 from ragged._tensor import elementwise, indexing, numpy_advice
 from ragged._tensor.base import BaseTensor, values_of
 from ragged._tensor.operands import as_values
+from ragged._tensor.operators import Operators
 from ragged._tensor.printing import format_tensor
 from ragged._types import Array, Dtype
 
@@ -39,10 +41,10 @@ if TYPE_CHECKING:
 
 
 _SUBSCRIPTS = ("BINARY_SUBSCR", "STORE_SUBSCR", "BINARY_OP")  # the last, since Python 3.14
-_new = object.__new__  # looking it up costs a fiftieth of a small call
+_load = cache(import_module)
 
 
-class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
+class RaggedTensor(BaseTensor, Operators):
     """Nested sequences of unequal length: one flat array of `values`, and a `LoD`.
 
     The first axis of `values` runs over the items, and its other axes are the item shape.
@@ -126,7 +128,7 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
         >>> rg.tensor([[1, 2], [3]]).astype("float32")
         RaggedTensor([[1.0, 2.0], [3.0]], dtype=float32)
         """
-        return trusted_tensor(astype(self.values, t, copy=True), self._lod)
+        return trusted_tensor(astype(values_of(self), t, True), self._lod)
 
     def copy(self) -> RaggedTensor:
         """A tensor with values of its own.
@@ -155,7 +157,7 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
         True
         """
         if isinstance(backend, str) and backend in BACKENDS and not more and not options:
-            return trusted_tensor(convert(self.values, backend, device), self._lod)
+            return trusted_tensor(convert(values_of(self), backend, device), self._lod)
         arguments = (values_of(backend), device, *more)
         return trusted_tensor(convert_like_torch(self.values, arguments, options), self._lod)
 
@@ -187,7 +189,7 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
         return _core.nested_lists(to_host(self.values), levels_of(self._lod))
 
     def __iter__(self) -> Iterator[Any]:
-        return starmap(tensor_or_array, indexing.sequences(self))
+        return indexing.sequences(self)
 
     def __reversed__(self) -> Iterator[Any]:
         return (self[index] for index in reversed(range(len(self))))
@@ -205,9 +207,9 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
     @overload
     def __getitem__(self, key: Any) -> Any: ...
     def __getitem__(self, key: Any) -> Any:
-        return tensor_or_array(*indexing.index(self, key))
+        return indexing.index(self, key)
 
-    if TYPE_CHECKING:  # NumPy's mixin defines the operators, but says that they return anything
+    if TYPE_CHECKING:  # the base class defines the operators, but cannot name this one
 
         def __neg__(self) -> RaggedTensor: ...
         def __add__(self, other: Any) -> RaggedTensor: ...
@@ -221,17 +223,16 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
         __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __rpow__ = __ipow__ = __add__
         __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = __imatmul__ = __add__
         __iand__ = __ior__ = __ixor__ = __ilshift__ = __irshift__ = __add__
-        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __add__
+        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __add__  # type: ignore[assignment]
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if any(map(_is_another_librarys, (*inputs, *options.get("out", ()), options.get("where")))):
+        outs = options.pop("out", ())
+        given = (*inputs, *outs, options["where"]) if "where" in options else inputs + outs
+        if not need_no_reading(given) and any(map(_is_another_librarys, given)):
             return NotImplemented
         if method != "__call__" or (ufunc.signature and ufunc is not np.matmul):
             raise numpy_advice.unsupported_ufunc(ufunc, method, inputs[0], options)
-        outs = options.pop("out", None) or (None,) * ufunc.nout
-        arrays, lod = elementwise.call_ufunc(ufunc, inputs, outs, options)
-        results = [output_tensor(array, lod, out) for array, out in zip(arrays, outs, strict=True)]
-        return results[0] if len(results) == 1 else tuple(results)
+        return elementwise.call_ufunc(ufunc, inputs, outs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if not all(issubclass(kind, RaggedTensor | np.ndarray) for kind in types):
@@ -242,7 +243,7 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        functions = import_module("ragged._torch.functions")
+        functions = _load("ragged._torch.functions")
         return functions.call_by_name(functions.name_of(func), *args, **(kwargs or {}))
 
     if not TYPE_CHECKING:  # or a checker would accept any name
@@ -250,10 +251,10 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
         def __getattr__(self, name: str) -> Any:
             if name.startswith("_") or not is_torch(self._values):
                 return object.__getattribute__(self, name)  # which raises as usual
-            return import_module("ragged._torch.functions").attribute(self, name)
+            return _load("ragged._torch.functions").attribute(self, name)
 
     def __arrow_c_array__(self, requested_schema: Any = None) -> Any:
-        array = import_module("ragged._io.interchange").to_arrow(self)
+        array = _load("ragged._io.interchange").to_arrow(self)
         return array.__arrow_c_array__(requested_schema)
 
     def __repr__(self) -> str:
@@ -275,6 +276,10 @@ class RaggedTensor(BaseTensor, NDArrayOperatorsMixin):
         )
 
 
+# The native module cannot name this class, so its type is given here.
+trusted_tensor: Callable[[Array, LoD], RaggedTensor] = _core.trusted_tensor
+
+_core.use_tensor_classes(BaseTensor, RaggedTensor)
 _core.separate_sequence_slot(RaggedTensor)
 
 
@@ -289,20 +294,3 @@ def _is_another_librarys(operand: object) -> bool:
     except (RuntimeError, TypeError, ValueError):  # as from a ragged or a sparse array
         return True
     return not hasattr(operand, "__array__")
-
-
-def trusted_tensor(values: Array, lod: LoD) -> RaggedTensor:
-    """A tensor from values that are known to fit the LoD."""
-    x = _new(RaggedTensor)
-    x._values, x._lod = values, lod
-    return x
-
-
-def tensor_or_array(values: Array, lod: LoD) -> Any:
-    """A result for the user: a tensor, or the plain values if no level is left."""
-    return values if lod is NO_LEVELS else trusted_tensor(values, lod)
-
-
-def output_tensor(values: Array, lod: LoD, out: Any) -> Any:
-    """As `tensor_or_array`, but a tensor that was given as `out` is itself the result."""
-    return out if isinstance(out, RaggedTensor) else tensor_or_array(values, lod)

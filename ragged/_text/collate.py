@@ -3,13 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ragged._backend import check_backend, convert, dtype_of, is_array
+from ragged._backend import check_backend, convert, is_array, is_torch
 from ragged._backend.dtypes import as_dtype, is_number
+from ragged._core import field_of, have_one_form
 from ragged._errors import RaggedError
-from ragged._tensor.base import values_of
+from ragged._tensor.base import parts_of
 from ragged._tensor.construct import tensor
 from ragged._tensor.nested import read_lists
-from ragged._tensor.tensor import RaggedTensor
+from ragged._tensor.tensor import RaggedTensor, tensor_or_array
+
+_RECORDS = dict, tuple, Mapping
+_SEQUENCES = list, range, RaggedTensor
 
 
 def collate(samples: Sequence[Any], *, backend: str | None = None, dtypes: Any = None) -> Any:
@@ -27,7 +31,7 @@ def collate(samples: Sequence[Any], *, backend: str | None = None, dtypes: Any =
     >>> rg.collate([{"tags": []}], dtypes={"tags": "int8"})
     {'tags': RaggedTensor([[]], dtype=int8)}
     """
-    if isinstance(samples, Mapping | str):
+    if not isinstance(samples, list) and isinstance(samples, Mapping | str):
         raise TypeError(f"collate takes a list of samples, not a {type(samples).__name__}")
     if not len(samples):
         raise RaggedError("there are no samples to collate")
@@ -38,27 +42,33 @@ def collate(samples: Sequence[Any], *, backend: str | None = None, dtypes: Any =
 
 def _collate(samples: list[Any], field: str, backend: str | None, dtypes: Any) -> Any:
     """`field` is the way to these values within a sample, such as "['ids']", for messages."""
-    first, form = samples[0], _form(samples[0])
+    if not have_one_form(samples):
+        _check_forms(samples, field)
+    first = samples[0]
+    is_sequence = _is_sequence(first)
+    if is_sequence or not isinstance(first, _RECORDS):
+        batch = _joined(samples, field, dtypes, not is_sequence)
+        return batch if backend is None else _moved(batch, backend)
+    dtypes, parts = _by_key(dtypes, first, field), {}
+    for key in _keys(first):
+        column = field_of(samples, key)
+        parts[key] = _collate(column, f"{field}[{key!r}]", backend, dtypes.get(key))
+    if not isinstance(first, tuple):
+        return parts
+    return type(first)(*parts.values()) if hasattr(first, "_fields") else tuple(parts.values())
+
+
+def _check_forms(samples: list[Any], field: str) -> None:
+    form = _form(samples[0])
     for index, sample in enumerate(samples):
         if _form(sample) != form:
             raise RaggedError(
                 f"sample {index}{field} is {_form(sample)}, but sample 0{field} is {form}"
             )
-    if not isinstance(first, Mapping | tuple):
-        batch = _joined(samples, field, dtypes, is_scalar=form == "a scalar")
-        return batch if backend is None else _moved(batch, backend)
-    dtypes = _by_key(dtypes, first, field)
-    parts = {
-        key: _collate([s[key] for s in samples], f"{field}[{key!r}]", backend, dtypes.get(key))
-        for key in _keys(first)
-    }
-    if isinstance(first, Mapping):
-        return parts
-    return type(first)(*parts.values()) if hasattr(first, "_fields") else tuple(parts.values())
 
 
 def _joined(samples: list[Any], field: str, dtype: Any, is_scalar: bool) -> Any:
-    if isinstance(dtype, Mapping):
+    if dtype is not None and isinstance(dtype, Mapping):
         raise TypeError(f"dtypes{field} is a dict, but sample 0{field} has no fields; give a dtype")
     try:
         dtype = None if dtype is None else as_dtype(dtype)
@@ -71,13 +81,14 @@ def _joined(samples: list[Any], field: str, dtype: Any, is_scalar: bool) -> Any:
 
 def _moved(batch: Any, backend: str) -> Any:
     """Only NumPy holds strings and objects, so they stay there."""
-    if not is_number(dtype_of(values_of(batch))):
+    values, lod = parts_of(batch)
+    if not is_torch(values) and not is_number(values.dtype):
         return batch
-    return batch.to(backend) if isinstance(batch, RaggedTensor) else convert(batch, backend, None)
+    return tensor_or_array(convert(values, backend, None), lod)
 
 
 def _keys(record: Mapping[Any, Any] | tuple[Any, ...]) -> list[Any]:
-    return list(record if isinstance(record, Mapping) else range(len(record)))
+    return list(range(len(record)) if isinstance(record, tuple) else record)
 
 
 def _by_key(dtypes: Any, record: Any, field: str) -> dict[Any, Any]:
@@ -100,5 +111,8 @@ def _form(sample: Any) -> str:
         return f"a dict of {sorted(map(repr, sample))}".replace('"', "")
     if isinstance(sample, tuple):
         return f"a tuple of {len(sample)}"
-    is_listed = isinstance(sample, list | range | RaggedTensor)
-    return "a sequence" if is_listed or (is_array(sample) and sample.ndim) else "a scalar"
+    return "a sequence" if _is_sequence(sample) else "a scalar"
+
+
+def _is_sequence(sample: Any) -> bool:
+    return isinstance(sample, _SEQUENCES) or (is_array(sample) and sample.ndim > 0)

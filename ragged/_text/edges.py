@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from ragged._arguments import as_integer, check_side
-from ragged._backend import backend_of
+from ragged._backend import Backend, backend_of
 from ragged._convert.fills import fill_row
+from ragged._core import even_level, item_shape_of, sliced_level, summed_level
 from ragged._errors import RaggedError
 from ragged._lod import LoD, in_items, level_index, levels_of, trusted_lod
-from ragged._lod.segments import Segments, level_from_lengths, uniform
-from ragged._ops.combine import concat
+from ragged._lod.segments import Segments, level_from_lengths
 from ragged._ops.operands import TensorLike, as_tensor
+from ragged._tensor.base import parts_of
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
-from ragged._types import Integers, Level, Side
+from ragged._types import Array, Integers, Level, Side
 
 
 def truncate(
@@ -30,31 +31,32 @@ def truncate(
     >>> rg.truncate(pieces, 2, whole=True).tolist()
     [[['a']]]
     """
-    x = as_tensor(x)
-    lod, level = x.lod, level_index(x.lod, level)
+    values, lod = parts_of(as_tensor(x))
+    level, levels = level_index(lod, level), levels_of(lod)
     check_side(side)
-    limit = min(as_integer(max_items, "max_items", minimum=0), lod.num_items)
-    begins, ends = lod.item_offsets(level)[:-1], lod.item_offsets(level)[1:]
-    if side == "right":
-        ends = np.minimum(ends, begins + limit)
+    limit, segments = as_integer(max_items, "max_items", minimum=0), in_items(lod, level)
+    part = slice(limit) if side == "right" else slice(-limit or segments.total, None)
+    begins, kept, _ = sliced_level(segments, part)
+    if whole or level < len(levels) - 1:
+        ends = begins + kept.lengths
+        if whole:
+            check_has_words(lod, level)
+            breaks = lod.offsets()
+            begins = breaks[breaks.searchsorted(begins)]
+            ends = breaks[breaks.searchsorted(ends, "right") - 1]
+            kept = level_from_lengths(ends - begins)
+        levels = (*levels[:level], *_clipped_levels(lod, level, begins, ends))
     else:
-        begins = np.maximum(begins, ends - limit)
-    if whole:
-        breaks = word_breaks(lod, level)
-        begins = breaks[breaks.searchsorted(begins)]
-        ends = breaks[breaks.searchsorted(ends, "right") - 1]
-    values = backend_of(x.values).ranges_at(x.values, begins, level_from_lengths(ends - begins))
-    levels = (*levels_of(lod)[:level], *_clipped_levels(lod, level, begins, ends))
+        levels = (*levels[:level], kept)
+    values = backend_of(values).ranges_at(values, begins, kept)
     return trusted_tensor(values, trusted_lod(levels, lod.names))
 
 
-def word_breaks(lod: LoD, level: int) -> Integers:
-    """The items at which a sequence at `level` may be cut, if words are to stay whole."""
+def check_has_words(lod: LoD, level: int) -> None:
     if level == lod.depth - 1:
         raise RaggedError(
             "whole=True keeps the innermost sequences whole, so it needs a level above them"
         )
-    return lod.offsets()
 
 
 def _clipped_levels(lod: LoD, level: int, begins: Integers, ends: Integers) -> list[Segments]:
@@ -79,16 +81,24 @@ def wrap(x: TensorLike, start: Any = None, end: Any = None, level: Level = 0) ->
     >>> rg.wrap([[[7], [8, 9]], []], 101, 102).tolist()
     [[101, 7, 8, 9, 102], [101, 102]]
     """
-    x = as_tensor(x, fills=[start, end])
-    level, values = level_index(x.lod, level), x.values
-    above, names, backend = levels_of(x.lod)[:level], x.lod.names[: level + 1], backend_of(values)
-    ones = trusted_lod((*above, uniform(x.lod.count(level), 1)), names)
+    values, lod = parts_of(as_tensor(x, "x", (start, end)))
+    level = level_index(lod, level)
+    segments = in_items(lod, level)
+    added = even_level(segments.count, (start is not None) + (end is not None))
+    wrapped = summed_level([segments, added])
+    values = backend_of(values).in_one_step(_wrapped, values, segments, wrapped, start, end)
+    levels = (*levels_of(lod)[:level], wrapped)
+    return trusted_tensor(values, trusted_lod(levels, lod.names[: level + 1]))
 
-    def special(value: Any, name: str) -> list[RaggedTensor]:
-        if value is None:
-            return []
-        row = fill_row(backend, value, backend.dtype_of(values), values, name)
-        return [trusted_tensor(backend.repeat(row, uniform(1, ones.num_items)), ones)]
 
-    flat = trusted_tensor(values, trusted_lod((*above, in_items(x.lod, level)), names))
-    return concat([*special(start, "start"), flat, *special(end, "end")], level)
+def _wrapped(
+    backend: Backend, values: Array, segments: Segments, wrapped: Segments, start: Any, end: Any
+) -> Array:
+    dtype, offsets = backend.dtype_of(values), backend.offsets(wrapped, values)
+    out, starts = backend.empty((wrapped.total, *item_shape_of(values)), values), offsets[:-1]
+    if start is not None:
+        out = backend.put_row(out, starts, fill_row(backend, start, dtype, values, "start"))
+        starts = starts + 1
+    if end is not None:
+        out = backend.put_row(out, offsets[1:] - 1, fill_row(backend, end, dtype, values, "end"))
+    return backend.put_ranges(out, starts, values, segments)

@@ -158,7 +158,6 @@ def _fills(
         raise RaggedError(f"fill names {unknown}, but the fields are {list(tensors)}")
     fills = {}
     for name, x in tensors.items():
-        dtype, value = backend.dtype_of(x.values), given.get(name)
-        value = np.zeros((), dtype) if value is None else value
-        fills[name] = fill_row(backend, value, dtype, x.values, f"fill[{name!r}]")
+        dtype = backend.dtype_of(x.values)
+        fills[name] = fill_row(backend, given.get(name), dtype, x.values, f"fill[{name!r}]")
     return fills

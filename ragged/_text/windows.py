@@ -1,12 +1,13 @@
 """Cuts long sequences into overlapping windows, and puts a model's outputs back together."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from ragged._arguments import as_integer
 from ragged._backend import backend_of, dtype_of
 from ragged._backend.dtypes import is_float
+from ragged._core import whole_windows
 from ragged._errors import RaggedError, counted
 from ragged._lod import LoD, describe_at, in_items, innermost, trusted_lod
 from ragged._lod.alignment import check_item_counts, check_same_structure
@@ -14,9 +15,10 @@ from ragged._lod.segments import level_from_lengths, range_indices
 from ragged._ops import reduce
 from ragged._ops.levels import from_row_ids
 from ragged._ops.operands import TensorLike, as_tensor
+from ragged._tensor.base import parts_of
 from ragged._tensor.construct import tensor
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
-from ragged._text.edges import word_breaks
+from ragged._text.edges import check_has_words
 from ragged._types import Integers
 
 
@@ -43,9 +45,9 @@ class Windows:
         >>> rg.windows([[1, 2, 3]], 2).cut([["a", "b", "c"]]).tolist()
         [['a', 'b'], ['c']]
         """
-        y = as_tensor(y, "y")
-        check_item_counts(self._whole, y.lod, ("what was cut", "y"))
-        values = backend_of(y.values).ranges_at(y.values, self._begins, innermost(self._parts))
+        values, lod = parts_of(as_tensor(y, "y"))
+        check_item_counts(self._whole, lod, ("what was cut", "y"))
+        values = backend_of(values).ranges_at(values, self._begins, innermost(self._parts))
         return trusted_tensor(values, self._parts)
 
     def merge(self, outputs: TensorLike, how: Literal["mean", "center"] = "mean") -> RaggedTensor:
@@ -109,27 +111,11 @@ def windows(x: TensorLike, size: int, *, overlap: int = 0, whole: bool = False) 
 
 def _whole_windows(lod: LoD, size: int, overlap: int) -> tuple[Integers, Integers, Integers]:
     """The source of each window, and the items at which it begins and ends."""
-    breaks, outer = word_breaks(lod, 0), lod.item_offsets(0)
+    check_has_words(lod, 0)
     if innermost(lod).longest > size:
         word = int(np.argmax(lod.lengths() > size))
         raise RaggedError(
             f"{describe_at(lod, lod.depth - 1, word)} has {lod.lengths()[word]} items and cannot "
             f"stay whole in a window of {size}; truncate it, or pass whole=False"
         )
-    # Each round cuts the next window of every sequence that still has one.
-    rounds: list[Any] = []
-    source, begins = np.arange(len(lod)), outer[:-1]
-    while True:
-        limits = np.minimum(begins + size, outer[source + 1])
-        ends = breaks[breaks.searchsorted(limits, "right") - 1]
-        rounds.append((source, begins, ends))
-        has_more = ends < outer[source + 1]
-        if not has_more.any():
-            break
-        source, ends = source[has_more], ends[has_more]
-        # The overlap gives way, if need be, so that the next word fits.
-        next_word_ends = breaks[breaks.searchsorted(ends, "right")]
-        begins = breaks[breaks.searchsorted(np.maximum(ends - overlap, next_word_ends - size))]
-    source, begins, ends = map(np.concatenate, zip(*rounds, strict=True))
-    order = source.argsort(kind="stable")
-    return source[order], begins[order], ends[order]
+    return whole_windows(in_items(lod, 0), innermost(lod), size, overlap)

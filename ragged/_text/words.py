@@ -7,6 +7,7 @@ import numpy as np
 from ragged._backend import backend_of, is_array, using
 from ragged._backend.dtypes import INT64, OBJECT
 from ragged._convert.casting import array_of
+from ragged._core import without_nones
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import LoD, describe_at
 from ragged._lod.alignment import check_batch_sizes, check_levels
@@ -38,8 +39,8 @@ def from_word_ids(
     if given.values.ndim != 1:
         raise AlignmentError("word_ids must have one id, or None, for each piece")
 
-    kept = np.flatnonzero([i is not None for i in given.values])
-    ids = array_of(given.values[kept].tolist(), INT64, lambda i: describe_at(given.lod, 1, kept[i]))
+    kept, listed = without_nones(given.values.tolist())
+    ids = array_of(listed, INT64, lambda i: describe_at(given.lod, 1, kept[i]))
     sentences = np.arange(len(x)).repeat(given.lod.lengths())[kept]
     _check_ids(ids, sentences, kept, words.lengths(), given.lod)
     lengths = np.bincount(words.offsets()[sentences] + ids, minlength=words.num_items)
@@ -60,19 +61,18 @@ def _check_ids(
     ids: Integers, sentences: Integers, places: Integers, counts: Integers, lod: LoD
 ) -> None:
     """Requires word ids that are in range and never go back. `places` are their flat indices."""
-    unknown = np.flatnonzero((ids < 0) | (ids >= counts[sentences]))
-    if len(unknown):
-        i = unknown[0]
+    unknown = (ids < 0) | (ids >= counts[sentences])
+    if unknown.any():
+        i = unknown.argmax()
         raise RaggedError(
             f"the word id {ids[i]} at {describe_at(lod, 1, places[i])} is out of range: "
             f"word_counts gives that sentence {counted(counts[sentences[i]], 'word')}"
         )
     # After a first sentence of one word, the ids of a pair resume at 0 without going back.
-    steps = np.diff(ids)
-    goes_back = (steps < 0) | ((steps == 0) & (np.diff(places) > 1))
-    restarts = np.flatnonzero(goes_back & (np.diff(sentences) == 0))
-    if len(restarts):
-        i = restarts[0] + 1
+    goes_back = (ids[1:] < ids[:-1]) | ((ids[1:] == ids[:-1]) & (places[1:] - places[:-1] > 1))
+    restarts = goes_back & (sentences[1:] == sentences[:-1])
+    if restarts.any():
+        i = restarts.argmax() + 1
         raise RaggedError(
             f"the word ids restart at {describe_at(lod, 1, places[i])}, from {ids[i - 1]} to "
             f"{ids[i]}. For a sentence pair, set one's ids to None, or number the words straight "

@@ -27,12 +27,12 @@ def call_by_name(name: str, /, *arguments: Any, **options: Any) -> Any:
     if name not in RULES:
         raise TypeError(advice.for_function(name))
     function, rule = RULES[name]
-    by_position: dict[Key, Any] = dict(enumerate(arguments))
-    call = Call(function, name, by_position | options)
-    operands = call.operands()
-    if not any(isinstance(x, RaggedTensor) for x in operands):  # it is where no rule looks
+    by_key: dict[Key, Any] = dict(enumerate(arguments))
+    by_key.update(options)
+    call = Call(function, name, by_key)
+    if not call.tensors:  # it is where no rule looks
         raise TypeError(advice.for_function(name))
-    if not all(is_torch(values_of(x)) for x in operands):
+    if not all(map(is_torch, map(values_of, call.operands))):
         raise BackendError(
             f"{name} needs all its operands in torch: move a RaggedTensor with x.to('torch'), or "
             "have collate do it with backend='torch'"

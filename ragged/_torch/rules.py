@@ -64,7 +64,7 @@ class Layer:
 
     def __call__(self, call: Call) -> Any:
         _check_inputs(call, self.inputs)
-        for x in call.tensors():
+        for x in call.tensors:
             _check_item_rank(call, x, self.axes if isinstance(self.axes, int) else self.axes(call))
         return under(common_lod(call), call.run())
 
@@ -144,7 +144,7 @@ class Along:
         else:
             if self.has_parameters:
                 _check_inputs(call, 1)
-            elif any(is_array(x) and x.ndim for x in call.operands()):
+            elif any(is_array(x) and x.ndim for x in call.operands):
                 raise _plain_operand(call)
             arrays, lod, item_rank = {}, common_lod(call), _item_rank(call)
         axes = self.axes
@@ -183,12 +183,12 @@ def _check_inputs(call: Call, count: int) -> None:
     _input(call)
     if count == 2 and not lod_of(call.arguments.get(call.key(1, "input2", "target"))).depth:
         raise _plain_operand(call)
-    if len(call.tensors()) > count:
+    if len(call.tensors) > count:
         raise call.refusal("takes only plain tensors as parameters")
 
 
 def _item_rank(call: Call) -> int:
-    ranks = sorted({x.values.ndim - 1 for x in call.tensors()})
+    ranks = sorted({x.values.ndim - 1 for x in call.tensors})
     if len(ranks) > 1:
         raise AlignmentError(f"{call.name} needs items with equally many axes, not {ranks}")
     return int(ranks[0])

@@ -1,7 +1,8 @@
 """What Dynamo traces in place of the library's functions.
 
 Only tensors and plain values can enter or leave a graph. So a stand-in takes our tensors and LoDs
-apart, calls `in_graph.run`, and puts the result together from the levels that went in.
+apart, calls `in_graph.run`, and puts the result together from the levels that went in. Dynamo
+cannot follow the native functions for that, so this file uses their attributes.
 """
 
 from collections.abc import Callable
@@ -12,8 +13,8 @@ import torch
 
 from ragged._backend.torch.op_arguments import sizes_in
 from ragged._core import Segments
-from ragged._lod import LoD, innermost, level_index, levels_of, trusted_lod
-from ragged._tensor.base import BaseTensor, unchecked_parts
+from ragged._lod import LoD, innermost, level_index, levels_of
+from ragged._tensor.base import BaseTensor
 from ragged._tensor.tensor import RaggedTensor
 from ragged._torch import functions, in_graph
 
@@ -47,14 +48,16 @@ def _call(key: str, arguments: Any, options: dict[str, Any]) -> Any:
     result, level_numbers, name_numbers = in_graph.run(key, arguments, options)
     if not level_numbers:
         return result
-    kept = tuple([levels[number] for number in level_numbers])
-    return _under(trusted_lod(kept, tuple([names[number] for number in name_numbers])), result)
+    lod = object.__new__(LoD)
+    lod._levels = tuple([levels[number] for number in level_numbers])
+    lod._names, lod._in_items = tuple([names[number] for number in name_numbers]), {}
+    return _under(lod, result)
 
 
 def _taken_apart(x: Any, levels: list[Segments], names: list[str | None]) -> Any:
     """`x` with a dict for each tensor and LoD, whose levels and names are added to the lists."""
     if isinstance(x, RaggedTensor):
-        values, lod = unchecked_parts(x)
+        values, lod = x._values, x._lod
         return {"values": _taken_apart(values, levels, names), **_taken_apart(lod, levels, names)}
     if isinstance(x, LoD):
         levels += levels_of(x)
@@ -70,7 +73,7 @@ def _taken_apart(x: Any, levels: list[Segments], names: list[str | None]) -> Any
 
 def _under(lod: LoD, result: Any) -> Any:
     if isinstance(result, torch.Tensor):
-        x = object.__new__(RaggedTensor)  # older versions cannot follow `trusted_tensor`
+        x = object.__new__(RaggedTensor)
         BaseTensor.__init__(x, result, lod)
         return x
     parts = [_under(lod, values) for values in result]
@@ -78,7 +81,8 @@ def _under(lod: LoD, result: Any) -> Any:
 
 
 def _initialise(x: RaggedTensor, values: Any, lod: LoD) -> None:
-    BaseTensor.__init__(x, *unchecked_parts(_call("RaggedTensor", (values, lod), {})))
+    checked = _call("RaggedTensor", (values, lod), {})
+    BaseTensor.__init__(x, checked._values, checked._lod)
 
 
 def _torch_function(cls: type, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -103,13 +107,21 @@ def _attribute(x: RaggedTensor, name: str) -> Any:
     return functions.attribute(x, name)
 
 
+def _index(lod: LoD, level: Any) -> int:
+    if isinstance(level, str) and level in lod.names:
+        return lod.names.index(level)
+    if type(level) is int and -lod.depth <= level < lod.depth:
+        return level % lod.depth
+    return level_index(lod, level)  # which breaks the graph, and then says what is wrong
+
+
 def _offsets(lod: LoD, level: Any) -> Any:
-    return levels_of(lod)[level_index(lod, level)].graph_inputs[0]
+    return levels_of(lod)[_index(lod, level)].graph_inputs[0]
 
 
 def _item_offsets(lod: LoD, level: Any = -1) -> Any:
     offsets = _offsets(lod, level).clone()
-    for below in range(level_index(lod, level) + 1, lod.depth):
+    for below in range(_index(lod, level) + 1, lod.depth):
         offsets = _offsets(lod, below)[offsets]
     return offsets.numpy()
 
@@ -128,7 +140,7 @@ FOR_SPECIAL_METHODS: dict[Any, Callable[..., Any]] = {
     RaggedTensor.__getitem__: lambda x, key: _call("__getitem__", (x, key), {}),
     vars(RaggedTensor)["__getattr__"]: _attribute,
     vars(RaggedTensor)["__torch_function__"].__func__: _torch_function,
-    vars(BaseTensor)["values"].fget: lambda x: unchecked_parts(x)[0],
+    vars(BaseTensor)["values"].fget: lambda x: x._values,
     vars(LoD)["num_items"].fget: lambda lod: sizes_in(innermost(lod).graph_inputs[1])[0],
     LoD.__len__: lambda lod: lod.count(0),
 }

@@ -178,7 +178,7 @@ def sequence_erase(
     ids, backend = column(x.values, "input", integers=True), backend_of(x.values)
     erased = column(to_host(as_values(tokens, "tokens")), "tokens", integers=True)
     operands = [ids[:, None], backend.from_host(erased, ids)]
-    (is_kept,) = backend.elementwise(np.isin, operands, [None], {"invert": True})
+    is_kept = backend.elementwise(np.isin, operands, (), {"invert": True})
     return x[x.with_values(is_kept[:, 0])]
 
 

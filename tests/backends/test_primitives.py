@@ -12,7 +12,7 @@ import ragged as rg
 from ragged._backend import CPU, backend_of, to_host
 from ragged._backend.primitives import PRIMITIVES
 from ragged._backend.protocol import Backend
-from ragged._core import Segments
+from ragged._core import Segments, values_of
 from tests.support.operations import OPERATIONS
 
 SEGMENTS, KEPT = Segments(np.array([0, 3, 3, 4, 9])), Segments(np.array([0, 2, 2, 3, 5]))
@@ -168,7 +168,7 @@ def test_torch_values_have_their_back_end_found_once(torch, name):
         if (
             event == "call"
             and frame.f_code is backend_of.__code__
-            and any(map(torch.is_tensor, frame.f_locals["operands"]))
+            and any(torch.is_tensor(values_of(x)) for x in frame.f_locals["operands"])
         ):
             lookups.append(frame.f_back.f_code.co_name)
 

@@ -260,8 +260,8 @@ def test_astype_takes_a_dtype_class_as_numpy_does():
 
 @pytest.mark.parametrize("dtypes", [["i8"], ["i8", "u1", "f4"]])
 def test_arrays_are_cast_once_for_each_dtype(monkeypatch, dtypes):
-    checked, check = [], _casting._lost
-    monkeypatch.setattr(_casting, "_lost", lambda *pair: checked.append(pair) or check(*pair))
+    checked, check = [], _casting.surely_fits  # which every cast starts with
+    monkeypatch.setattr(_casting, "surely_fits", lambda *pair: checked.append(pair) or check(*pair))
     arrays = [np.arange(i % 7, i % 11).astype(dtypes[i % len(dtypes)]) for i in range(300)]
     x = rg.tensor(arrays, "int32")
     assert (x.dtype, x.tolist()) == ("int32", [array.tolist() for array in arrays])

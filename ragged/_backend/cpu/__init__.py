@@ -1,14 +1,14 @@
-"""The back end for NumPy arrays, on the C++ kernels.
+"""The back end for NumPy arrays, on the C++ kernels."""
 
-The kernels move bytes. Strings and objects are more than that, so they take the portable way.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ragged import _core
 from ragged._backend.cpu import ufuncs
+from ragged._backend.cpu.threads import interruptibly
 from ragged._backend.dtypes import float_dtype, sum_dtype
 from ragged._backend.protocol import Backend
 from ragged._config import memory_limit
@@ -18,6 +18,8 @@ from ragged._types import Array, HostArray, Integers
 
 # Concatenating is worth sharing among threads if the arrays are this large on average.
 _LARGE_BYTES = 1 << 19
+# Sorting more elements than this can take long enough for someone to press Ctrl-C.
+_LONG_SORT = 1 << 22
 
 
 class CpuBackend(Backend):
@@ -26,11 +28,18 @@ class CpuBackend(Backend):
     xp = np
 
     elementwise = staticmethod(ufuncs.elementwise)
+    take = rows_at = staticmethod(_core.take)
+    compress = staticmethod(_core.compress)
+    take_within = staticmethod(_core.take_within)
+    take_ranges = ranges_at = staticmethod(_core.take_ranges)
+    put_ranges = put_at = staticmethod(_core.put_ranges)
     repeat = staticmethod(_core.repeat)
     reduce = staticmethod(_core.reduce)
     weighted_sum = staticmethod(_core.weighted_sum)
     weighted_sum_gradients = staticmethod(_core.weighted_sum_gradients)
     softmax_gradient = staticmethod(_core.softmax_gradient)
+    marked = staticmethod(_core.marked)
+    put_row = staticmethod(_core.put_row)
 
     def softmax(self, values: HostArray, segments: Segments, logarithm: bool) -> HostArray:
         return _core.softmax(values, segments, logarithm, float_dtype(values.dtype))
@@ -46,43 +55,19 @@ class CpuBackend(Backend):
     def argsort(
         self, values: HostArray, segments: Segments, descending: bool, kept: Segments
     ) -> Array:
-        return _core.sort(values, segments, descending, kept, items=False, order=True)[1]
+        return _sort(values, segments, descending, kept, False, True)[1]
 
     def sort(
         self, values: HostArray, segments: Segments, descending: bool, kept: Segments, both: bool
     ) -> tuple[Array, Array]:
-        return _core.sort(values, segments, descending, kept, items=True, order=both)
+        return _sort(values, segments, descending, kept, True, both)
 
     def repeat_into(self, out: HostArray, rows: HostArray, segments: Segments) -> None:
         _core.repeat(rows, segments, out)
 
-    def take(self, values: HostArray, indices: Integers) -> Array:
-        return (super().take if values.dtype.hasobject else _core.take)(values, indices)
-
-    def compress(self, values: HostArray, mask: HostArray, count: int) -> Array:
-        return (super().compress if values.dtype.hasobject else _core.compress)(values, mask, count)
-
-    def take_within(
-        self, values: HostArray, segments: Segments, positions: Integers, wanted: Segments
-    ) -> Array:
-        positions = np.require(positions, requirements=["C", "A"])
-        if values.dtype.hasobject:  # the kernel can still find their row numbers
-            return values[_core.take_within(np.arange(len(values)), segments, positions, wanted)]
-        return _core.take_within(values, segments, positions, wanted)
-
-    def take_ranges(
-        self, values: HostArray, starts: Integers, segments: Segments, step: int = 1
-    ) -> Array:
-        move = super().take_ranges if values.dtype.hasobject else _core.take_ranges
-        return move(values, starts, segments, step)
-
-    def put_ranges(
-        self, base: HostArray, starts: Integers, values: HostArray, segments: Segments
-    ) -> Array:
-        move = super().put_ranges if values.dtype.hasobject else _core.put_ranges
-        return move(base, starts, values, segments)
-
     def concatenate(self, arrays: Sequence[HostArray]) -> HostArray:
+        if (joined := _core.concatenate_solid(arrays, _LARGE_BYTES)) is not None:
+            return joined
         first = arrays[0]
         is_large = first.nbytes >= _LARGE_BYTES and not first.dtype.hasobject
         if not is_large or sum(array.nbytes for array in arrays) < _LARGE_BYTES * len(arrays):
@@ -92,6 +77,12 @@ class CpuBackend(Backend):
             _core.put_ranges(out, np.array([start], np.int64), array, uniform(1, len(array)))
             start += len(array)
         return out
+
+    def multiples(self, count: int, step: int, like: HostArray) -> Integers:
+        return _core.multiples(count, step)
+
+    def arange(self, size: int, like: HostArray) -> Integers:
+        return _core.multiples(size, 1)
 
     def check_writable(self, out: HostArray) -> None:
         super().check_writable(out)
@@ -107,8 +98,16 @@ class CpuBackend(Backend):
     def offsets(self, segments: Segments, like: HostArray) -> Integers:
         return segments.offsets
 
+    def lengths(self, segments: Segments, like: HostArray) -> Array:
+        return segments.lengths if like.ndim == 1 else super().lengths(segments, like)
+
     def memory_size(self, like: HostArray) -> int:
         return memory_limit()
+
+
+def _sort(values: HostArray, *rest: Any) -> tuple[Array, Array]:
+    kernel: Callable[[_core.Stop], tuple[Array, Array]] = partial(_core.sort, values, *rest)
+    return interruptibly(kernel) if values.size > _LONG_SORT else kernel(_core.Stop())
 
 
 CPU = CpuBackend()

@@ -52,3 +52,20 @@ def share_rows(work: Callable[[int, int], None], rows: int, most_parts: int) -> 
             future.exception()  # nothing may still be writing when an error is raised
     for future in pending:
         future.result()
+
+
+def interruptibly(kernel: Callable[[_core.Stop], _Result]) -> _Result:
+    """Runs a kernel on another thread, since Python handles Ctrl-C only between its own steps."""
+    from concurrent.futures import wait
+    from threading import current_thread, main_thread
+
+    stop = _core.Stop()
+    if current_thread() is not main_thread():  # which alone gets signals
+        return kernel(stop)
+    try:
+        future = start(partial(kernel, stop))
+        while not wait([future], timeout=0.1).done:  # Windows cannot interrupt a wait
+            pass
+        return future.result()
+    finally:
+        stop.set()

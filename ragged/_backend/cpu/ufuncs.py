@@ -1,6 +1,7 @@
 """NumPy's own elementwise functions, shared among threads and fed repeated operands in chunks."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from math import prod
 from typing import Any
@@ -10,8 +11,8 @@ import numpy as np
 from ragged import _core
 from ragged._backend.cpu.threads import share_rows
 from ragged._backend.dtypes import is_number
-from ragged._backend.protocol import Repeated
-from ragged._types import HostArray
+from ragged._core import Repeated
+from ragged._types import Array, HostArray
 
 # Small enough to stay in cache between being written and being used.
 _CHUNK_ELEMENTS = 1 << 16
@@ -19,20 +20,34 @@ _CHUNK_ELEMENTS = 1 << 16
 _ELEMENTS_PER_THREAD = 1 << 19
 
 
-def elementwise(
+def _whole_or_in_parts(
+    function: Callable[..., Any],
+    operands: Sequence[Any],
+    outs: tuple[HostArray | None, ...],
+    options: dict[str, Any],
+) -> Array:
+    """In one call if the operands are small, and otherwise a part of the rows at a time."""
+    call: Callable[..., Any] = _where if function is np.where else function
+    whole = None if "where" in options else _core.written_out(operands, _CHUNK_ELEMENTS)
+    whole = list(operands) if function is np.matmul else whole
+    if whole is None:
+        return _in_parts(call, operands, outs, options)
+    return call(*whole, out=outs, **options) if outs else call(*whole, **options)
+
+
+elementwise = partial(_core.call_if_small, _CHUNK_ELEMENTS, _whole_or_in_parts)
+
+
+def _in_parts(
     function: Callable[..., Any],
     operands: Sequence[Any],
     outs: Sequence[HostArray | None],
     options: dict[str, Any],
-) -> Sequence[HostArray]:
-    """In one call if the operands are small, and otherwise a part of the rows at a time."""
+) -> Array:
+    outs = outs or [None] * getattr(function, "nout", 1)
     inputs = [*operands, options.get("where")]
     repeated = [x for x in inputs if isinstance(x, Repeated)]
     arrays = [x for x in (*inputs, *outs) if isinstance(x, np.ndarray)]
-    is_small = max((array.size for array in arrays), default=0) <= _CHUNK_ELEMENTS
-    if function is np.matmul or (is_small and not repeated):
-        return _call(function, operands, outs, options)
-
     # Whatever has a row for each item has the most axes.
     rank = max(array.ndim for array in arrays)
     total = next(len(array) for array in arrays if array.ndim == rank)
@@ -64,7 +79,7 @@ def elementwise(
 
     needs_gil = any(array.dtype.hasobject for array in (*arrays, *results))
     share_rows(run_in_chunks, total, 1 if needs_gil else results[0].size // _ELEMENTS_PER_THREAD)
-    return results
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def _rows_before_a_line(array: HostArray) -> int:
@@ -82,7 +97,7 @@ def _call(
     if isinstance(function, np.ufunc):
         results = function(*operands, out=tuple(outs), **options)
         return results if isinstance(results, tuple) else [results]
-    result = (_where if function is np.where else function)(*operands, **options)
+    result = function(*operands, **options)
     if outs[0] is not None:
         outs[0][...] = result
     return [result]
@@ -90,7 +105,7 @@ def _call(
 
 def _where(cond: Any, a: Any, b: Any) -> Any:
     """np.where branches on every element. Arithmetic on the bits is several times faster."""
-    if np.size(cond) < 1024 or not all(hasattr(x, "dtype") for x in (a, b)):
+    if getattr(cond, "size", 1) < 1024 or not all(hasattr(x, "dtype") for x in (a, b)):
         return np.where(cond, a, b)
     if a.dtype != b.dtype or not is_number(a.dtype) or a.itemsize > 8 or not a.dtype.isnative:
         return np.where(cond, a, b)
@@ -104,7 +119,7 @@ def _copy_if_overwritten(operand: Any, outs: list[HostArray]) -> Any:
     """`operand`, or a copy if writing one chunk of `outs` could spoil it for another chunk."""
     if isinstance(operand, Repeated):
         is_at_risk = any(_overlap(operand.rows, out) for out in outs)
-        return operand._replace(rows=operand.rows.copy()) if is_at_risk else operand
+        return Repeated(operand.rows.copy(), operand.segments) if is_at_risk else operand
     if not isinstance(operand, np.ndarray):
         return operand
     others = (out for out in outs if _layout(out) != _layout(operand))

@@ -22,7 +22,7 @@ from ragged._types import Array, HostArray
 
 _OTHERS_ON_THE_DEVICE = (
     *("repeat_into", "softmax_into", "softmax_workspace"),
-    *("to_host", "offsets", "astype", "empty", "arange"),
+    *("in_one_step", "to_host", "offsets", "astype", "empty", "arange"),
 )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ragged._backend.cuda import move
 from ragged._backend.cuda.launch import NO_ARRAY, could_overwrite, describe, launch, readable
 from ragged._backend.dtypes import FLOAT64, is_float, is_number
-from ragged._backend.protocol import Repeated
+from ragged._core import Repeated
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype
 
@@ -22,7 +22,7 @@ def elementwise(
     operands: Sequence[Any],
     outs: Sequence[Array | None],
     options: dict[str, Any],
-) -> Sequence[Array]:
+) -> Array:
     given = (*operands, *outs, *options.values())
     arrays = (x.rows if isinstance(x, Repeated) else x for x in given)
     with next(x for x in arrays if isinstance(x, cupy.ndarray)).device:
@@ -30,8 +30,9 @@ def elementwise(
         if function is np.where:
             operands[0] = cupy.asarray(operands[0])
         if function is np.matmul or not isinstance(function, np.ufunc):
-            return _copy_to_out([_in_cupy(function)(*operands, **options)], outs, True)
-        return _call_ufunc(function, operands, outs, dict(options))
+            return _copy_to_out([_in_cupy(function)(*operands, **options)], outs or [None], True)[0]
+        results = _call_ufunc(function, operands, outs or [None] * function.nout, dict(options))
+        return results[0] if len(results) == 1 else tuple(results)
 
 
 def _call_ufunc(
@@ -60,7 +61,7 @@ def _in_cupy(function: Callable[..., Any]) -> Any:
 def _as_cupy_takes(operand: Any) -> Any:
     """An operand as an array on the device, or a scalar."""
     if isinstance(operand, Repeated):
-        return move.repeat(*operand)
+        return move.repeat(operand.rows, operand.segments)
     if isinstance(operand, cupy.ndarray):
         return operand
     if not is_number(np.asarray(operand).dtype) and not isinstance(operand, int):

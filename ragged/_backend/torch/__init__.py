@@ -4,6 +4,7 @@ It has no kernels of its own. `differentiable.py` runs each primitive from its r
 """
 
 import sys
+from collections.abc import Sequence
 from functools import partial, reduce
 from importlib import import_module
 from typing import Any
@@ -15,10 +16,10 @@ from ragged._backend.primitives import PRIMITIVES, with_item_axes
 from ragged._backend.protocol import Backend
 from ragged._backend.torch import bridge, custom_ops, differentiable, modes, ufuncs
 from ragged._config import memory_limit
-from ragged._core import Segments
+from ragged._core import Segments, is_torch, torch_tensors_in
 from ragged._errors import BackendError
 from ragged._lod.traced import is_traced, tensor_of
-from ragged._types import Array, Dtype, HostArray
+from ragged._types import Array, Dtype, HostArray, Integers
 
 _SIGNED_TWINS = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 _SCATTERS = {"prod": "prod", "max": "amax", "min": "amin"}
@@ -30,6 +31,7 @@ class TorchBackend(Backend):
     xp = torch
 
     elementwise = ufuncs.elementwise
+    in_one_step = differentiable.in_one_step
 
     def __init__(self) -> None:
         """Replaces each inherited definition with a call that finds a kernel and a gradient."""
@@ -38,16 +40,23 @@ class TorchBackend(Backend):
         for name in ("repeat_into", "softmax_into"):
             setattr(self, name, partial(differentiable.call_into, self, name))
 
+    def rows_at(self, values: Array, indices: Integers) -> Array:
+        return self.in_one_step(Backend.rows_at, values, indices)
+
+    def ranges_at(self, x: Array, starts: Integers, segments: Segments, step: int = 1) -> Array:
+        return self.in_one_step(Backend.ranges_at, x, starts, segments, step)
+
     def softmax_workspace(self, values: Array, segments: Segments) -> int:
         return int(differentiable.run(self, "softmax_workspace", (values, segments)))
 
     def to_device(self, array: Array, device: Any = None) -> Array:
         """An array of any back end as a tensor on that device: by default, where it is."""
-        return self.converted(array, () if device is None else (device,), {})
+        tensor = array if is_torch(array) else bridge.to_tensor(array)
+        return tensor if device is None else self.converted(tensor, (device,), {})
 
     def converted(self, array: Array, arguments: tuple[Any, ...], options: dict[str, Any]) -> Array:
         """An array of any back end as a tensor, after `Tensor.to` with these arguments."""
-        tensor = array if torch.is_tensor(array) else bridge.to_tensor(array)
+        tensor = array if is_torch(array) else bridge.to_tensor(array)
         try:
             return tensor.to(*arguments, **options)
         except (AssertionError, RuntimeError) as error:
@@ -63,7 +72,7 @@ class TorchBackend(Backend):
         return self.to_host(tensor)
 
     def from_host(self, array: HostArray, like: Array) -> Array:
-        return self.to_device(array, like.device)
+        return self.to_device(array, None if like.is_cpu else like.device)
 
     def to_host(self, array: Array) -> HostArray:
         return bridge.to_host(array)
@@ -85,9 +94,7 @@ class TorchBackend(Backend):
         return memory_limit() if like.is_cpu else sys.maxsize
 
     def is_tracked(self, *arguments: object) -> bool:
-        if torch.is_grad_enabled() and any(getattr(x, "requires_grad", 0) for x in arguments):
-            return True
-        return modes.is_transformed() or modes.is_forward_mode()
+        return modes.is_tracked(torch_tensors_in(arguments))
 
     def autocast(self, arrays: list[Array]) -> list[Array]:
         kind = arrays[0].device.type
@@ -104,13 +111,17 @@ class TorchBackend(Backend):
         return FLOAT64 if like.is_cpu or like.is_cuda else FLOAT32
 
     def astype(self, array: Array, dtype: Dtype | type, copy: bool = False) -> Array:
-        return array.to(bridge.torch_dtype(dtype), copy=copy)
+        wanted = bridge.torch_dtype(dtype)
+        return array if wanted is array.dtype and not copy else array.to(wanted, copy=copy)
 
     def empty(self, shape: tuple[int, ...], like: Array) -> Array:
         return like.new_empty(shape)
 
     def arange(self, size: int, like: Array) -> Array:
         return torch.arange(size, device=like.device)
+
+    def concatenate(self, arrays: Sequence[Array]) -> Array:
+        return torch.cat(arrays)
 
     def owners(self, segments: Segments, like: Array) -> Array:
         lengths = self.offsets(segments, like).diff()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy import ndarray
 
 from ragged._backend.dtypes import as_dtype
 from ragged._backend.torch import modes
@@ -32,12 +33,14 @@ def torch_dtype(dtype: Any) -> Any:
     return found
 
 
-def to_array(tensor: Any, share: Callable[[Any], Array] = torch.Tensor.numpy) -> Array:
-    """The same memory, outside autograd. Not every library can exchange bfloat16 as such."""
-    tensor = tensor.detach().resolve_conj().resolve_neg()
-    if tensor.dtype == torch.bfloat16:
-        return share(tensor.view(torch.int16)).view(numpy_dtype(tensor.dtype))
-    return share(tensor)
+def to_array(tensor: Any, share: Callable[[Any], Array] | None = None) -> Array:
+    """The same memory outside autograd, as `share` views it; by default, the contents in NumPy."""
+    if tensor.dtype is torch.bfloat16:  # which not every library can exchange as such
+        bits = tensor.detach().resolve_neg().view(torch.int16)
+        return to_array(bits, share).view(numpy_dtype(tensor.dtype))
+    if share is None:
+        return tensor.numpy(force=True)
+    return share(tensor.detach().resolve_conj().resolve_neg())
 
 
 def to_host(tensor: Any) -> HostArray:
@@ -47,7 +50,7 @@ def to_host(tensor: Any) -> HostArray:
             "this reads the contents of a tensor, which the trace would keep as constants: "
             "do it before the traced function, or use torch.compile"
         )
-    host: HostArray = _ToHost.apply(tensor) if modes.is_transformed() else to_array(tensor.cpu())
+    host: HostArray = _ToHost.apply(tensor) if modes.is_transformed() else to_array(tensor)
     return host
 
 
@@ -56,7 +59,7 @@ class _ToHost(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(tensor: Any) -> Array:
-        return to_array(tensor.cpu())
+        return to_array(tensor)
 
     @staticmethod
     def setup_context(*_: object) -> None:
@@ -65,9 +68,15 @@ class _ToHost(torch.autograd.Function):  # type: ignore[misc]
 
 def to_tensor(array: Array) -> Any:
     """The same memory, unless torch cannot share it."""
-    dtype, is_host = torch_dtype(array.dtype), isinstance(array, np.ndarray)
+    is_host = isinstance(array, ndarray)
+    if is_host and array.flags.behaved:  # torch lets a read-only or unaligned one pass
+        try:
+            return torch.from_numpy(array)
+        except (TypeError, ValueError):
+            pass  # for a dtype or strides that need the steps below
+    dtype = torch_dtype(array.dtype)
     is_shareable = all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
-    if is_host and not (array.flags.writeable and array.flags.aligned and array.dtype.isnative):
+    if is_host and not (array.flags.behaved and array.dtype.isnative):
         array = np.array(array, numpy_dtype(dtype), order="C")
     elif not is_shareable:
         array = array.copy()

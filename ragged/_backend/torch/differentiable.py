@@ -1,14 +1,16 @@
 """Runs any primitive on torch tensors, and gives autograd the gradient from its record."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NoReturn
 
 import torch
 
+from ragged._backend.cpu import CPU
 from ragged._backend.primitives import Backward, Primitive, Spec
 from ragged._backend.protocol import Backend
 from ragged._backend.torch import engines, modes, op_arguments
+from ragged._core import is_torch, torch_tensors_in
 from ragged._types import Array
 
 
@@ -21,21 +23,35 @@ def engine_for(tensor: Array) -> engines.Engine:
 
 def run(backend: Backend, name: str, arguments: Sequence[Any]) -> Any:
     """Calls a kernel if the device has one, and else the portable definition, outside autograd."""
-    first = next(x for x in arguments if isinstance(x, torch.Tensor))
+    first = torch_tensors_in(arguments)[0]
     engine = engine_for(first)
-    if name in engine.kernels:
-        return engine.run(name, arguments, first.device)
-    with torch.no_grad():
-        return getattr(Backend, name)(backend, *arguments)  # the base class has the definitions
+    if name not in engine.kernels:
+        with torch.no_grad():
+            return getattr(Backend, name)(backend, *arguments)  # the base class has the definitions
+    if engine.context is None:
+        return engine.run(engine.kernels[name], arguments)
+    with engine.context(first.device):
+        return engine.run(engine.kernels[name], arguments)
 
 
 def call(backend: Backend, record: Primitive, *arguments: Any) -> Any:
     """A primitive, with its gradient if one is being recorded."""
     if modes.is_intercepted() and not modes.is_transformed():
         return _through_op(record, arguments)  # whose autograd step is `differentiate`
-    if backend.is_tracked(*arguments):
+    if modes.is_tracked(torch_tensors_in(arguments)):
         return differentiate(backend, record, arguments)
     return run(backend, record.name, arguments)
+
+
+def in_one_step(backend: Backend, steps: Callable[..., Any], /, *arguments: Any) -> Any:
+    """On the CPU back end, unless the tensors are elsewhere or something has to see each step."""
+    tensors = torch_tensors_in(arguments)
+    for tensor in tensors:
+        if engine_for(tensor) is not engines.ON_CPU:
+            return steps(backend, *arguments)
+    if modes.is_intercepted() or modes.is_tracked(tensors):
+        return steps(backend, *arguments)
+    return engines.ON_CPU.run(steps, (CPU, *arguments))
 
 
 def differentiate(backend: Backend, record: Primitive, arguments: Sequence[Any]) -> Any:
@@ -47,7 +63,7 @@ def differentiate(backend: Backend, record: Primitive, arguments: Sequence[Any])
         return record.portable(backend, *arguments)
     if dtype.itemsize == 2 and record.reads(*arguments) == "result":
         # The gradient needs the result as it was before being rounded to a short float.
-        wide = [backend.at_least_float32(x) if torch.is_tensor(x) else x for x in arguments]
+        wide = [backend.at_least_float32(x) if is_torch(x) else x for x in arguments]
         return backend.astype(step.apply(backend, record, *wide), dtype)
     return step.apply(backend, record, *arguments)
 
@@ -123,7 +139,7 @@ class _Transformed(_Tracked):
 def _keep_for_backward(context: Any, inputs: tuple[Any, ...], result: Array) -> None:
     backend, record, *arguments = inputs
     reads = record.reads(*arguments)
-    arrays = {i: x for i, x in enumerate(arguments) if isinstance(x, torch.Tensor)}
+    arrays = {i: x for i, x in enumerate(arguments) if is_torch(x)}
     saved = [x if reads == "arguments" else _copy_of_indices(x) for x in arrays.values()]
     context.save_for_backward(result if reads == "result" else None, *saved)
     context.backend, context.record, context.places = backend, record, list(arrays)

@@ -1,8 +1,8 @@
 """Runs the kernels of NumPy's and CuPy's back ends on torch tensors."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, partial
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from ragged._backend.cpu import CPU
 from ragged._backend.cuda_loader import load_cuda
 from ragged._backend.protocol import Backend
 from ragged._backend.torch.bridge import to_array, to_tensor, torch_dtype
+from ragged._core import converted_if_torch, is_array
 from ragged._errors import BackendError
 from ragged._types import Array
 
@@ -58,19 +59,19 @@ class Engine(NamedTuple):
     """The kernels of another back end, lent to the torch tensors on one kind of device."""
 
     kernels: dict[str, Callable[..., Any]]
-    share: Callable[[Any], Array] = torch.Tensor.numpy  # views a tensor as that back end's array
+    share: Callable[[Any], Array] = to_array  # views a tensor as that back end's array
     take_back: Callable[[Array], Any] = to_tensor  # views one of its results as a tensor
-    context: Callable[[Any], AbstractContextManager[object]] = nullcontext  # given the device
+    context: Callable[[Any], AbstractContextManager[object]] | None = None  # given the device
 
-    def run(self, name: str, arguments: Sequence[Any], device: Any) -> Any:
-        with self.context(device):
-            arrays = [to_array(x, self.share) if torch.is_tensor(x) else x for x in arguments]
-            result = self.kernels[name](*arrays)
-            if result is arrays[0]:  # as from `put_ranges`
-                return arguments[0]
-            if type(result) is tuple:
-                return tuple(None if x is None else self.take_back(x) for x in result)
-            return self.take_back(result) if hasattr(result, "dtype") else result
+    def run(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        """A function of that back end's arrays, on tensors."""
+        arrays = converted_if_torch(self.share, arguments)
+        result = function(*arrays)
+        if result is arrays[0]:  # as from `put_ranges`
+            return arguments[0]
+        if type(result) is tuple:
+            return tuple([self.take_back(x) if is_array(x) else x for x in result])
+        return self.take_back(result) if is_array(result) else result
 
 
 def _kernels_of(backend: Backend) -> dict[str, Callable[..., Any]]:
@@ -87,4 +88,5 @@ def on_cupy() -> Engine:
         kernels = _kernels_of(load_cuda())
     except BackendError:
         return NO_KERNELS
-    return Engine(kernels, import_module("cupy").from_dlpack, _in_torchs_memory, _as_part_of_torch)
+    share = partial(to_array, share=import_module("cupy").from_dlpack)
+    return Engine(kernels, share, _in_torchs_memory, _as_part_of_torch)

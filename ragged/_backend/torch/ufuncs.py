@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ragged._backend.protocol import Backend, Repeated
+from ragged._backend.protocol import Backend
 from ragged._backend.torch.bridge import torch_dtype
+from ragged._core import Repeated, is_torch, torch_tensors_in
 from ragged._errors import BackendError
 from ragged._types import Array
 
@@ -21,6 +22,7 @@ _OTHER_NAMES = {
 _TAKE_NUMBERS = {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "pow"}
 _COMPARISONS = {"eq", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 _NUMBERS = int, float, complex, torch.SymInt, torch.SymFloat
+_PARTS_OF_DIVMOD = "floor_divide", "remainder"
 _WANT_ONE_DTYPE = {"isclose", "heaviside", "matmul"}
 
 
@@ -31,20 +33,23 @@ def elementwise(
     outs: Sequence[Array | None],
     options: dict[str, Any],
     /,
-) -> Sequence[Array]:
-    operands = [_as_torch_takes(backend, x) for x in operands]
+) -> Array:
+    operands = [x if is_torch(x) else _as_torch_takes(backend, x) for x in operands]
+    if not outs and not options:
+        return _call(function.__name__, operands, operands, options)
     options = {name: _as_torch_takes(backend, x) for name, x in options.items()}
     mask, dtype = options.pop("where", True), options.pop("dtype", None)
     if any(out is not None for out in outs) and backend.is_tracked(*operands):
         # The gradient may need an operand that is about to be overwritten.
-        operands = [x.clone() if torch.is_tensor(x) else x for x in operands]
+        operands = [x.clone() if is_torch(x) else x for x in operands]
     if dtype is not None and not _is_predicate(function):
-        operands = [x.to(torch_dtype(dtype)) if torch.is_tensor(x) else x for x in operands]
-    like = next(filter(torch.is_tensor, (*operands, *outs)))
-    names = ("floor_divide", "remainder") if function is np.divmod else (function.__name__,)
-    results = [_call(_OTHER_NAMES.get(name, name), operands, like, options) for name in names]
-    results = list(results[0]) if isinstance(results[0], tuple) else results
-    return [_copy_to_out(result, out, mask) for result, out in zip(results, outs, strict=True)]
+        operands = [x.to(torch_dtype(dtype)) if is_torch(x) else x for x in operands]
+    result = _call(function.__name__, operands, [*operands, *outs], options)
+    if not outs:
+        return result
+    if isinstance(result, tuple):
+        return tuple(_copy_to_out(part, out, mask) for part, out in zip(result, outs, strict=True))
+    return _copy_to_out(result, outs[0], mask)
 
 
 def _is_predicate(function: Any) -> bool:
@@ -55,25 +60,40 @@ def _is_predicate(function: Any) -> bool:
 def _as_torch_takes(backend: Backend, operand: Any) -> Any:
     """An operand as a tensor or a Python number."""
     if isinstance(operand, Repeated):
-        return backend.repeat(*operand)
+        return backend.repeat(operand.rows, operand.segments)
     return operand.item() if isinstance(operand, np.generic) else operand
 
 
-def _call(name: str, operands: list[Any], like: Array, options: dict[str, Any]) -> Any:
-    """Calls torch's function of that name, with each operand in a form that it accepts."""
-    if not hasattr(torch, name):
+def _call(name: str, operands: list[Any], beside: list[Any], options: dict[str, Any]) -> Any:
+    """Calls torch's version of a function, with each operand in a form that it accepts.
+
+    There is a tensor among `beside`, on the right device.
+    """
+    if name == "divmod":
+        return tuple(_call(part, operands, beside, options) for part in _PARTS_OF_DIVMOD)
+    name = _OTHER_NAMES.get(name, name)
+    function, are_tensors = getattr(torch, name, None), True
+    if function is None:
         raise BackendError(f"torch has no {name}; move the tensor with x.to('numpy')")
     for x in operands:
-        if not torch.is_tensor(x) and not isinstance(x, _NUMBERS):
-            raise BackendError(f"torch takes only numbers, not {x!r}")
+        if not is_torch(x):
+            are_tensors = False
+            if not isinstance(x, _NUMBERS):
+                raise BackendError(f"torch takes only numbers, not {x!r}")
     if name == "where":
-        return torch.where(torch.as_tensor(operands[0], device=like.device).bool(), *operands[1:])
-    takes_number = name in _TAKE_NUMBERS or (name in _COMPARISONS and torch.is_tensor(operands[0]))
-    if len(operands) == 2 and not takes_number:
-        convert = partial(torch.as_tensor, dtype=torch.result_type(*operands), device=like.device)
-        keeps_tensors = name not in _WANT_ONE_DTYPE
-        operands = [x if keeps_tensors and torch.is_tensor(x) else convert(x) for x in operands]
-    return getattr(torch, name)(*operands, **options)
+        cond, a, b = operands
+        cond = cond if is_torch(cond) else torch.as_tensor(cond, device=_device_of(beside))
+        return function(cond.bool(), a, b)
+    takes_number = name in _TAKE_NUMBERS or (name in _COMPARISONS and is_torch(operands[0]))
+    if name in _WANT_ONE_DTYPE or not (are_tensors or takes_number or len(operands) != 2):
+        dtype, keeps_tensors = torch.result_type(*operands), name not in _WANT_ONE_DTYPE
+        convert = partial(torch.as_tensor, dtype=dtype, device=_device_of(beside))
+        operands = [x if keeps_tensors and is_torch(x) else convert(x) for x in operands]
+    return function(*operands, **options)
+
+
+def _device_of(operands: list[Any]) -> Any:
+    return torch_tensors_in(operands)[0].device
 
 
 def _copy_to_out(result: Array, out: Array | None, mask: Any) -> Array:

@@ -15,8 +15,9 @@ RAGGED_INLINE Key sort_key(Stored stored, bool descending) {
   const auto value = decode(stored);
   const Key direction = descending ? ~Key(0) : Key(0);
   if constexpr (kIsFloat<Stored>) {
-    const Key bits = bit_cast<Key>(value + 0);  // the two zeros tie
-    return value != value ? last : bits ^ (bits < 0 ? last : 0) ^ direction;
+    // Sign and magnitude as one number, in which the two zeros tie.
+    const Key bits = bit_cast<Key>(value), magnitude = bits & last;
+    return value != value ? last : (bits < 0 ? -magnitude : magnitude) ^ direction;
   } else if constexpr (std::is_same_v<Stored, Unsigned<Key>>) {
     return bit_cast<Key>(value) ^ ~last ^ direction;
   } else {
@@ -27,6 +28,8 @@ RAGGED_INLINE Key sort_key(Stored stored, bool descending) {
 template <class Key>
 class Sorter {
  public:
+  explicit Sorter(const std::atomic<bool>& stop) : stop_(stop) {}
+
   // The positions of the first `kept` items of a column, in sorted order.
   template <class Stored>
   const Index* order(const Array& values, const Block& column, Index kept, bool descending) {
@@ -92,6 +95,7 @@ class Sorter {
   void radix_sort() {
     spare_.resize(entries_.size());
     for (unsigned shift = 0; shift < 8 * sizeof(Key); shift += 8) {
+      if (stop_) return;
       const auto digit = [shift](const Entry& entry) { return entry.key >> shift & 255; };
       std::size_t places[256] = {}, total = 0;
       for (const Entry& entry : entries_) ++places[digit(entry)];
@@ -102,6 +106,7 @@ class Sorter {
     }
   }
 
+  const std::atomic<bool>& stop_;
   Index capacity_ = 0;
   std::unique_ptr<Key[]> keys_;
   std::unique_ptr<Index[]> order_;
@@ -110,13 +115,15 @@ class Sorter {
 
 template <class Stored>
 void sort_stretch(const Array& values, Segments sequences, Index first, Index last, bool descending,
-                  const Index* kept, const Array* sorted, const Array* positions) {
-  Sorter<std::conditional_t<sizeof(Stored) == 8, std::int64_t, std::int32_t>> sorter;
+                  const Index* kept, const Array* sorted, const Array* positions,
+                  const std::atomic<bool>& stop) {
+  Sorter<std::conditional_t<sizeof(Stored) == 8, std::int64_t, std::int32_t>> sorter(stop);
   for (Index s = first; s < last; ++s) {
     const Index begin = sequences.offsets[s], size = sequences.offsets[s + 1] - begin;
     const Index count = kept[s + 1] - kept[s];
     if (count > size) throw std::invalid_argument("a sort cannot keep more items than it has");
     for (Index col = 0; count > 0 && col < values.cols; ++col) {
+      if (stop) return;
       const Index* order =
           sorter.template order<Stored>(values, {begin, size, col, 1}, count, descending);
       const auto emit = [&](const Array* out, auto value_at) {
@@ -134,12 +141,12 @@ void sort_stretch(const Array& values, Segments sequences, Index first, Index la
 }
 
 void sort(const Array& values, Segments sequences, bool descending, Segments kept,
-          const Array* sorted, const Array* positions) {
+          const Array* sorted, const Array* positions, const std::atomic<bool>& stop) {
   constexpr Index kWorkPerElement = 64;  // in bytes that could have been copied instead
   with_stored_type(values.dtype, [&](auto stored) {
     share_sequences(sequences, values.cols * kWorkPerElement, [&](Index first, Index last) {
       sort_stretch<decltype(stored)>(values, sequences, first, last, descending, kept.offsets,
-                                     sorted, positions);
+                                     sorted, positions, stop);
     });
   });
 }

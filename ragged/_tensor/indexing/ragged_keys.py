@@ -1,48 +1,56 @@
 """`x[key]` for a ragged key: a filter, or a gather within each sequence."""
 
-from contextlib import suppress
-
 import numpy as np
 
-from ragged._backend import CPU, Backend
+from ragged._backend import CPU, Backend, backend_of
 from ragged._backend.dtypes import INT64
-from ragged._lod import LoD, describe_at, innermost, levels_of, named_after, trusted_lod
+from ragged._core import gather
+from ragged._lod import LoD, describe_at, levels_of, named_after, trusted_lod
 from ragged._lod.alignment import check_levels
-from ragged._lod.segments import Segments, level_from_lengths, path_of
-from ragged._tensor.base import BaseTensor
-from ragged._tensor.indexing.selection import gather
+from ragged._lod.segments import Levels, Segments, level_from_lengths, path_of
+from ragged._tensor.base import BaseTensor, parts_of
 from ragged._types import Array
 
 
-def index_by_tensor(backend: Backend, x: BaseTensor, key: BaseTensor) -> tuple[Array, LoD]:
+def index_by_tensor(values: Array, lod: LoD, key: BaseTensor) -> tuple[Array, LoD]:
     """A key of depth d selects among the children of level d - 1."""
-    picks, depth = key.values, key.depth
-    if backend.dtype_of(picks).kind not in "biu":
+    picks, key_lod = parts_of(key)
+    backend, levels, key_levels = backend_of(values, picks), levels_of(lod), levels_of(key_lod)
+    kind, depth = backend.dtype_of(picks).kind, len(key_levels)
+    if kind not in "biu":
         if len(picks):
             raise TypeError(f"a ragged index must hold integers or bools, not {picks.dtype}")
         picks = backend.astype(picks, INT64)
-    if depth > x.depth:
-        raise IndexError(f"an index of depth {depth} is too deep for a depth of {x.depth}")
+    if depth > len(levels):
+        raise IndexError(f"an index of depth {depth} is too deep for a depth of {len(levels)}")
     if picks.ndim > 1:
         raise IndexError(f"a ragged index must have scalar items, not shape {picks.shape[1:]}")
-    is_mask = backend.dtype_of(picks).kind == "b"
-    check_levels(x.lod, key.lod, ("x", "the index"), depth if is_mask else depth - 1)
+    check_levels(lod, key_lod, ("x", "the index"), depth if kind == "b" else depth - 1)
 
-    values, level, below = x.values, innermost(key.lod), levels_of(x.lod)[depth:]
-    if is_mask:
-        level = level_from_lengths(backend.to_host(backend.reduce("sum", picks, level, INT64)))
-    if is_mask and not below:
-        values = backend.compress(values, picks, level.total)
-    elif is_mask:
-        values, below = gather(backend, values, below, np.flatnonzero(backend.to_host(picks)))
+    level, below = key_levels[-1], levels[depth:]
+    if kind == "b":
+        values, kept = backend.in_one_step(_filtered, values, below, picks, level)
     elif not below:
-        values = _take_within(backend, values, x.lod, depth - 1, picks, level)
+        values = backend.in_one_step(_take_within, values, lod, depth - 1, picks, level)
+        kept = (level,)
     else:
         children = np.arange(below[0].count, dtype=np.int64)
-        children = _take_within(CPU, children, x.lod, depth - 1, backend.to_host(picks), level)
+        children = _take_within(CPU, children, lod, depth - 1, backend.to_host(picks), level)
         values, below = gather(backend, values, below, children)
-    lod = trusted_lod((*levels_of(x.lod)[: depth - 1], level, *below), x.lod.names)
-    return values, named_after(lod, lod, key.lod)
+        kept = (level, *below)
+    result = trusted_lod(levels[: depth - 1] + kept, lod.names)
+    return values, named_after(result, result, key_lod)
+
+
+def _filtered(
+    backend: Backend, values: Array, below: Levels, mask: Array, level: Segments
+) -> tuple[Array, Levels]:
+    """The children of `level` that `mask` keeps, and the levels from that one down."""
+    level = level_from_lengths(backend.to_host(backend.reduce("sum", mask, level, INT64)))
+    if not below:
+        return backend.compress(values, mask, level.total), (level,)
+    values, below = gather(backend, values, below, np.flatnonzero(backend.to_host(mask)))
+    return values, (level, *below)
 
 
 def _take_within(
@@ -52,8 +60,10 @@ def _take_within(
     # Converting a huge unsigned position must not make it count from the end.
     safe = backend.astype(positions, INT64)
     if backend.dtype_of(positions).kind != "u" or not (safe < 0).any():
-        with suppress(IndexError):  # which is raised again below, with its place
+        try:
             return backend.take_within(values, levels_of(lod)[level], safe, wanted)
+        except IndexError:
+            pass  # it is raised again below, with its place
     positions, lengths = backend.to_host(positions), lod.lengths(level).repeat(wanted.lengths)
     first = int(np.argmax((positions >= lengths) | (positions < -lengths)))
     sequence = path_of(first, [wanted])[0]

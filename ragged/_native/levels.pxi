@@ -1,0 +1,215 @@
+# New levels from old ones. In NumPy each would take several calls, and a small batch would feel it.
+
+cimport numpy as cnp
+from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
+
+from ragged._errors import LoDError
+
+
+cdef too_many_items():
+    return LoDError("the result would have more items than int64 can count")
+
+
+cdef cnp.ndarray as_integers(object array):
+    cdef int flags = cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+    return cnp.PyArray_FROM_OTF(array, cnp.NPY_INT64, flags)
+
+
+cpdef Segments level_from_lengths(object lengths):
+    """From lengths that are known not to be negative."""
+    offsets = accumulate(as_integers(lengths))
+    if offsets is None:
+        raise too_many_items()
+    return Segments(offsets)
+
+
+def own_integers(object given):
+    """A copy in int64 of a list of ints or a flat array of them; None for anything less plain."""
+    if is_list(given):
+        numbers = numbers_in([given])
+        return numbers[0] if numbers and cnp.PyArray_ISINTEGER(numbers[0]) else None
+    if not cnp.PyArray_CheckExact(given) or cnp.PyArray_NDIM(given) != 1:
+        return None
+    if not cnp.PyArray_ISSIGNED(given):
+        return None
+    cdef int flags = cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_ENSURECOPY
+    return cnp.PyArray_FROM_OTF(given, cnp.NPY_INT64, flags)
+
+
+def valid_levels(object arrays, str kind, object num_items):
+    """From "offsets" or "lengths" that are ours to keep; or None if anything is wrong."""
+    cdef list levels = []
+    cdef Segments level = None
+    for array in arrays:
+        offsets = accumulate(array) if kind == "lengths" else array
+        if offsets is None or (kind == "offsets" and not never_decreases(offsets)):
+            return None
+        if level is not None and level.total != len(offsets) - 1:
+            return None
+        level = Segments(offsets)
+        levels.append(level)
+    return tuple(levels) if num_items is None or num_items == level.total else None
+
+
+cpdef cnp.ndarray multiples(int64_t count, int64_t step):
+    """0, `step`, twice that and so on."""
+    if step < 0:
+        raise ValueError("the step is negative")
+    if count > 1 and step > INT64_MAX // (count - 1):
+        raise too_many_items()
+    numbers = new_integers(count)
+    cdef int64_t* out = integers_in(numbers)
+    cdef int64_t i
+    for i in range(count):
+        out[i] = i * step
+    return numbers
+
+
+cpdef Segments even_level(int64_t count, int64_t length):
+    """`count` sequences that are equally long."""
+    return Segments(multiples(count + 1, length))
+
+
+def append_levels(list batches):
+    """The levels of several batches of equal depth, one batch after another."""
+    if len(batches) == 1:
+        return batches[0]
+    return tuple([appended([levels[i] for levels in batches]) for i in range(len(batches[0]))])
+
+
+cdef Segments appended(list versions):
+    cdef Segments level
+    cdef int64_t i, count = 0, total = 0
+    for level in versions:
+        count += level.count
+    offsets = new_integers(count + 1)
+    cdef int64_t* ends = integers_in(offsets)
+    ends[0] = 0
+    for level in versions:
+        if level.total > INT64_MAX - total:
+            raise too_many_items()
+        for i in range(1, level.count + 1):
+            ends[i] = total + level.data[i]
+        ends += level.count
+        total += level.total
+    return Segments(offsets)
+
+
+def summed_level(list versions):
+    """The level whose lengths are the sums of theirs."""
+    cdef Segments level = versions[0]
+    cdef cnp.npy_intp i, size = level.count + 1
+    cdef cnp.ndarray offsets = cnp.PyArray_ZEROS(1, &size, cnp.NPY_INT64, 0)
+    cdef int64_t* ends = integers_in(offsets)
+    for level in versions:
+        check_item_count(level.count, size - 1)
+        if level.total > INT64_MAX - ends[size - 1]:
+            raise too_many_items()
+        for i in range(size):
+            ends[i] += level.data[i]
+    return Segments(offsets)
+
+
+cpdef tuple levels_between(tuple levels, int64_t start, int64_t stop):
+    """The levels of sequences `start` to `stop`, and where their items start and stop."""
+    cdef Segments level
+    cdef int64_t* ends
+    cdef int64_t i
+    cdef list kept = []
+    for level in levels:
+        if not 0 <= start <= stop <= level.count:
+            raise IndexError("those sequences do not exist")
+        offsets = new_integers(stop - start + 1)
+        ends = integers_in(offsets)
+        for i in range(stop - start + 1):
+            ends[i] = level.data[start + i] - level.data[start]
+        kept.append(Segments(offsets))
+        start, stop = level.data[start], level.data[stop]
+    return tuple(kept), start, stop
+
+
+cdef tuple picked_level(Segments level, object indices):
+    """Where the sequences at `indices` start among their children, and the level that they make."""
+    cdef cnp.ndarray picks = as_integers(indices)
+    cdef const int64_t* chosen = integers_in(picks)
+    cdef int64_t i, s, count = picks.shape[0]
+    starts, offsets = new_integers(count), new_integers(count + 1)
+    cdef int64_t* origins = integers_in(starts)
+    cdef int64_t* ends = integers_in(offsets)
+    ends[0] = 0
+    for i in range(count):
+        s = chosen[i]
+        if not 0 <= s < level.count:
+            raise IndexError("that sequence does not exist")
+        if level.data[s + 1] - level.data[s] > INT64_MAX - ends[i]:
+            raise too_many_items()
+        origins[i] = level.data[s]
+        ends[i + 1] = ends[i] + (level.data[s + 1] - level.data[s])
+    return starts, Segments(offsets)
+
+
+cpdef tuple sliced_level(Segments level, slice entry):
+    """Python's slice of each sequence: where it starts, the level that they make, and the step."""
+    cdef Py_ssize_t start, stop, step, first, last
+    cdef int64_t s, length
+    PySlice_Unpack(entry, &start, &stop, &step)
+    if step != 1:  # any step beyond the longest does the same, and this one cannot overflow
+        step = max(-level.longest - 1, min(step, level.longest + 1))
+    starts, offsets = new_integers(level.count), new_integers(level.count + 1)
+    cdef int64_t* origins = integers_in(starts)
+    cdef int64_t* ends = integers_in(offsets)
+    ends[0] = 0
+    for s in range(level.count):
+        first, last, length = start, stop, level.data[s + 1] - level.data[s]
+        if step == 1:  # with no division, and no branch that depends on the length
+            first = max(start + length, 0) if start < 0 else min(start, length)
+            last = max(stop + length, 0) if stop < 0 else min(stop, length)
+            ends[s + 1] = ends[s] + max(last - first, 0)
+        else:
+            ends[s + 1] = ends[s] + PySlice_AdjustIndices(length, &first, &last, step)
+        origins[s] = level.data[s] + first
+    return starts, Segments(offsets), step
+
+
+cdef children_at(Segments level, cnp.ndarray positions):
+    """Flat indices, from positions that count from the end if negative; None if one is outside.
+
+    `positions` has a row for each sequence, or one row for them all.
+    """
+    if not cnp.PyArray_ISINTEGER(positions):  # a Python int that is too large for any dtype
+        return None if level.count else new_integers(0)
+    cdef bint is_signed = not cnp.PyArray_ISUNSIGNED(positions)
+    positions = as_integers(positions)
+    cdef const int64_t* row = <const int64_t*>positions.data
+    cdef int64_t s, i, position, length, width = positions.shape[1]
+    cdef int64_t row_step = 0 if positions.shape[0] == 1 else width
+    if width and level.count > INT64_MAX // width:
+        raise too_many_items()
+    children = new_integers(level.count * width)
+    cdef int64_t* out = integers_in(children)
+    for s in range(level.count):
+        length = level.data[s + 1] - level.data[s]
+        for i in range(width):
+            position = row[i] + length if row[i] < 0 and is_signed else row[i]
+            if <uint64_t>position >= <uint64_t>length:
+                return None
+            out[i] = level.data[s] + position
+        row, out = row + row_step, out + width
+    return children
+
+
+cpdef range_indices(object starts, Segments segments, int64_t step=1):
+    """`starts[s] + k * step` for each child k of each sequence s.
+
+    With starts [10, 20] and lengths [3, 1], that is [10, 11, 12, 20].
+    """
+    cdef cnp.ndarray firsts = as_integers(starts)
+    cdef const int64_t* origins = starts_in(firsts, segments)
+    indices = new_integers(segments.total)
+    cdef int64_t* out = integers_in(indices)
+    cdef int64_t s, k
+    for s in range(segments.count):
+        for k in range(segments.data[s + 1] - segments.data[s]):
+            out[segments.data[s] + k] = origins[s] + k * step
+    return indices
