@@ -97,7 +97,9 @@ template <class T>
 T* variances(const Run<T>& run, double ddof) {
   const T* const means = divided_by_length(run, folded<Add>(run, kCenters));
   T* const sums = scratch<T>(kResults);
-  run.sum_terms(means, [](Vec<T> x, Vec<T> mean, Index) { return (x - mean) * (x - mean); }, sums);
+  run.sum_terms(
+      means, [](Vec<T> x, Vec<T> mean, Index) { return (x - mean) * (x - mean); }, Unchanged(),
+      sums);
   return divided_by_length(run, sums, ddof);
 }
 
@@ -112,7 +114,7 @@ template <class T>
 T* log_sum_exps(const Run<T>& run) {
   const T* const peaks = folded<Max>(run, kCenters);
   T* const sums = scratch<T>(kResults);
-  run.sum_terms(peaks, ShiftedExp<T>(), sums);
+  run.sum_terms(peaks, Centered(), Exp<T>(), sums);
   const auto finish = [](Vec<T> peak, Vec<T> sum) {
     const Vec<T> if_finite = peak + log_at_least_one<T>(sum);
     return peak - peak == 0 ? if_finite : peak;

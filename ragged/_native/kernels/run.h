@@ -66,10 +66,11 @@ class Run {
   }
 
   // The sum over each sequence of the terms of `Tile::terms`.
-  template <class F>
-  void sum_terms(const T* centers, F term, T* sums, const Array* out = nullptr) const {
+  template <class F, class Finish>
+  void sum_terms(const T* centers, F term, Finish finish, T* sums,
+                 const Array* out = nullptr) const {
     combine<Add>(sums, [&](const Tile<T>& tile, T* rows) {
-      tile.template fold<Add>(tile.terms(centers, term, whole_ ? out : nullptr), rows);
+      tile.template fold<Add>(tile.terms(centers, term, finish, whole_ ? out : nullptr), rows);
     });
   }
 

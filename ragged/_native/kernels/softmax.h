@@ -7,10 +7,18 @@
 namespace ragged {
 namespace {
 
+struct Centered {
+  template <class V>
+  RAGGED_INLINE V operator()(V x, V center, Index) const {
+    return x - center;
+  }
+};
+
 template <class T>
-struct ShiftedExp {
-  RAGGED_INLINE Vec<T> operator()(Vec<T> x, Vec<T> peak, Index) const {
-    return exp_nonpositive<T>(x - peak);
+struct Exp {
+  template <class Vectors>
+  RAGGED_INLINE Vectors operator()(Vectors x) const {
+    return exp_nonpositive<T>(x);
   }
 };
 
@@ -19,7 +27,7 @@ void softmax_run(const Run<T>& run, bool logarithm, const Array& out) {
   using V = Vec<T>;
   T *const peaks = scratch<T>(kCenters), *const sums = scratch<T>(kResults);
   run.template fold<QuickMax>(peaks);
-  run.sum_terms(peaks, ShiftedExp<T>(), sums, &out);
+  run.sum_terms(peaks, Centered(), Exp<T>(), sums, &out);
 
   if (logarithm) {
     map(sums, run.place.size(), [](V sum) { return log_at_least_one<T>(sum); }, sums);
@@ -33,7 +41,7 @@ void softmax_run(const Run<T>& run, bool logarithm, const Array& out) {
     map(sums, run.place.size(), [](V sum) { return T(1) / sum; }, sums);
     run.each([&](const Tile<T>& tile) {
       const T* exps =
-          run.is_one_tile() ? scratch<T>(kTerms) : tile.terms(peaks, ShiftedExp<T>(), &out);
+          run.is_one_tile() ? scratch<T>(kTerms) : tile.terms(peaks, Centered(), Exp<T>(), &out);
       tile.produce(out, [&](T* target) {
         tile.with_rows(sums, kFactors, [=](Index begin, Index end, auto scales) {
           const auto scaled = [](V exp, V scale) { return exp * scale; };

@@ -42,6 +42,34 @@ T* scratch(Buffer which) {
   return reinterpret_cast<T*>(buffers[which].bytes);
 }
 
+struct Unchanged {
+  template <class V>
+  RAGGED_INLINE V operator()(V v) const {
+    return v;
+  }
+};
+
+// The loop of `Tile::terms`, which also fetches the same elements of the arrays `next` and
+// `result`.
+template <class T, class Centers, class F, class Finish>
+void compute_terms(T* terms, const T* x, Centers centers, Index begin, Index end, F term,
+                   Finish finish, const void* next, const void* result) {
+  constexpr Index lanes = kLanes<T>, step = kTogether * lanes, size = sizeof(T);
+  const auto term_at = [=](Index i) { return term(load(x + i), load(centers + i), i); };
+  Index i = begin;
+  for (; i + step <= end; i += step) {
+    for (Index line = 0; line < step * size; line += 64) {
+      prefetch(next, i * size + line);
+      prefetch(result, i * size + line);
+    }
+    Several<T> found;
+    for (int k = 0; k < kTogether; ++k) found.at[k] = term_at(i + k * lanes);
+    found = finish(found);
+    for (int k = 0; k < kTogether; ++k) write(terms + i + k * lanes, found.at[k]);
+  }
+  for (; i < end; i += lanes) write<Vec<T>>(terms + i, finish(term_at(i)));
+}
+
 template <class T>
 class Tile {
  public:
@@ -97,22 +125,17 @@ class Tile {
     }
   }
 
-  // Fills kTerms with term(x, center, i), for the vector x that starts at element i and the centers
-  // of its sequences. If the tile is to be written to `out` next, that memory is fetched meanwhile.
-  template <class F>
-  T* terms(const T* centers, F term, const Array* out = nullptr) const {
+  // Fills kTerms with finish(term(x, center, i)), for the vector x that starts at element i and the
+  // centers of its sequences. `finish` takes several vectors too. If the tile is to be written to
+  // `out` next, that memory is fetched meanwhile.
+  template <class F, class Finish = Unchanged>
+  T* terms(const T* centers, F term, Finish finish = {}, const Array* out = nullptr) const {
     T* const items = scratch<T>(kTerms);
     // This pass computes on what is in cache, so memory is free to fetch what comes next.
-    const T *const x = values, *const next = x + block.size();
+    const T* const next = values + block.size();
     const void* const result = out ? static_cast<const void*>(address_of(*out, block.row)) : next;
-    with_rows(centers, kTerms, [=](Index begin, Index end, auto center) {
-      for (Index i = begin; i < end; i += kLanes<T>) {
-        if (kLanes<T> > 1) {
-          prefetch(next, i * sizeof(T));
-          prefetch(result, i * sizeof(T));
-        }
-        write<Vec<T>>(items + i, term(load(x + i), load(center + i), i));
-      }
+    with_rows(centers, kTerms, [&](Index begin, Index end, auto center) {
+      compute_terms(items, values, center, begin, end, term, finish, next, result);
     });
     return items;
   }

@@ -18,35 +18,51 @@ struct Format {
 constexpr double kLn2 = 0.693147180559945309417;
 
 // coefficient(Power) + coefficient(Power + 1) * x + ... up to coefficient(Degree).
-template <class T, int Degree, double (*coefficient)(int), int Power = 0>
-RAGGED_INLINE Vec<T> polynomial([[maybe_unused]] Vec<T> x) {
+template <class T, int Degree, double (*coefficient)(int), int Power = 0, class V>
+RAGGED_INLINE V polynomial(V x) {
   constexpr T constant = T(coefficient(Power));
   if constexpr (Power == Degree) {
-    return splat(constant);
+    return each([](Vec<T>) { return splat(constant); }, x);
   } else {
-    return multiply_add(polynomial<T, Degree, coefficient, Power + 1>(x), x, splat(constant));
+    const auto step = [](Vec<T> rest, Vec<T> x) { return multiply_add(rest, x, splat(constant)); };
+    return each(step, polynomial<T, Degree, coefficient, Power + 1>(x), x);
   }
 }
 
 constexpr double exp_series(int power) { return power == 0 ? 1 : exp_series(power - 1) / power; }
+// Of the quintics that are 1 at 0, the one nearest to exp(r) for |r| <= ln 2 / 2: within 1e-7.
+constexpr double exp_fit(int power) {
+  constexpr double coefficients[] = {1,           0.999999702,  0.499991506,
+                                     0.166676372, 0.0418979749, 0.00829030667};
+  return coefficients[power];
+}
 constexpr double atanh_series(int power) { return 1.0 / (2 * power + 1); }
 
 // exp(x) for x <= 0 or NaN. What would be subnormal is zero.
-template <class T>
-RAGGED_INLINE Vec<T> exp_nonpositive(Vec<T> x) {
+template <class T, class Vectors>
+RAGGED_INLINE Vectors exp_nonpositive(Vectors x) {
   using F = Format<T>;
+  using V = Vec<T>;
   // ln 2 in two parts, the first so short that its multiples are exact.
-  constexpr T ln2_head = T(355.0 / 512), ln2_tail = T(-2.12194440054690582768e-4);
-  constexpr T underflow = T((1 - F::bias) * kLn2);
+  static constexpr T ln2_head = T(355.0 / 512), ln2_tail = T(-2.12194440054690582768e-4);
+  static constexpr T underflow = T((1 - F::bias) * kLn2), rounder = F::rounder + F::bias;
 
-  // x = n ln 2 + r
-  const Vec<T> rounded = multiply_add(x, splat(T(1 / kLn2)), splat(F::rounder));
-  const Vec<T> n = rounded - F::rounder;
-  const Vec<T> r = multiply_add(n, splat(-ln2_tail), multiply_add(n, splat(-ln2_head), x));
-  const auto two_to_n = (bit_cast<Vec<Unsigned<T>>>(rounded) + F::bias) << F::fraction_bits;
-  const Vec<T> result =
-      polynomial<T, (F::is_single ? 7 : 13), exp_series>(r) * bit_cast<Vec<T>>(two_to_n);
-  return x < underflow ? Vec<T>{} : result;
+  // x = n ln 2 + r. The lowest bits of `rounded` are the exponent field of 2^n.
+  const auto round = [](V x) { return multiply_add(x, splat(T(1 / kLn2)), splat(rounder)); };
+  const auto remainder = [](V x, V rounded) {
+    const V n = rounded - rounder;
+    // ln 2 is within 2e-9 of a float, so that one part will do if the product is not rounded.
+    if (F::is_single && kHasFusedMultiplyAdd) return multiply_add(n, splat(T(-kLn2)), x);
+    return multiply_add(n, splat(-ln2_tail), multiply_add(n, splat(-ln2_head), x));
+  };
+  const auto scale = [](V x, V rounded, V exp_r) {
+    const V two_to_n = bit_cast<V>(bit_cast<Vec<Unsigned<T>>>(rounded) << F::fraction_bits);
+    const V result = exp_r * two_to_n;
+    return x < underflow ? V{} : result;
+  };
+  const Vectors rounded = each(round, x), r = each(remainder, x, rounded);
+  constexpr auto coefficient = F::is_single ? exp_fit : exp_series;
+  return each(scale, x, rounded, polynomial<T, (F::is_single ? 5 : 13), coefficient>(r));
 }
 
 // log(x) for finite x >= 1 or NaN.

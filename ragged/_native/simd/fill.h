@@ -16,7 +16,13 @@ RAGGED_INLINE void fill_with_vector(T* out, Index size, Vec<T> values) {
 
 template <int Eager, class T>
 RAGGED_INLINE void fill_loosely(T* out, Index size, T value) {
-  fill_with_vector<Eager>(out, size, splat(value));
+  if constexpr (Eager == 1) {
+    fill_with_vector<1>(out, size, splat(value));
+  } else {  // a store that straddles two cache lines costs double, so the later ones are aligned
+    const Index head = elements_to_boundary(out);
+    write(out, splat(value));
+    fill_with_vector<Eager - 1>(out + head, size - head, splat(value));
+  }
 }
 
 // Fills a vector's worth of tiny sequences, each lane searching for the one that its item is in.

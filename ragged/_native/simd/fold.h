@@ -10,6 +10,7 @@ namespace ragged {
 namespace {
 
 struct Add {
+  static constexpr bool rounds = true;
   template <class T>
   static constexpr T identity = 0;
   template <class V>
@@ -19,6 +20,7 @@ struct Add {
 };
 
 struct Min {
+  static constexpr bool rounds = false;
   template <class T, class Limits = std::numeric_limits<T>>
   static constexpr T identity = Limits::has_infinity ? Limits::infinity() : Limits::max();
   template <class V>
@@ -29,6 +31,7 @@ struct Min {
 
 // A maximum that may or may not notice a NaN, for callers that will come across it anyway.
 struct QuickMax {
+  static constexpr bool rounds = false;
   template <class T>
   static constexpr T identity =
       std::is_floating_point_v<T> ? T(0) - Min::identity<T> : std::numeric_limits<T>::min();
@@ -45,7 +48,7 @@ struct Max : QuickMax {
   }
 };
 
-// No accumulator takes more terms than this in a row. Longer folds go pairwise, for accuracy.
+// No accumulator that rounds takes more terms than this in a row. Longer sums go pairwise.
 constexpr Index kChain = 16;
 
 // Folds x[begin, min(size, begin + lanes)) into the first lanes of `partial`.
@@ -59,19 +62,24 @@ RAGGED_INLINE Vec<T> fold_masked(Vec<T> partial, const T* x, Index begin, Index 
 template <class Op, class T>
 RAGGED_NOINLINE Vec<T> fold_long_to_vector(const T* x, Index size) {
   constexpr Index lanes = kLanes<T>, step = 4 * lanes;
-  if (size > kChain * step) {
+  if (Op::rounds && size > kChain * step) {
     const Index half = size / (2 * step) * step;
     const Vec<T> left = fold_long_to_vector<Op>(x, half);
     return Op::apply(left, fold_long_to_vector<Op>(x + half, size - half));
   }
-  Vec<T> partial[4];
-  for (Vec<T>& each : partial) each = splat(Op::template identity<T>);
+  Vec<T> a = splat(Op::template identity<T>), b = a, c = a, d = a;
   Index i = 0;
   for (; i + step <= size; i += step) {
-    for (int k = 0; k < 4; ++k) partial[k] = Op::apply(partial[k], load(x + i + k * lanes));
+    a = Op::apply(a, load(x + i));
+    b = Op::apply(b, load(x + i + lanes));
+    c = Op::apply(c, load(x + i + 2 * lanes));
+    d = Op::apply(d, load(x + i + 3 * lanes));
   }
-  for (int k = 0; k < 4; ++k) partial[k] = fold_masked<Op>(partial[k], x, i + k * lanes, size);
-  return Op::apply(Op::apply(partial[0], partial[1]), Op::apply(partial[2], partial[3]));
+  a = fold_masked<Op>(a, x, i, size);
+  b = fold_masked<Op>(b, x, i + lanes, size);
+  c = fold_masked<Op>(c, x, i + 2 * lanes, size);
+  d = fold_masked<Op>(d, x, i + 3 * lanes, size);
+  return Op::apply(Op::apply(a, b), Op::apply(c, d));
 }
 
 // Masked lanes hold the identity, so `Eager` changes the speed but not the result.
@@ -108,7 +116,7 @@ RAGGED_INLINE Vec<T> fold_across_lanes(const Vec<T>* partials) {
 template <class Op, class T>
 RAGGED_INLINE bool fold_tiny([[maybe_unused]] const T* x, [[maybe_unused]] const Index* offsets,
                              [[maybe_unused]] T* out) {
-#if RAGGED_VECTOR_BYTES >= 32
+#if RAGGED_VECTOR_BYTES == 64  // with fewer lanes, the look-ups cost more than they save
   constexpr Index lanes = kLanes<T>;
   if constexpr (lanes >= 8) {
     const auto starts = narrowed<T>(offsets), sizes = narrowed<T>(offsets + 1) - starts;
@@ -140,7 +148,10 @@ RAGGED_NOINLINE void fold_scalars(const T* x, Segments sequences, T* out) {
     Index padded[lanes + 1];
     for (Index first = 0; first < sequences.count; first += lanes) {
       const Index* offsets = sequences.offsets + first;
-      for (Index j = 0; j < lanes; j += 8) prefetch(offsets + j, 2048);
+      // The next run's offsets and items are likely to be about as far on as this one is long.
+      for (Index j = 0; j < lanes; j += 8)
+        prefetch(offsets + j, (sequences.count + 64) * sizeof(Index));
+      if (eager == 1) prefetch(x + (offsets[0] - origin), (end - origin) * sizeof(T));
       if (const Index left = sequences.count - first; left < lanes) {
         for (Index j = 0; j <= lanes; ++j) padded[j] = offsets[std::min(j, left)];
         offsets = padded;
@@ -185,6 +196,33 @@ void fold_strip(const T* x, const T* weights, Index cols, Index begin, Index end
   for (int k = 0; k < Width; ++k) write(out + k * lanes, partial[k]);
 }
 
+// As `fold_strip`, for whole rows that the registers cannot hold. Memory is read in order, which
+// going down one strip after another would not do.
+template <class Op, bool Weighted, class T>
+void fold_wide(const T* x, const T* weights, Index cols, Index begin, Index end, T* out) {
+  constexpr Index lanes = kLanes<T>;
+  if (end - begin > 2 * kChain) {
+    const Index middle = begin + (end - begin) / 2;
+    T right[kPanelCols + lanes];
+    fold_wide<Op, Weighted>(x, weights, cols, begin, middle, out);
+    fold_wide<Op, Weighted>(x, weights, cols, middle, end, right);
+    for (Index c = 0; c < cols; c += lanes)
+      write(out + c, Op::apply(load(out + c), load(right + c)));
+    return;
+  }
+  for (Index c = 0; c < cols; c += lanes) write(out + c, splat(Op::template identity<T>));
+  for (Index row = begin; row < end; ++row) {
+    const T* const items = x + row * cols;
+    const T weight = Weighted ? weights[row] : 1;
+#pragma GCC unroll 4
+    for (Index c = 0; c < cols; c += lanes) {
+      Vec<T> term = load(items + c);
+      if constexpr (Weighted) term *= weight;
+      write(out + c, Op::apply(load(out + c), term));
+    }
+  }
+}
+
 // Folds together the lanes that are a multiple of `period` apart.
 template <class Op, class T, int Block = kLanes<T> / 2>
 RAGGED_INLINE Vec<T> fold_periods(Vec<T> v, [[maybe_unused]] Index period) {
@@ -223,13 +261,13 @@ RAGGED_NOINLINE void fold_rows(const T* x, Segments sequences, Index cols, T* ou
   for (Index s = 0; s < sequences.count; ++s, out += cols) {
     const Index begin = offsets[s] - offsets[0], end = offsets[s + 1] - offsets[0];
     Index col = 0;
-    if constexpr (RAGGED_VECTOR_BYTES == 64) {  // which has twice the registers
-      for (; col + 16 * lanes <= cols; col += 16 * lanes) {
-        fold_strip<Op, 16, Weighted>(x + col, weights, cols, begin, end, out + col);
-      }
+    if (cols > 8 * lanes) {
+      fold_wide<Op, Weighted>(x, weights, cols, begin, end, out);
+      continue;
     }
-    for (; col + 8 * lanes <= cols; col += 8 * lanes) {
-      fold_strip<Op, 8, Weighted>(x + col, weights, cols, begin, end, out + col);
+    if (cols == 8 * lanes) {
+      fold_strip<Op, 8, Weighted>(x, weights, cols, begin, end, out);
+      continue;
     }
     if (col + 4 * lanes <= cols) {
       fold_strip<Op, 4, Weighted>(x + col, weights, cols, begin, end, out + col);

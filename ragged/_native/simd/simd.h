@@ -71,6 +71,8 @@ RAGGED_INLINE Vec<T> lane_numbers() {
   return lane_numbers<T>(std::make_index_sequence<kLanes<T>>());
 }
 
+constexpr bool kHasFusedMultiplyAdd = RAGGED_VECTOR_BYTES >= 32;
+
 // a * b + c. The build forbids the compiler to fuse on its own, which would make the rounding
 // depend on what it happened to inline.
 template <class V>
@@ -136,39 +138,69 @@ RAGGED_INLINE V permuted(V v, Indices indices) {
   return bit_cast<V>(_mm256_permutevar8x32_epi32(bit_cast<__m256i>(v), bit_cast<__m256i>(indices)));
 #endif
 }
+#endif
 
+#if RAGGED_VECTOR_BYTES == 64
 // table[indices], for a table of three vectors. An index beyond it gives an arbitrary value.
 template <class T>
 RAGGED_INLINE Vec<T> look_up(const T* table, Vec<Signed<T>> indices) {
   constexpr Signed<T> lanes = kLanes<T>;
-  const auto from = [=](Index part) { return permuted(load(table + part * lanes), indices); };
-#if RAGGED_VECTOR_BYTES == 64
   const auto at = bit_cast<__m512i>(indices);
   const auto a = read<__m512i>(table), b = read<__m512i>(table + lanes);
   const auto first_two = bit_cast<Vec<T>>(sizeof(T) == 4 ? _mm512_permutex2var_epi32(a, at, b)
                                                          : _mm512_permutex2var_epi64(a, at, b));
-#else
-  const Vec<T> a = from(0), b = from(1), first_two = indices < lanes ? a : b;
-#endif
-  const Vec<T> third = from(2);
+  const Vec<T> third = permuted(load(table + 2 * lanes), indices);
   return indices < 2 * lanes ? first_two : third;
 }
 
 // Whether a comparison held in any lane.
 template <class Mask>
 RAGGED_INLINE bool any_lane(Mask mask) {
-#if RAGGED_VECTOR_BYTES == 64
   return _mm512_movepi8_mask(bit_cast<__m512i>(mask)) != 0;
-#else
-  return _mm256_movemask_epi8(bit_cast<__m256i>(mask)) != 0;
-#endif
 }
 #endif
+
+// Vectors that go through each step of a long calculation together. One by itself would leave the
+// processor waiting for every step, since it cannot look far enough ahead to start on the next.
+constexpr int kTogether = 4;
+
+template <class T>
+struct Several {
+  Vec<T> at[kTogether];
+};
+
+// f of single vectors, or of each of several.
+template <class F, class... Vectors>
+RAGGED_INLINE auto each(F f, Vectors... v) {
+  return f(v...);
+}
+
+template <class F, class T, class... Rest>
+RAGGED_INLINE Several<T> each(F f, Several<T> first, Rest... rest) {
+  Several<T> result;
+  for (int k = 0; k < kTogether; ++k) result.at[k] = f(first.at[k], rest.at[k]...);
+  return result;
+}
+
+// How far it is to the next address after this one at which a vector would be aligned.
+template <class T>
+RAGGED_INLINE Index elements_to_boundary(const T* address) {
+  return kLanes<T> - Index(reinterpret_cast<std::uintptr_t>(address) / sizeof(T) % kLanes<T>);
+}
 
 // out[i] = f(inputs[i]...) for i < size, a vector at a time. Inputs are read to a whole vector.
 template <class T, class F, class... Inputs>
 RAGGED_INLINE void map(T* out, Index size, F f, Inputs... inputs) {
   Index i = 0;
+  if (size > 16 * kLanes<T>) {  // then it pays to align the stores
+    const Vec<T> first = f(load(inputs)...);
+    i = elements_to_boundary(out);
+    const Vec<T> second = f(load(inputs + i)...);  // before `first` can overwrite an input
+    write(out, first);
+    write(out + i, second);
+    i += kLanes<T>;
+  }
+#pragma GCC unroll 4
   for (; i + kLanes<T> <= size; i += kLanes<T>) write<Vec<T>>(out + i, f(load(inputs + i)...));
   if (i < size) {
     const Vec<T> last = f(load(inputs + i)...);
