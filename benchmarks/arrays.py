@@ -87,6 +87,7 @@ def pick_sequences(w: Workload) -> Contest:
     peers: dict[str, Call] = {
         "NumPy": lambda: w.values[_ranges(w.starts[picks], w.lengths[picks])],
         "pyarrow": lambda: w.arrow.take(picks),
+        "Polars": lambda: w.polars.gather(picks),
         # Awkward only notes the order until it is asked to pack the values.
         "Awkward": lambda: ak.to_packed(w.awkward[picks]),
     }
@@ -97,6 +98,7 @@ def slice_sequences(w: Workload) -> Contest:
     peers: dict[str, Call] = {
         "NumPy": lambda: w.values[_ranges(w.starts + 1, np.minimum(w.lengths, 16) - 1)],
         "pyarrow": lambda: pc.list_slice(w.arrow, 1, 16),
+        "Polars": lambda: w.polars.list.slice(1, 15),
         "Awkward": lambda: ak.to_packed(w.awkward[:, 1:16]),
     }
     return Contest(lambda: w.x[:, 1:16], peers)
@@ -204,6 +206,7 @@ def reverse(w: Workload) -> Contest:
     peers: dict[str, Call] = {
         "NumPy": lambda: w.values.take(w.repeat(w.starts + w.offsets[1:] - 1) - np.arange(w.total)),
         "Awkward": lambda: ak.to_packed(w.awkward[:, ::-1]),
+        "Polars": w.polars.list.reverse,
     }
     return Contest(lambda: rg.reverse(w.x), peers)
 
@@ -231,9 +234,14 @@ def sort(w: Workload) -> Contest:
         bits = keys.astype(np.int32)
         return (bits ^ (~bits >> 31 | np.int32(-(2**31)))).view(np.float32)
 
-    return Contest(
-        lambda: rg.sort(w.x), {"NumPy": with_numpy, "Awkward": lambda: ak.sort(w.awkward)}
-    )
+    peers: dict[str, Call] = {
+        "NumPy": with_numpy,
+        "Awkward": lambda: ak.sort(w.awkward),
+        "Polars": w.polars.list.sort,
+    }
+    if w.parts:
+        peers["loop"] = lambda: np.concatenate([np.sort(part) for part in w.parts])
+    return Contest(lambda: rg.sort(w.x), peers)
 
 
 def argsort(w: Workload) -> Contest:

@@ -37,6 +37,8 @@ def softmax(w: Workload) -> Contest:
         return exps / ak.sum(exps, axis=1)
 
     peers: dict[str, Call] = {"NumPy": with_numpy, "torch": with_torch}
+    if w.parts and w.lengths.all() and w.dtype.itemsize > 2:
+        peers["loop"] = lambda: torch.cat([to_torch(part).softmax(0) for part in w.parts])
     if w.pads_cheaply:
         peers["jagged"] = lambda: torch.softmax(w.jagged, dim=1)
     contest = Contest(lambda: rg.softmax(w.x, 0), peers, floor=w.values.copy, tolerance=w.tolerance)

@@ -12,17 +12,18 @@ import awkward
 import conllu
 import numba
 import numpy as np
+import polars
 import pyarrow
 import torch
 
 from benchmarks import arrays, core, files, nlp, reductions, training
-from benchmarks.harness import Contest, check_agreement, memory_beyond_result
-from benchmarks.timing import time_in_turn
+from benchmarks.harness import Contest, after_a_pause, check_agreement, memory_beyond_result
+from benchmarks.timing import time_after_pauses, time_in_turn
 from benchmarks.workloads import Workload
 
 _EVERY_SHAPE = ", ".join(
     [
-        "short, sentences, long, skewed, batch, wide, corpus, ones, sparse, documents",
+        "short, sentences, long, skewed, wide, corpus, ones, sparse, documents",
         *(f"sentences x{width}" for width in (2, 8, 768, 1024)),
         *(f"sentences {dtype}" for dtype in ("float64", "float16", "bfloat16")),
     ]
@@ -38,7 +39,9 @@ ROWS: list[tuple[str, Callable[[Workload], Contest], str]] = [
     ("expand", core.expand, _EVERY_SHAPE),
     ("sum", reductions.reduction("sum"), _EVERY_SHAPE),
     ("sum, weighted", reductions.weighted_sum, "sentences, wide"),
-    ("mean", reductions.reduction("mean"), "sentences, wide"),
+    ("mean", reductions.reduction("mean"), "sentences, wide, sentences x384"),
+    ("softmax, after a pause", after_a_pause(core.softmax), "short, sentences, long"),
+    ("sum, after a pause", after_a_pause(reductions.reduction("sum")), "short, sentences, long"),
     *((name, reductions.reduction(name), "sentences") for name in _OTHER_REDUCTIONS.split()),
     ("x + y", arrays.add, "sentences"),
     ("x - rows[:, None]", arrays.subtract_rows, "sentences, wide"),
@@ -84,9 +87,10 @@ def table_row(contest: Contest, w: Workload) -> list[str]:
     check_agreement(contest)
     beside = {"ours": contest.ours, "Numba": contest.numba, "floor": contest.floor}
     calls = contest.peers | {name: call for name, call in beside.items() if call}
-    rounds, seconds = (30, 0.01) if w.name == "batch" else (contest.rounds, 0.06)
-    times = time_in_turn(calls, rounds, seconds)
-    is_weighed = contest.keeps_result and w.name != "batch"
+    if contest.pause:
+        times = time_after_pauses(calls, contest.pause)
+    else:
+        times = time_in_turn(calls, contest.rounds, 0.06)
     input_bytes = contest.input_bytes or w.values.nbytes + w.offsets.nbytes
     peer = min(contest.peers, key=times.__getitem__)
     shown = {name: f"{1e3 * time:.3g}" for name, time in times.items()}
@@ -96,7 +100,7 @@ def table_row(contest: Contest, w: Workload) -> list[str]:
         f"**{times[peer] / times['ours']:.2f}x**",
         shown.get("Numba", ""),
         shown.get("floor", ""),
-        f"{memory_beyond_result(contest.ours) / input_bytes:.0%}" if is_weighed else "",
+        f"{memory_beyond_result(contest.ours) / input_bytes:.0%}" if contest.keeps_result else "",
     ]
 
 
@@ -108,7 +112,9 @@ def sentence_lengths(path: str) -> Any:
 
 def report(only: str, check_only: bool, conllu_path: str | None) -> None:
     corpus = None if conllu_path is None else sentence_lengths(conllu_path)
-    print(", ".join(f"{m.__name__} {m.__version__}" for m in (torch, awkward, pyarrow, numba)))
+    print(
+        ", ".join(f"{m.__name__} {m.__version__}" for m in (torch, awkward, pyarrow, polars, numba))
+    )
     if not check_only:
         print(f"import ragged: {import_milliseconds():.1f} ms after NumPy\n")
         print("| operation | workload | ms | fastest peer, ms | ratio | Numba | floor | memory |")

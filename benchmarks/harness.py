@@ -1,7 +1,8 @@
 """Checks that the contenders agree, and measures memory."""
 
 import tracemalloc
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import awkward as ak
@@ -29,6 +30,13 @@ class Contest:
     keeps_result: bool = True
     # More, if a call is so long that a round holds only one.
     rounds: int = 3
+    # Seconds of sleep before every call, in place of calling in bursts.
+    pause: float = 0
+
+
+def after_a_pause(build: Callable[..., Contest]) -> Callable[..., Contest]:
+    """As in a program that does other work between calls, so that every pool falls asleep."""
+    return lambda workload: replace(build(workload), pause=0.01, numba=None)
 
 
 def flat(result: Any) -> list[Any]:

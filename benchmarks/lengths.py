@@ -22,5 +22,4 @@ def draw_lengths(name: str, items: int, rng: np.random.Generator) -> Any:
     if name == "skewed":
         lengths = up_to(items // 2, np.minimum(rng.zipf(1.8, items // 2), 10_000))
         return np.insert(lengths, len(lengths) // 2, items // 2)
-    sentences = np.ceil(rng.lognormal(2.75, 0.7, items // 8 + 32))
-    return sentences[:32].astype(np.int64) if name == "batch" else up_to(items, sentences)
+    return up_to(items, np.ceil(rng.lognormal(2.75, 0.7, items // 8 + 32)))

@@ -21,6 +21,7 @@ _UFUNCS: dict[str, Any] = {
     "any": np.logical_or,
     "all": np.logical_and,
 }
+_IN_POLARS = "sum", "mean", "max", "min", "argmax", "argmin", "first", "last"
 
 
 def _sums_with_empties(w: Workload, has_items: Any) -> Any:
@@ -86,6 +87,10 @@ def reduction(name: str) -> Callable[[Workload], Contest]:
             peers["Awkward"] = lambda: ak.to_packed(w.awkward[:, end])
         elif hasattr(ak, name) and w.suits_awkward:
             peers["Awkward"] = lambda: getattr(ak, name)(w.awkward, axis=1, mask_identity=False)
+        if name in _IN_POLARS and w.suits_awkward:
+            peers["Polars"] = getattr(w.polars.list, name.replace("arg", "arg_"))
+        if name in ("sum", "mean") and w.parts:
+            peers["loop"] = lambda: np.array([getattr(part, name)(0) for part in w.parts])
         ours = getattr(rg, name)
         read = w.values.view(f"i{w.dtype.itemsize}").max
         result = Contest(lambda: ours(w.x, 0), peers, floor=read, tolerance=max(w.tolerance, 1e-3))

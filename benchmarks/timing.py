@@ -35,3 +35,17 @@ def time_in_turn(
             times = [timed(call, repeats) for _ in range(samples)]
             best[name] = min(best[name], statistics.median(times))
     return best
+
+
+def time_after_pauses(calls: dict[str, Call], pause: float, samples: int = 15) -> dict[str, float]:
+    """Seconds per call: the median of some single calls, each of which follows a sleep."""
+
+    def timed(call: Call) -> float:
+        time.sleep(pause)
+        start = time.perf_counter()
+        call()
+        return time.perf_counter() - start
+
+    return {
+        name: statistics.median(timed(call) for _ in range(samples)) for name, call in calls.items()
+    }

@@ -6,6 +6,7 @@ from typing import Any
 import awkward as ak
 import ml_dtypes
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import torch
 
@@ -13,6 +14,7 @@ import ragged as rg
 from benchmarks.lengths import draw_lengths
 
 ITEMS = 4_000_000
+_MOST_TO_LOOP = 10_000
 
 
 def to_torch(array: Any) -> Any:
@@ -85,6 +87,15 @@ class Workload:
     @cached_property
     def arrow(self) -> Any:
         return pa.LargeListArray.from_arrays(self.offsets, self.values)
+
+    @cached_property
+    def polars(self) -> Any:
+        return pl.Series(self.arrow)
+
+    @cached_property
+    def parts(self) -> list[Any]:
+        """A view of each sequence, for a loop. There are none if a loop would stand no chance."""
+        return np.split(self.values, self.offsets[1:-1]) if self.count < _MOST_TO_LOOP else []
 
     @cached_property
     def tensors(self) -> tuple[Any, Any, Any]:

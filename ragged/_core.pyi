@@ -45,10 +45,6 @@ class Repeated:
     def segments(self) -> Segments: ...
 
 @final
-class Slot:
-    def __new__(cls, owner: type, name: str) -> Slot: ...
-
-@final
 class Stop:
     def set(self) -> None: ...
 

@@ -43,6 +43,17 @@ def path_deeper_than(object node, int limit):
     return find_deep_path(node, limit) if is_list(node) else None
 
 
+cdef inline void prefetch_lists(object node, Py_ssize_t i) noexcept:
+    """Fetches, a stage at a time, the first entries of the lists that come after entry `i`."""
+    cdef PyObject** children = items_of(node) + i
+    if i + 12 < size_of(node):
+        prefetch(children[12])
+        if is_list(<object>children[8]):
+            prefetch(items_of(<object>children[8]))
+        if is_list(<object>children[4]) and size_of(<object>children[4]):
+            prefetch(items_of(<object>children[4])[0])
+
+
 cdef tuple find_deep_path(object node, int limit):
     cdef Py_ssize_t i = 0
     if limit == 0:
@@ -51,6 +62,7 @@ cdef tuple find_deep_path(object node, int limit):
         child = <object>items_of(node)[i]
         if not is_list(child) and not cnp.PyArray_Check(child):
             break
+        prefetch_lists(node, i)
         if i % 1024 == 1:
             PyErr_CheckSignals()  # lists that share their children can take for ever
         if is_list_in_array(child):

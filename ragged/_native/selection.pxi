@@ -67,6 +67,7 @@ cdef bint is_everything(object entry) except -1:
 
 
 @cython.final
+@cython.internal
 cdef class Cursor:
     """Applies a key from the outside in.
 

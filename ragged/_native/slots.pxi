@@ -28,6 +28,7 @@ cdef extern from *:
 
 
 @cython.final
+@cython.internal
 cdef class Slot:
     """One of a class's `__slots__`. A small call reads dozens, and would feel the look-ups."""
 
