@@ -1,18 +1,22 @@
 """The table for a batch of 32 sentences: every operation, on NumPy and on torch values."""
 
+import inspect
 import re
+import sys
 import time
 from functools import partial
 
 import polars
 import torch
 
+import ragged as rg
 from benchmarks.batch import arranging, building, computing, text
 from benchmarks.batch.data import Batch, Row, Step
 from benchmarks.harness import Contest, check_agreement
 
 ROWS = [*building.ROWS, *computing.ROWS, *arranging.ROWS, *text.ROWS]
 
+_NOT_OPERATIONS = {"get_num_threads", "set_num_threads", "show_config", "softmax_workspace"}
 _BATCHES, _ROUNDS = 50, 25
 _BARE_TARGET = 0.33
 # A peer that is this many times slower than the quickest is not timed again.
@@ -60,11 +64,27 @@ def _check(row: Row, batch: Batch) -> None:
         check_agreement(Contest(partial(row.ours, batch), dict(peers), tolerance=1e-3))
 
 
+def _check_that_every_operation_has_a_row(batch: Batch) -> None:
+    called = set()
+    sys.setprofile(lambda frame, *_: called.add(frame.f_code))
+    try:
+        for row in ROWS:
+            row.ours(batch)
+    finally:
+        sys.setprofile(None)
+    functions = filter(inspect.isfunction, map(vars(rg).get, rg.__all__))
+    missing = {f.__name__ for f in functions if f.__code__ not in called} - _NOT_OPERATIONS
+    if missing:
+        raise SystemExit(f"no row for a batch calls {', '.join(sorted(missing))}")
+
+
 def report(only: str, check_only: bool, mean_length: float) -> None:
     print(", ".join(f"{module.__name__} {module.__version__}" for module in (torch, polars)))
     count = 1 if check_only else _BATCHES
     pools = [[Batch(on, seed, mean_length) for seed in range(count)] for on in ("numpy", "torch")]
-    if not check_only:
+    if check_only:
+        _check_that_every_operation_has_a_row(pools[1][0])
+    else:
         print("\n| operation | NumPy, µs | peer, µs | ratio | torch, µs | peer, µs | ratio |")
         print("|---|--:|--:|--:|--:|--:|--:|")
     for row in ROWS:

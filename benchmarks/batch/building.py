@@ -97,12 +97,14 @@ def _totals_in_pyarrow(b: Batch) -> Any:
     return pa.table({"labels": sums})
 
 
-_totals = rg.arrow_udf(lambda batch: {"labels": rg.sum(batch["x"])})
+def _totals(b: Batch) -> Any:
+    return rg.arrow_udf(lambda batch: {"labels": rg.sum(batch["x"])})(pa.table({"x": b.arrow}))
+
 
 ROWS = [
     Row(
         "pad(wrap(tensor(lists), 101, 102))",
-        lambda b: rg.pad(rg.wrap(rg.tensor(b.lists).to(b.library), 101, 102)),
+        lambda b: rg.pad(rg.wrap(rg.tensor(b.lists), 101, 102).to(b.library)),
         {"loop": _wrap_and_pad},
         target=1.5,
     ),
@@ -200,7 +202,7 @@ ROWS = [
     Row("to_arrow", lambda b: rg.to_arrow(b.x), {"pyarrow": _to_arrow}),
     Row(
         "arrow_udf",
-        lambda b: _totals(pa.table({"x": b.arrow})),
+        _totals,
         numpy={
             "pyarrow": _totals_in_pyarrow,
             "Polars": lambda b: pl.DataFrame({"labels": b.series.list.sum()}).to_arrow(),

@@ -124,7 +124,8 @@ cdef bint read_numbers(list nodes, Number* out) except -1:
             if Number is double:
                 out[i] = PyFloat_AS_DOUBLE(<object>items[i])
             else:
-                out[i] = <object>items[i]
+                # No other code converts to this type, so the compiler inlines the conversion.
+                out[i] = <long long><object>items[i]
         out += size
     return True
 

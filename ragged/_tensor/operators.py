@@ -1,8 +1,8 @@
 """Python's operators on a tensor, each of which is one of NumPy's ufuncs."""
 
 from collections.abc import Callable
-from functools import wraps
-from typing import Any
+from functools import partial, wraps
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -11,12 +11,19 @@ from ragged._backend import backend_of
 from ragged._core import need_no_reading
 from ragged._tensor.elementwise import apply, apply_into
 
-_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
-_COMPARISONS = {
+_Method: TypeAlias = Callable[..., Any]
+
+_UNARY: dict[str, np.ufunc] = {
+    "neg": np.negative,
+    "pos": np.positive,
+    "abs": np.absolute,
+    "invert": np.invert,
+}
+_COMPARISONS: dict[str, np.ufunc] = {
     "lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal, "gt": np.greater,
     "ge": np.greater_equal,
 }  # fmt: skip
-_ARITHMETIC = {
+_ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.true_divide,
     "floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "lshift": np.left_shift,
     "rshift": np.right_shift, "and": np.bitwise_and, "xor": np.bitwise_xor, "or": np.bitwise_or,
@@ -32,23 +39,40 @@ class Operators(NDArrayOperatorsMixin):
     __slots__ = ()
 
 
-def _define(name: str, ufunc: np.ufunc, is_reflected: bool = False, in_place: bool = False) -> None:
-    through_numpy: Callable[..., Any] = getattr(NDArrayOperatorsMixin, name)
-    count = ufunc.nin
+def _unary(ufunc: np.ufunc, through_numpy: _Method) -> _Method:
+    def method(x: object) -> Any:
+        return apply(backend_of(x), ufunc, (x,), {}) if need_no_reading((x,)) else through_numpy(x)
 
-    @wraps(through_numpy)
-    def operator(*operands: Any) -> Any:
-        if len(operands) != count or not need_no_reading(operands):
-            return through_numpy(*operands)
-        if in_place:
-            return apply_into(operands[:1], ufunc, operands, {})
-        return apply(backend_of(*operands), ufunc, operands[::-1] if is_reflected else operands, {})
-
-    setattr(Operators, name, operator)
+    return method
 
 
-for _name, _ufunc in (_UNARY | _COMPARISONS | _ARITHMETIC).items():
-    _define(f"__{_name}__", _ufunc)
-for _name, _ufunc in _ARITHMETIC.items():
-    _define(f"__r{_name}__", _ufunc, is_reflected=True)
-    _define(f"__i{_name}__", _ufunc, in_place=True)
+def _binary(ufunc: np.ufunc, through_numpy: _Method, is_reflected: bool = False) -> _Method:
+    def method(x: object, other: object) -> Any:
+        operands = (other, x) if is_reflected else (x, other)
+        if not need_no_reading(operands):
+            return through_numpy(x, other)
+        return apply(backend_of(*operands), ufunc, operands, {})
+
+    return method
+
+
+def _in_place(ufunc: np.ufunc, through_numpy: _Method) -> _Method:
+    def method(x: object, other: object) -> Any:
+        if not need_no_reading((x, other)):
+            return through_numpy(x, other)
+        return apply_into((x,), ufunc, (x, other), {})
+
+    return method
+
+
+def _define(pattern: str, ufuncs: dict[str, np.ufunc], build: Callable[..., _Method]) -> None:
+    for stem, ufunc in ufuncs.items():
+        name = pattern.format(stem)
+        through_numpy = getattr(NDArrayOperatorsMixin, name)
+        setattr(Operators, name, wraps(through_numpy)(build(ufunc, through_numpy)))
+
+
+_define("__{}__", _UNARY, _unary)
+_define("__{}__", _COMPARISONS | _ARITHMETIC, _binary)
+_define("__r{}__", _ARITHMETIC, partial(_binary, is_reflected=True))
+_define("__i{}__", _ARITHMETIC, _in_place)

@@ -10,6 +10,7 @@ from functools import wraps
 from typing import Any
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from ragged._backend.torch.op_arguments import sizes_in
 from ragged._core import Segments
@@ -33,7 +34,7 @@ def with_stand_in(method: Callable[..., Any], stand_in: Callable[..., Any]) -> C
     """A method that chooses between the two. Dynamo has no sound way to replace a named method."""
 
     def either(*arguments: Any, **options: Any) -> Any:
-        if torch.compiler.is_dynamo_compiling():
+        if is_dynamo_compiling():
             return stand_in(*arguments, **options)
         return method(*arguments, **options)
 

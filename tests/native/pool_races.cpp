@@ -29,7 +29,7 @@ std::vector<float> results(const std::vector<Index>& offsets) {
   kernels.softmax(view(items), all, false, view(items));
   kernels.cumsum(view(items), all, view(copy));
   const Array sorted = view(items);
-  kernels.sort(view(copy), all, true, all, &sorted, nullptr);
+  kernels.sort(view(copy), all, true, all, &sorted, nullptr, std::atomic<bool>(false));
   kernels.copy_ranges(view(items), all.offsets, 1, all, all.offsets, view(copy));
   kernels.reduce(Reduction::var, view(copy), nullptr, all, 0, view(rows));
   kernels.repeat(view(rows), all, 0, view(items));

@@ -1,14 +1,18 @@
 import os
+import queue
+import signal
 import subprocess
 import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import ragged as rg
 from ragged import _config, _core
+from ragged._backend import cpu
 from tests.support.helpers import bits, random_tensor
 
 
@@ -169,3 +173,29 @@ def test_a_thread_that_outlives_the_main_one(tmp_path, suffix, warm):
     """
     result = run(code, tmp_path, RAGGED_NUM_THREADS="2")
     assert result.stdout == "[[1, 2], [3]] 4194304.0\n" * (1 + warm), result.stderr
+
+
+@pytest.mark.parametrize("operation", [rg.sort, rg.argsort, lambda x: rg.topk(x, 50).values])
+@pytest.mark.parametrize("lengths", [[3000], [30] * 100])
+def test_ctrl_c_gets_through_a_long_sort(monkeypatch, operation, lengths):
+    x = rg.from_lengths(np.random.default_rng(0).normal(size=3000), lengths)
+    expected = operation(x)
+    monkeypatch.setattr(cpu, "_LONG_SORT", 1000)
+    assert rg.array_equal(operation(x), expected)
+
+    was_handled, results, kernel = threading.Event(), queue.Queue(), _core.sort
+
+    def interrupted(values, segments, descending, kept, items, order, stop):
+        signal.raise_signal(signal.SIGINT)
+        is_in_time = was_handled.wait(60)
+        fresh = np.random.default_rng(1).normal(size=3000)
+        results.put((is_in_time, kernel(fresh, segments, False, segments, True, False, stop)[0]))
+
+    monkeypatch.setattr(_core, "sort", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        operation(x)
+    was_handled.set()
+    is_in_time, unfinished = results.get(timeout=60)
+    assert is_in_time
+    fresh = np.random.default_rng(1).normal(size=3000)
+    assert not np.array_equal(unfinished[: lengths[0]], np.sort(fresh[: lengths[0]]))

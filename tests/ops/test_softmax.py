@@ -169,3 +169,12 @@ def test_an_out_that_no_single_stride_steps_through(on_each):
         out = on_each(np.zeros((5, 2, 4), "f4")[:, :, :3])
         operation(x, out=out)
         np.testing.assert_array_equal(host(out), host(operation(x)))
+
+
+@pytest.mark.parametrize(("dtype", "lowest", "tolerance"), [("f4", -87, 5e-7), ("f8", -708, 1e-15)])
+def test_exp_is_accurate_over_its_whole_range(put, dtype, lowest, tolerance):
+    pairs = np.zeros((100_001, 2), dtype)
+    pairs[:, 1] = np.linspace(lowest, 0, len(pairs))
+    result = host(rg.softmax(put(rg.from_lengths(pairs.ravel(), [2] * len(pairs)))))
+    exps = np.exp(pairs[:, 1].astype(np.longdouble))
+    np.testing.assert_allclose(result[1::2], exps / (1 + exps), rtol=tolerance)

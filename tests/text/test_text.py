@@ -1,3 +1,4 @@
+import sys
 from collections import namedtuple
 from itertools import pairwise, product
 
@@ -300,3 +301,22 @@ def test_collate_takes_dtypes_by_field():
 def test_collate_refuses_options_that_do_not_fit(options, error, message):
     with pytest.raises(error, match=message):
         rg.collate([{"ids": [1, 300], "y": 0.5}], **options)
+
+
+def test_whole_windows_take_no_python_step_for_each_window():
+    def lines_run(words):
+        x, events = rg.from_lengths(np.arange(2 * words), [[words], [2] * words]), []
+
+        def trace(*event):
+            events.append(event)
+            return trace
+
+        before = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            assert len(rg.windows(x, 5, overlap=2, whole=True).source) == words - 1
+        finally:
+            sys.settrace(before)
+        return len(events)
+
+    assert lines_run(10) == lines_run(1000)
