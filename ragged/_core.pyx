@@ -1,4 +1,4 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False
+# cython: language_level=3, wraparound=False, auto_pickle=False
 # cython: allow_none_for_extension_args=False, autotestdict=False
 """The native core: the steps that every operation takes, and the way in to the C++ kernels."""
 

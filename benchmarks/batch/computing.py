@@ -1,7 +1,7 @@
 """Rows for arithmetic: softmax, expand, the reductions and the elementwise functions."""
 
 from collections.abc import Callable
-from operator import imul, methodcaller
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -211,7 +211,7 @@ ROWS = [
     Row("x * 2", lambda b: b.x * 2, {"bare": lambda b: b.values * 2}),
     Row("x > 0", lambda b: b.x > 0, {"bare": lambda b: b.values > 0}),
     Row("exp(x)", lambda b: b.xp.exp(b.x), {"bare": lambda b: b.xp.exp(b.values)}),
-    Row("x *= 1", lambda b: imul(b.x, 1), {"bare": lambda b: imul(b.values, 1)}),
+    Row("x *= 1", lambda b: b.x.__imul__(1), {"bare": lambda b: b.values.__imul__(1)}),
     Row(
         "x - rows[:, None]",
         lambda b: b.x - b.rows[:, None],

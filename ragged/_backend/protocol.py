@@ -11,8 +11,8 @@ import numpy as np
 
 from ragged._backend.dtypes import FLOAT32, FLOAT64, INT64, is_float
 from ragged._backend.primitives import moving, normalising, ordering, reducing, with_item_axes
+from ragged._core import Segments, even_level
 from ragged._errors import RaggedError
-from ragged._lod.segments import Segments, uniform
 from ragged._types import Array, Dtype, HostArray, Integers
 
 _UFUNCS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
@@ -49,8 +49,9 @@ class Backend(ABC):
     def in_one_step(self, steps: Callable[..., _Result], /, *arguments: object) -> _Result:
         """`steps(backend, *arguments)`, on the device of the arrays among those.
 
-        Torch may run them all on the CPU back end, so as to cross to NumPy once and not for each
-        primitive. So they must mean the same there, and return new arrays, alone or in a tuple.
+        Torch may view every tensor among those as a NumPy array and run the steps on the CPU back
+        end, so as to cross once and not for each primitive. So they must mean the same there, and
+        return new arrays, alone or in a tuple.
         """
         return steps(self, *arguments)
 
@@ -190,17 +191,19 @@ class Backend(ABC):
         self, fill: Array, size: int, starts: Array, values: Array, segments: Segments
     ) -> Array:
         """`size` copies of the row `fill`, with each sequence written over them at its start."""
-        return self.put_ranges(self.repeat(fill, uniform(1, size)), starts, values, segments)
+        return self.put_ranges(self.repeat(fill, even_level(1, size)), starts, values, segments)
 
     def marked(self, size: int, starts: Array, segments: Segments) -> Array:
         """A mask of the rows that `placed` gives to the sequences."""
         no, yes = (self.from_host(np.array([truth]), starts) for truth in (False, True))
-        return self.placed(no, size, starts, self.repeat(yes, uniform(1, segments.total)), segments)
+        return self.placed(
+            no, size, starts, self.repeat(yes, even_level(1, segments.total)), segments
+        )
 
     def put_row(self, base: Array, places: Array, row: Array) -> Array:
         """`base` with one row at each of these places, as `put_ranges` would return it."""
-        rows = self.repeat(row, uniform(1, len(places)))
-        return self.put_ranges(base, places, rows, uniform(len(places), 1))
+        rows = self.repeat(row, even_level(1, len(places)))
+        return self.put_ranges(base, places, rows, even_level(len(places), 1))
 
     def item_positions(self, segments: Segments, like: Array) -> Array:
         """For each item, how many come before it in its sequence."""

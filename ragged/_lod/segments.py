@@ -17,7 +17,7 @@ Levels: TypeAlias = tuple[Segments, ...]
 
 def uniform(count: int, length: int) -> Segments:
     """`count` sequences that are equally long."""
-    if type(count + length) is not int and is_symbol(count + length):
+    if is_symbol(count) or is_symbol(length):
         return traced_uniform(count, length)
     return even_level(count, length)
 

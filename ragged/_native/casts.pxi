@@ -15,22 +15,27 @@ cdef extern from *:
 
 
 cdef bint holds_integers(cnp.dtype dtype, int64_t low, int64_t high) noexcept:
-    cdef int number = dtype.type_num, bits = 8 * dtype.itemsize
-    if cnp.PyTypeNum_ISUNSIGNED(number):
-        return low >= 0 and (bits == 64 or high >> bits == 0)
-    if number == cnp.NPY_BOOL:
-        return low >= 0 and high <= 1
-    if number == cnp.NPY_FLOAT16:
-        bits = 12
-    elif number == cnp.NPY_FLOAT:
-        bits = 25
-    elif number == cnp.NPY_DOUBLE:
-        bits = 54
-    elif is_bfloat16(dtype):
-        bits = 9
-    elif not cnp.PyTypeNum_ISSIGNED(number):
+    cdef int number = dtype.type_num, digits = binary_digits(dtype)
+    cdef bint has_sign = not (cnp.PyTypeNum_ISUNSIGNED(number) or number == cnp.NPY_BOOL)
+    if digits == 0 or (low < 0 and not has_sign):
         return False
-    return bits == 64 or -(<int64_t>1 << (bits - 1)) <= low and high < <int64_t>1 << (bits - 1)
+    return digits >= 63 or -(<int64_t>1 << digits) <= low and high < <int64_t>1 << digits
+
+
+cdef int binary_digits(cnp.dtype dtype) noexcept:
+    """Of the integers that it holds exactly, apart from their sign; 0 if it is no plain number."""
+    cdef int number = dtype.type_num
+    if cnp.PyTypeNum_ISINTEGER(number):
+        return 8 * dtype.itemsize - cnp.PyTypeNum_ISSIGNED(number)
+    if number == cnp.NPY_BOOL:
+        return 1
+    if number == cnp.NPY_FLOAT16:
+        return 11
+    if number == cnp.NPY_FLOAT:
+        return 24
+    if number == cnp.NPY_DOUBLE:
+        return 53
+    return 8 if is_bfloat16(dtype) else 0
 
 
 cdef bint holds_floats(cnp.dtype dtype, const double* numbers, int64_t count) noexcept:

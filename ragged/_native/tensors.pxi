@@ -3,7 +3,7 @@
 # The classes stay in Python, where torch.compile can follow them, and are handed over on import.
 
 cimport numpy as cnp
-from cpython.object cimport PyObject_TypeCheck, PyTypeObject
+from cpython.object cimport Py_TYPE, PyObject_TypeCheck, PyTypeObject
 
 import sys
 
@@ -52,8 +52,12 @@ cdef inline unchecked_values_of(object x):
 
 cpdef values_of(object x):
     """The values of a tensor. Anything else is left alone."""
-    if not is_tensor(x):
-        return x
+    if type(x) is RaggedTensor:
+        return checked_values(x)
+    return x.values if is_tensor(x) else x  # a subclass may have its own
+
+
+cpdef checked_values(object x):
     cdef tuple levels = levels_in(lod_of(x))
     values, level = VALUES.of(x), levels[len(levels) - 1]
     items = (<Segments>level).total if type(level) is Segments else level.total
@@ -87,6 +91,8 @@ cpdef str library_of(object value):
     if cnp.PyArray_Check(value):
         return "numpy"
     kind = type(value)
+    if Py_TYPE(kind).tp_hash != Py_TYPE(type).tp_hash:  # an odd metaclass, which no array has
+        return None
     library = LIBRARIES.get(kind, False)
     if library is False:
         library = None

@@ -115,12 +115,13 @@ def positions(x: TensorLike, level: Level = -1) -> RaggedTensor:
     backend, segments = backend_of(values), in_items(lod, level)
     if is_traced(segments):  # the compiler fuses these steps
         return trusted_tensor(backend.item_positions(segments, values), lod)
-    return trusted_tensor(backend.in_one_step(_positions, segments, values), lod)
+    numbers = backend.arange(segments.longest, values)
+    return trusted_tensor(backend.in_one_step(_heads, numbers, segments), lod)
 
 
-def _positions(backend: Backend, segments: Segments, like: Array) -> Array:
-    zeros = backend.multiples(segments.count, 0, like)
-    return backend.take_ranges(backend.arange(segments.longest, like), zeros, segments)
+def _heads(backend: Backend, numbers: Array, segments: Segments) -> Array:
+    """For each sequence, as many of the first `numbers` as it has items."""
+    return backend.take_ranges(numbers, backend.multiples(segments.count, 0, numbers), segments)
 
 
 def _checked_ids(ids: Any, count: int | None) -> tuple[Integers, int]:

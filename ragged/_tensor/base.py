@@ -6,7 +6,7 @@ The functions that are the library's own way in to it come from `_native/tensors
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from ragged._core import Segments, tensor_or_array
+from ragged._core import Segments, checked_values, tensor_or_array
 from ragged._core import lod_of as lod_of
 from ragged._core import parts_of as parts_of
 from ragged._core import unchecked_parts as unchecked_parts
@@ -35,7 +35,7 @@ class BaseTensor:
         >>> rg.tensor([[4, 5], [], [6]]).values
         array([4, 5, 6])
         """
-        return values_of(self)
+        return checked_values(self)
 
     @property
     def lod(self) -> LoD:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ragged._backend import check_backend, convert, is_array, is_torch
+from ragged._backend import check_backend, convert, dtype_of, is_array
 from ragged._backend.dtypes import as_dtype, is_number
 from ragged._core import field_of, have_one_form
 from ragged._errors import RaggedError
@@ -82,7 +82,7 @@ def _joined(samples: list[Any], field: str, dtype: Any, is_scalar: bool) -> Any:
 def _moved(batch: Any, backend: str) -> Any:
     """Only NumPy holds strings and objects, so they stay there."""
     values, lod = parts_of(batch)
-    if not is_torch(values) and not is_number(values.dtype):
+    if not is_number(dtype_of(values)):
         return batch
     return tensor_or_array(convert(values, backend, None), lod)
 

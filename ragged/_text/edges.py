@@ -35,7 +35,8 @@ def truncate(
     level, levels = level_index(lod, level), levels_of(lod)
     check_side(side)
     limit, segments = as_integer(max_items, "max_items", minimum=0), in_items(lod, level)
-    part = slice(limit) if side == "right" else slice(-limit or segments.total, None)
+    # With a limit of 0, either side keeps nothing, but `[-0:]` would keep all.
+    part = slice(-limit, None) if side == "left" and limit else slice(limit)
     begins, kept, _ = sliced_level(segments, part)
     if whole or level < len(levels) - 1:
         ends = begins + kept.lengths

@@ -165,3 +165,32 @@ def test_a_subclass_keeps_its_say_in_operators(apply):
 def test_a_tensor_that_was_never_initialised():
     with pytest.raises(AttributeError, match="_lod"):
         rg.sum(object.__new__(rg.RaggedTensor))
+
+
+def test_an_item_whose_class_cannot_be_hashed():
+    class Comparable(type):
+        def __eq__(cls, other):
+            return cls is other
+
+    fill = Comparable("Odd", (), {})()
+    assert rg.pad(rg.tensor([["a"], []], object), fill).values[1, 0] is fill
+
+
+def test_torch_values_that_numpy_cannot_stand_for(torch):
+    class Own(torch.Tensor):
+        pass
+
+    x = rg.from_lengths(torch.arange(3.0).as_subclass(Own), [1, 2])
+    assert type(rg.wrap(x, 7).values) is type(rg.concat([x, x], 0).values) is Own
+    tiny = x.with_values(torch.zeros(3, dtype=torch.float8_e4m3fn))
+    assert rg.positions(tiny).tolist() == [[0], [0, 1]]
+
+
+def test_a_subclass_may_have_values_of_its_own():
+    class Tenfold(rg.RaggedTensor):
+        @property
+        def values(self):
+            return super().values * 10
+
+    x = Tenfold(np.array([1, 2]), rg.LoD.from_lengths([2]))
+    assert rg.pad(x).values.tolist() == x[:].tolist() == [[10, 20]]

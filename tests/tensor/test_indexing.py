@@ -195,3 +195,17 @@ def test_a_ragged_index_must_align(key):
 
 def test_an_axis_added_to_a_single_string():
     assert rg.tensor([["a"]])[0, 0, None].tolist() == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        (np.s_[..., None, 1], r"index 1 is out of range for sequence \(0, 1\), which has length 1"),
+        (np.s_[0, 0, None, None, 9], r"for sequence \(0, 0\), which has length 2"),
+        (np.s_[1:, None, 1], "for sequence 1, which has length 1"),
+        (np.s_[..., None, [True]], r"a mask of length 1 does not fit sequence \(0, 0\)"),
+    ],
+)
+def test_a_bad_index_after_a_new_axis(key, message):
+    with pytest.raises(IndexError, match=message):
+        rg.tensor([[[1, 2], [3]], [[4]]])[key]

@@ -28,13 +28,15 @@ def _whole_or_in_parts(
 ) -> Array:
     """In one call if the operands are small, and otherwise a part of the rows at a time."""
     call: Callable[..., Any] = _where if function is np.where else function
+    if function is np.matmul:  # which has threads of its own
+        return call(*operands, out=outs or None, **options)
     whole = None if "where" in options else _core.written_out(operands, _CHUNK_ELEMENTS)
-    whole = list(operands) if function is np.matmul else whole
     if whole is None:
         return _in_parts(call, operands, outs, options)
     return call(*whole, out=outs, **options) if outs else call(*whole, **options)
 
 
+# Most calls are of a ufunc with no options on a small batch, and those never enter Python.
 elementwise = partial(_core.call_if_small, _CHUNK_ELEMENTS, _whole_or_in_parts)
 
 

@@ -13,6 +13,12 @@ from ragged._backend.torch import modes
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype, HostArray
 
+_PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
+_USUAL_DTYPES = {
+    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+    *(torch.bfloat16, torch.float16, torch.float32, torch.float64),
+}
+
 
 @cache
 def numpy_dtype(dtype: Any) -> Dtype:
@@ -31,6 +37,11 @@ def torch_dtype(dtype: Any) -> Any:
             "and move their ids instead"
         )
     return found
+
+
+def is_plain(tensor: Any) -> bool:
+    """Whether an array could say all that it does: it is of no subclass, and of a usual dtype."""
+    return type(tensor) in _PLAIN_TYPES and tensor.dtype in _USUAL_DTYPES
 
 
 def to_array(tensor: Any, share: Callable[[Any], Array] | None = None) -> Array:

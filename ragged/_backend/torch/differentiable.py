@@ -9,7 +9,7 @@ import torch
 from ragged._backend.cpu import CPU
 from ragged._backend.primitives import Backward, Primitive, Spec
 from ragged._backend.protocol import Backend
-from ragged._backend.torch import engines, modes, op_arguments
+from ragged._backend.torch import bridge, engines, modes, op_arguments
 from ragged._core import is_torch, torch_tensors_in
 from ragged._types import Array
 
@@ -44,10 +44,10 @@ def call(backend: Backend, record: Primitive, *arguments: Any) -> Any:
 
 
 def in_one_step(backend: Backend, steps: Callable[..., Any], /, *arguments: Any) -> Any:
-    """On the CPU back end, unless the tensors are elsewhere or something has to see each step."""
+    """On the CPU back end, unless NumPy cannot stand in or something has to see each step."""
     tensors = torch_tensors_in(arguments)
     for tensor in tensors:
-        if engine_for(tensor) is not engines.ON_CPU:
+        if not bridge.is_plain(tensor) or engine_for(tensor) is not engines.ON_CPU:
             return steps(backend, *arguments)
     if modes.is_intercepted() or modes.is_tracked(tensors):
         return steps(backend, *arguments)

@@ -92,7 +92,10 @@ def _describe(lod: LoD, followed: list[Any], sequence: int, length: int) -> str:
     level = sum(entry is not None for entry in followed) - 1
     if level < 0:
         return f"a batch of {counted(length, 'sequence')}"
-    # Follow the same key through a tensor whose items are the numbers of those sequences.
+    # Follow the same key through a tensor whose items are the numbers of those sequences. That
+    # has no level left for a new axis at the end, which would not change their order anyway.
+    while followed[-1] is None:
+        followed = followed[:-1]
     numbers = np.arange(lod.count(level))
     twin = outer_lod(lod, level) if level else trusted_lod((uniform(len(numbers), 1),), (None,))
     numbers, _ = follow_key(CPU, numbers, twin, followed, _describe)
