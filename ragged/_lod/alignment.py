@@ -80,8 +80,9 @@ def check_same_depth(expected: int, actual: int, names: tuple[str, str]) -> None
 
 
 def check_same_structure(expected: LoD, actual: LoD, names: tuple[str, str]) -> None:
-    check_same_depth(expected.depth, actual.depth, names)
-    check_levels(expected, actual, names)
+    if expected is not actual:
+        check_same_depth(expected.depth, actual.depth, names)
+        check_levels(expected, actual, names)
 
 
 def first_longer(lod: LoD, level: int, limit: int, described_limit: str) -> str:

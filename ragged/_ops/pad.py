@@ -197,14 +197,14 @@ def _unpad_by_mask(
     backend: Backend, dense: Array, mask: Array, head: int, tail: int
 ) -> tuple[Array, LoD]:
     count, width = mask.shape
-    marks = _as_bools(backend, mask).reshape(count * width)
-    lengths = backend.reduce("sum", marks, uniform(count, width), INT64)
+    marks, whole = _as_bools(backend, mask).reshape(count * width), uniform(count, width)
+    lengths = backend.reduce("sum", marks, whole, INT64)
     level = level_from_lengths(backend.to_host(lengths))
     lod = _skipping(trusted_lod((level,), (None,)), head, tail)
     rows = dense.reshape(count * width, *dense.shape[2:])
     if head == tail == 0:
         return backend.compress(rows, marks, level.total), lod
-    firsts = backend.reduce("argmax", marks, uniform(count, width), INT64)
+    firsts = backend.reduce("argmax", marks, whole, INT64)
     starts = backend.multiples(count, width, rows) + firsts
     if backend.take_ranges(marks, starts, level).all():
         return backend.take_ranges(rows, starts + head, innermost(lod)), lod

@@ -25,7 +25,7 @@ from ragged._tensor.base import (
     with_levels,
     with_values,
 )
-from ragged._types import LISTS, Array, Dtype, HostArray, Nested, Path
+from ragged._types import LISTS, Array, Dtype, HostArray, Integers, Nested, Path
 
 # Levels and item axes together. NumPy has no more axes than this.
 _MAX_NESTING = 64
@@ -111,16 +111,16 @@ class _Reader:
         self.levels: list[Segments] = []
 
     def read(self, nodes: list[Any], depth: int | None) -> Operand:
-        dtype = self.dtype
+        if (numbers := self.numbers_in([nodes])) is not None:
+            return self.as_asked(numbers[0])
         while nodes:
             if len(self.prefix) + len(self.levels) > _MAX_NESTING:
                 raise _endless(self.path(0))
-            numbers = _core.numbers_in(nodes) if dtype is None or dtype.kind != "O" else None
-            if numbers is not None:
-                values, offsets = numbers
-                self.levels.append(Segments(offsets))
-                values = values if dtype is None else cast(values, dtype, self.place())
-                return with_levels(values, self.levels)
+            if not isinstance(nodes[0], LISTS):
+                return self.read_leaves(nodes, depth)
+            if (numbers := self.numbers_in(nodes)) is not None:
+                self.levels.append(Segments(numbers[1]))
+                return with_levels(self.as_asked(numbers[0]), self.levels)
             children = _core.children_of(nodes)
             if children is None:
                 return self.read_leaves(nodes, depth)
@@ -128,12 +128,23 @@ class _Reader:
             self.levels.append(Segments(offsets))
         return with_levels(np.empty(0, UNDECIDED), self.levels)
 
+    def numbers_in(self, lists: list[Any]) -> tuple[HostArray, Integers] | None:
+        """The values and offsets of lists that hold only ints, or only floats."""
+        return _core.numbers_in(lists) if self.dtype is None or self.dtype.kind != "O" else None
+
+    def as_asked(self, values: Array) -> Array:
+        """The items of the last level, with the dtype that was asked for."""
+        own = dtype_of(values)  # which refuses one that we cannot hold
+        if self.dtype is None or self.dtype == own:
+            return values
+        return cast(values, self.dtype, self.place())
+
     def read_leaves(self, nodes: list[Any], depth: int | None) -> Operand:
         """A level that is not all lists: it has scalars, or else arrays and tensors."""
         remaining = None if depth is None else depth - len(self.levels)
         if (remaining is None or remaining <= 1) and (level := _core.level_of_alike(nodes)):
             self.levels.append(level)
-            return with_levels(self.join_alike(nodes), self.levels)
+            return with_levels(self.as_asked(backend_of(nodes[0]).concatenate(nodes)), self.levels)
         kinds = set(map(type, nodes))
         if not any(map(_may_have_items, kinds)):
             return with_levels(array_of(nodes, self.dtype, self.place()), self.levels)
@@ -208,15 +219,6 @@ class _Reader:
         values = self.join(list(map(values_of, parts)), above)
         names = next((lod.names for lod in lods if any(lod.names)), ())
         return with_levels(values, self.levels, (None,) * (len(above) + 1) + names)
-
-    def join_alike(self, arrays: list[Array]) -> Array:
-        """`join`, for arrays that differ only in their length."""
-        backend = backend_of(arrays[0])
-        joined = backend.concatenate(arrays)
-        own = backend.dtype_of(joined)  # which refuses one that we cannot hold
-        if self.dtype is None or self.dtype == own:
-            return joined
-        return cast(joined, self.dtype, self.place())
 
     def join(self, arrays: list[Array], above: list[Segments]) -> Array:
         """Concatenates the values of the children of the levels `above`."""

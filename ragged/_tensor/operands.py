@@ -7,7 +7,7 @@ from ragged._backend import Backend, as_array, is_array, move_beside
 from ragged._convert.no_items import decided_by
 from ragged._core import tensor_or_array
 from ragged._errors import RaggedError
-from ragged._lod import LoD
+from ragged._lod import NO_LEVELS, LoD
 from ragged._lod.alignment import check_same_structure
 from ragged._tensor.base import BaseTensor, lod_of, values_of, with_values
 from ragged._tensor.nested import blank_like, is_blank, read_lists
@@ -59,9 +59,9 @@ def as_out(
     backend: Backend, out: Any, lod: LoD, shape: tuple[int, ...], dtype: Dtype | None = None
 ) -> Array:
     """The array behind `out`, once it is certain that such a result can be written to it."""
-    if isinstance(out, BaseTensor) and lod.depth:
-        check_same_structure(lod, out.lod, ("the result", "out"))
-        out = out.values
+    if isinstance(out, BaseTensor) and lod is not NO_LEVELS:
+        check_same_structure(lod, lod_of(out), ("the result", "out"))
+        out = values_of(out)
     if not is_array(out):
         kind = "RaggedTensor" if isinstance(out, BaseTensor) else type(out).__name__
         raise TypeError(f"out must be of the same kind as the result, not {kind}")
