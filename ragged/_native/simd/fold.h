@@ -159,8 +159,10 @@ RAGGED_NOINLINE void fold_scalars(const T* x, Segments sequences, T* out) {
       if (eager == 1 && fold_tiny<Op>(x + (offsets[0] - origin), offsets, out + first)) continue;
       Vec<T> partials[lanes];
       for (Index j = 0; j < lanes; ++j) {
-        partials[j] =
-            fold_to_vector<Op, eager>(x + (offsets[j] - origin), offsets[j + 1] - offsets[j]);
+        const T* const items = x + (offsets[j] - origin);
+        // Softmax reads memory in bursts, too short for the processor to fetch ahead by itself.
+        if (std::is_same_v<Op, QuickMax> && eager > 1) prefetch(items, 2048);
+        partials[j] = fold_to_vector<Op, eager>(items, offsets[j + 1] - offsets[j]);
       }
       write(out + first, fold_across_lanes<Op, T>(partials));
     }

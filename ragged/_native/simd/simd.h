@@ -162,7 +162,7 @@ RAGGED_INLINE bool any_lane(Mask mask) {
 
 // Vectors that go through each step of a long calculation together. One by itself would leave the
 // processor waiting for every step, since it cannot look far enough ahead to start on the next.
-constexpr int kTogether = 4;
+constexpr int kTogether = RAGGED_VECTOR_BYTES == 64 ? 2 : 4;
 
 template <class T>
 struct Several {
