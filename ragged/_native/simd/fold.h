@@ -218,6 +218,7 @@ void fold_wide(const T* x, const T* weights, Index cols, Index begin, Index end,
     const T weight = Weighted ? weights[row] : 1;
 #pragma GCC unroll 4
     for (Index c = 0; c < cols; c += lanes) {
+      prefetch(items + c, 2048);  // by itself, the processor stops at the end of each page
       Vec<T> term = load(items + c);
       if constexpr (Weighted) term *= weight;
       write(out + c, Op::apply(load(out + c), term));
