@@ -1,6 +1,7 @@
 """Elementwise work, indexing, rearranging and padding, each against every peer's best idiom."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import awkward as ak
@@ -151,14 +152,14 @@ def join(w: Workload) -> Contest:
 def levels(name: str) -> Callable[[Workload], Contest]:
     def contest(w: Workload) -> Contest:
         sizes = np.diff(np.arange(0, w.count, 8), append=w.count)
-        deep, awkward_deep = rg.group(w.x, sizes), ak.unflatten(w.awkward, sizes)
-        flat, awkward_flat = rg.flatten(deep), ak.flatten(awkward_deep, 2)
-        # `deep[:]` has a fresh LoD, which has not worked out its item offsets before.
+        # A LoD remembers its item offsets, so each of our calls pays for a new one.
+        deep, awkward_deep = partial(rg.group, w.x, sizes), ak.unflatten(w.awkward, sizes)
+        flat, awkward_flat = rg.flatten(deep()), ak.flatten(awkward_deep, 2)
         ours, theirs = {
-            "flatten": (lambda: rg.flatten(deep[:]), lambda: ak.flatten(awkward_deep, 2)),
-            "group": (lambda: rg.group(w.x, sizes), lambda: ak.unflatten(w.awkward, sizes)),
+            "flatten": (lambda: rg.flatten(deep()), lambda: ak.flatten(awkward_deep, 2)),
+            "group": (deep, lambda: ak.unflatten(w.awkward, sizes)),
             "regroup": (
-                lambda: rg.regroup(flat, deep[:]),
+                lambda: rg.regroup(flat, deep()),
                 lambda: ak.unflatten(awkward_flat, w.lengths, axis=1),
             ),
         }[name]
