@@ -24,7 +24,7 @@ def cast(array: Array, dtype: Dtype, place: Place) -> Array:
     if not isinstance(array, np.ndarray):  # checked on the host, but converted where it is
         cast(to_host(array), dtype, place)
         return to_host(array).astype(dtype) if dtype.kind == "O" else astype(array, dtype)
-    if surely_fits(array, dtype) or array.dtype == dtype or dtype.kind == "O" or array.size == 0:
+    if array.dtype == dtype or surely_fits(array, dtype) or dtype.kind == "O" or array.size == 0:
         return array.astype(dtype, copy=False)
     if array.dtype.kind == "O":
         width = array.size // len(array)
