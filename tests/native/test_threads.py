@@ -175,6 +175,15 @@ def test_a_thread_that_outlives_the_main_one(tmp_path, suffix, warm):
     assert result.stdout == "[[1, 2], [3]] 4194304.0\n" * (1 + warm), result.stderr
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """A shell starts a background job with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
 @pytest.mark.parametrize("operation", [rg.sort, rg.argsort, lambda x: rg.topk(x, 50).values])
 @pytest.mark.parametrize("lengths", [[3000], [30] * 100])
 def test_ctrl_c_gets_through_a_long_sort(monkeypatch, operation, lengths):
