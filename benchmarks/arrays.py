@@ -155,14 +155,15 @@ def levels(name: str) -> Callable[[Workload], Contest]:
         # A LoD remembers its item offsets, so each of our calls pays for a new one.
         deep, awkward_deep = partial(rg.group, w.x, sizes), ak.unflatten(w.awkward, sizes)
         flat, awkward_flat = rg.flatten(deep()), ak.flatten(awkward_deep, 2)
-        ours, theirs = {
+        pairs: dict[str, tuple[Call, Call]] = {
             "flatten": (lambda: rg.flatten(deep()), lambda: ak.flatten(awkward_deep, 2)),
             "group": (deep, lambda: ak.unflatten(w.awkward, sizes)),
             "regroup": (
                 lambda: rg.regroup(flat, deep()),
                 lambda: ak.unflatten(awkward_flat, w.lengths, axis=1),
             ),
-        }[name]
+        }
+        ours, theirs = pairs[name]
         return Contest(ours, {"Awkward": theirs})
 
     return contest
