@@ -1,3 +1,4 @@
+import gc
 import sys
 from collections import namedtuple
 from itertools import pairwise, product
@@ -312,11 +313,13 @@ def test_whole_windows_take_no_python_step_for_each_window():
             return trace
 
         before = sys.gettrace()
+        gc.disable()  # a collection would run Hypothesis's callback, whose lines would be counted
         sys.settrace(trace)
         try:
             assert len(rg.windows(x, 5, overlap=2, whole=True).source) == words - 1
         finally:
             sys.settrace(before)
+            gc.enable()
         return len(events)
 
     assert lines_run(10) == lines_run(1000)
