@@ -129,10 +129,6 @@ struct Variance : Recipe<T> {
   }
 };
 
-// One instruction beside the product, whose rounding is no worse than that of `item - peak`.
-__device__ inline float quick_exp(float x) { return exp2f(x * 1.44269504f); }
-__device__ inline double quick_exp(double x) { return exp(x); }
-
 template <class T, class Peak, bool Maps>
 struct Exponentials : Recipe<T, Maps> {
   struct State {
@@ -144,7 +140,7 @@ struct Exponentials : Recipe<T, Maps> {
   template <class Team>
   __device__ static State of(const Team& team, Index) {
     const T peak = team.template fold<Peak>(), by = shift(peak);
-    return {peak, team.template fold<Add>([=](T item, int) { return quick_exp(item - by); })};
+    return {peak, team.template fold<Add>([=](T item, int) { return exp(item - by); })};
   }
   __device__ static State merge(State a, State b) {
     const T peak = Peak::apply(a.peak, b.peak), by = shift(peak);
@@ -164,9 +160,8 @@ struct Softmax : Exponentials<T, QuickMax, true> {
   template <class Team, class Sink>
   __device__ static void emit(const Team& team, typename Softmax::State state, Sink sink) {
     const T by = Softmax::shift(state.peak), norm = Logarithm ? log(state.sum) : 1 / state.sum;
-    team.each([&](T item, int i) {
-      sink(i, Logarithm ? (item - by) - norm : quick_exp(item - by) * norm);
-    });
+    team.each(
+        [&](T item, int i) { sink(i, Logarithm ? (item - by) - norm : exp(item - by) * norm); });
   }
 };
 
