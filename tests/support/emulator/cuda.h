@@ -53,9 +53,13 @@ std::function<void()> kernel;
 std::vector<std::pair<void**, void*>> shared_objects;
 const char* failure;
 
-__attribute__((noipa)) void resume(Fiber& fiber) { __builtin_longjmp(fiber.context, 1); }
+// ASan takes a jump to abandon the frames on the stack, and spends most of a run in clearing their
+// marks. A fiber comes back to its frames, so ASan is kept out of the switch.
+__attribute__((noipa, no_sanitize_address)) void resume(Fiber& fiber) {
+  __builtin_longjmp(fiber.context, 1);
+}
 
-__attribute__((noipa)) void switch_fibers(Fiber& from, Fiber& to) {
+__attribute__((noipa, no_sanitize_address)) void switch_fibers(Fiber& from, Fiber& to) {
   if (!__builtin_setjmp(from.context)) {
     __sanitizer_start_switch_fiber(nullptr, to.stack, to.stack_size);
     resume(to);
