@@ -1,5 +1,6 @@
 """One call of every operation, for tests of what must hold for them all."""
 
+import marshal
 import pickle
 from functools import partial
 
@@ -47,7 +48,8 @@ OPERATIONS = {
 
 
 def outcome(result):
-    """A result as text that does not depend on its layout in memory."""
+    """A result as bytes that do not depend on its layout in memory."""
     if isinstance(result, tuple):
         return [outcome(part) for part in result]
-    return repr(result.tolist() if hasattr(result, "tolist") else result)
+    # Printing floats is slow. Version 2 writes their bits, and not which objects are shared.
+    return marshal.dumps(result.tolist() if hasattr(result, "tolist") else result, 2)
