@@ -33,6 +33,7 @@ GNU_FLAGS = [
 ]
 MSVC_FLAGS = ["/std:c++17", "/O2", "/EHsc", "/bigobj"]
 NUMPY_FLAGS = [
+    f"-I{numpy.get_include()}",
     "-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION",
     "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",
 ]
@@ -97,12 +98,7 @@ class BuildKernels(build_ext):  # type: ignore[misc]
         stamp = Path(built).with_suffix(".sha256")
         if not (os.path.exists(built) and stamp.exists() and stamp.read_text() == fingerprint):
             stamp.unlink(missing_ok=True)
-            # pip puts NumPy somewhere new for each build, so its folder is not in the fingerprint.
-            # Its version is in the path of the one source that includes it.
-            headers = [numpy.get_include()]
-            self.compiler.compile(
-                [str(source)], output_dir=str(BUILD), include_dirs=headers, extra_postargs=flags
-            )
+            self.compiler.compile([str(source)], output_dir=str(BUILD), extra_postargs=flags)
             stamp.write_text(fingerprint)
         return str(built)
 
