@@ -35,8 +35,8 @@ def truncate(
     level, levels = level_index(lod, level), levels_of(lod)
     check_side(side)
     limit, segments = as_integer(max_items, "max_items", minimum=0), in_items(lod, level)
-    # With a limit of 0, either side keeps nothing, but `[-0:]` would keep all.
-    part = slice(-limit, None) if side == "left" and limit else slice(limit)
+    # `[-0:]` would keep all, so with a limit of 0 the slice starts past every end.
+    part = slice(-limit or lod.num_items, None) if side == "left" else slice(limit)
     begins, kept, _ = sliced_level(segments, part)
     if whole or level < len(levels) - 1:
         ends = begins + kept.lengths

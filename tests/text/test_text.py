@@ -71,6 +71,13 @@ def test_truncate(on_each, data, lod, limit, side, whole):
     )
 
 
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_limit_of_zero_keeps_the_empty_children_of_the_side_that_stays(on_each, whole):
+    x = on_each([[[], [1], [], []]])
+    assert lists(rg.truncate(x, 0, whole=whole)) == [[[]]]
+    assert lists(rg.truncate(x, 0, side="left", whole=whole)) == [[[], []]]
+
+
 def test_whole_needs_a_level_above_the_words():
     for call in (rg.truncate, rg.windows):
         with pytest.raises(ValueError, match="whole=True"):
