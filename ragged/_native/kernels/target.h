@@ -2,11 +2,11 @@
 // cannot swap one instruction set's copy of a function for another's.
 #pragma once
 
-#include "kernels/cumsum.h"
 #include "kernels/gradient.h"
 #include "kernels/move.h"
 #include "kernels/offsets.h"
 #include "kernels/reduce.h"
+#include "kernels/scan.h"
 #include "kernels/softmax.h"
 #include "kernels/sort.h"
 
