@@ -101,6 +101,16 @@ class BackendError(RaggedError):
     """
 
 
+class OutOfRangeError(RaggedError, IndexError):
+    """A position or an id that its sequence or table does not have."""
+
+
+class MissingKeyError(RaggedError, KeyError):
+    """An item that a mapping does not have."""
+
+    __str__ = ValueError.__str__  # KeyError's own would put the message in quotes
+
+
 class AlignmentWarning(UserWarning):
     """`expand` has moved an item from one sequence into another.
 

@@ -19,6 +19,8 @@ NamesLike: TypeAlias = str | Sequence[str | None] | None
 Path: TypeAlias = tuple[int, ...]
 Nested: TypeAlias = list[Any] | tuple[Any, ...]
 IntegersLike: TypeAlias = Sequence[Any] | HostArray
+# One number for all the sequences, or an array with one for each.
+Sizes: TypeAlias = int | Integers
 FilePath: TypeAlias = str | PathLike[str]
 Side: TypeAlias = Literal["left", "right"]
 

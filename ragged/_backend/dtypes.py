@@ -23,6 +23,10 @@ def is_number(dtype: Dtype) -> bool:
     return dtype.kind in "biuc" or is_float(dtype)
 
 
+def is_text(dtype: Dtype) -> bool:
+    return dtype.kind in "SUT"
+
+
 @cache
 def computable_dtype(dtype: Dtype) -> Dtype:
     """`dtype` in the machine's byte order. Raises TypeError if kernels cannot compute on it."""

@@ -21,8 +21,15 @@ cdef extern from *:
         Py_INCREF(dtype);  // NumPy takes this reference over
         return PyArray_Empty(ndim, shape, dtype, 0);
     }
+
+    static PyObject* new_view(PyArrayObject* of, int ndim, npy_intp* shape, npy_intp* strides) {
+        Py_INCREF(PyArray_DESCR(of));
+        return PyArray_NewFromDescr(
+            &PyArray_Type, PyArray_DESCR(of), ndim, shape, strides, PyArray_DATA(of), 0, NULL);
+    }
     """
     object new_array(int ndim, cnp.npy_intp* shape, cnp.dtype dtype)
+    object new_view(cnp.ndarray of, int ndim, cnp.npy_intp* shape, cnp.npy_intp* strides)
     bint PyDataType_REFCHK(cnp.dtype)
 
 

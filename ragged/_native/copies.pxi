@@ -110,3 +110,17 @@ def marked(cnp.npy_intp size, cnp.ndarray starts, Segments segments):
         if length:
             memset(mask.data + origins[s], True, length)
     return mask
+
+
+def sliding(cnp.ndarray values, int64_t n):
+    """A read-only view whose row i is `values[i:i + n]`. NumPy's own cannot take StringDType."""
+    cdef cnp.npy_intp[65] shape, strides
+    cdef int axis
+    if values.ndim == 0 or n < 1:
+        raise ValueError("there is nothing to slide along")
+    for axis in range(values.ndim):
+        shape[axis + 1], strides[axis + 1] = values.shape[axis], values.strides[axis]
+    shape[0], shape[1], strides[0] = max(values.shape[0] - n + 1, 0), n, values.strides[0]
+    view = new_view(values, values.ndim + 1, shape, strides)
+    cnp.set_array_base(view, values)
+    return view

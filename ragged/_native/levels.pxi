@@ -16,6 +16,28 @@ cdef cnp.ndarray as_integers(object array):
     return cnp.PyArray_FROM_OTF(array, cnp.NPY_INT64, flags)
 
 
+# An integer for each sequence s, at `numbers[s * stride]`. With a stride of 0 they all share one.
+cdef struct Sizes:
+    const int64_t* numbers
+    int64_t stride
+
+
+cdef Sizes sizes_in(object given, int64_t count, const int64_t* otherwise) except *:
+    """Those in an int64 array, which the caller must keep; or for anything else, the one number."""
+    if not cnp.PyArray_Check(given):
+        return Sizes(otherwise, 0)
+    check_item_count(len(given), count)
+    return Sizes(integers_in(given), 1)
+
+
+cdef inline int64_t size_at(Sizes sizes, int64_t s) noexcept:
+    return sizes.numbers[s * sizes.stride]
+
+
+cdef int64_t unless_array(object given) except? -1:
+    return 0 if cnp.PyArray_Check(given) else given
+
+
 cpdef Segments level_from_lengths(object lengths):
     """From lengths that are known not to be negative."""
     offsets = accumulate(as_integers(lengths))
@@ -150,10 +172,17 @@ cdef tuple picked_level(Segments level, object indices):
 
 
 cpdef tuple sliced_level(Segments level, slice entry):
-    """Python's slice of each sequence: where it starts, the level that they make, and the step."""
+    """Python's slice of each sequence: where it starts, the level that they make, and the step.
+
+    Either bound may be an int64 array, with an entry for each sequence.
+    """
     cdef Py_ssize_t start, stop, step, first, last
     cdef int64_t s, length
-    PySlice_Unpack(entry, &start, &stop, &step)
+    bounds = [None if cnp.PyArray_Check(bound) else bound for bound in (entry.start, entry.stop)]
+    PySlice_Unpack(slice(bounds[0], bounds[1], entry.step), &start, &stop, &step)
+    cdef int64_t shared_start = start, shared_stop = stop
+    cdef Sizes lows = sizes_in(entry.start, level.count, &shared_start)
+    cdef Sizes highs = sizes_in(entry.stop, level.count, &shared_stop)
     if step != 1:  # any step beyond the longest does the same, and this one cannot overflow
         step = max(-level.longest - 1, min(step, level.longest + 1))
     starts, offsets = new_integers(level.count), new_integers(level.count + 1)
@@ -161,6 +190,7 @@ cpdef tuple sliced_level(Segments level, slice entry):
     cdef int64_t* ends = integers_in(offsets)
     ends[0] = 0
     for s in range(level.count):
+        start, stop = size_at(lows, s), size_at(highs, s)
         first, last, length = start, stop, level.data[s + 1] - level.data[s]
         if step == 1:  # with no division, and no branch that depends on the length
             first = max(start + length, 0) if start < 0 else min(start, length)

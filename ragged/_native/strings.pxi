@@ -1,8 +1,11 @@
-# Between NumPy's StringDType and strings laid end to end, with no Python object on the way.
+# Work on NumPy's StringDType, with no Python object for each string.
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
 from libcpp.string cimport string
+from libcpp.string_view cimport string_view
+from libcpp.unordered_map cimport unordered_map
+from libcpp.vector cimport vector
 
 cdef extern from "numpy/arrayobject.h" nogil:
     int NPY_VSTRING
@@ -74,3 +77,56 @@ def unpack_strings(cnp.ndarray strings):
     finally:
         NpyString_release_allocator(allocator)
     return (offsets, text) if missing < 0 else missing
+
+
+def number_strings(cnp.ndarray strings):
+    """Numbers the distinct strings as they first come: each one's number, and where those were.
+
+    Returns None if one is missing.
+    """
+    cdef PyArray_StringDTypeObject* dtype = string_dtype_of(strings)
+    numbers = new_integers(strings.shape[0])
+    cdef int64_t* out = integers_in(numbers)
+    cdef int64_t* known
+    cdef int64_t i
+    cdef npy_static_string each
+    cdef unordered_map[string_view, int64_t] seen  # to one more than the number, so that 0 is new
+    cdef vector[int64_t] firsts
+    allocator = NpyString_acquire_allocator(dtype)
+    try:
+        for i in range(strings.shape[0]):
+            if NpyString_load(allocator, string_at(strings.data, i), &each) != 0:
+                return None
+            known = &seen[string_view(each.buf, each.size)]
+            if known[0] == 0:
+                firsts.push_back(i)
+                known[0] = firsts.size()
+            out[i] = known[0] - 1
+    finally:
+        NpyString_release_allocator(allocator)
+    return numbers, array_of_vector(firsts)
+
+
+def join_strings(cnp.ndarray strings, Segments segments, bytes separator):
+    """The ends and the UTF-8 of one string for each sequence, or the index of one that is missing."""
+    cdef PyArray_StringDTypeObject* dtype = string_dtype_of(strings)
+    check_item_count(strings.shape[0], segments.total)
+    stops = new_integers(segments.count)
+    cdef int64_t* ends = integers_in(stops)
+    cdef int64_t s, i, missing = -1
+    cdef npy_static_string each
+    cdef string text, between = separator
+    allocator = NpyString_acquire_allocator(dtype)
+    try:
+        for s in range(segments.count):
+            for i in range(segments.data[s], segments.data[s + 1]):
+                if NpyString_load(allocator, string_at(strings.data, i), &each) != 0:
+                    missing = i if missing < 0 else missing
+                    continue
+                if i > segments.data[s]:
+                    text.append(between)
+                text.append(each.buf, each.size)
+            ends[s] = text.size()
+    finally:
+        NpyString_release_allocator(allocator)
+    return (stops, text) if missing < 0 else missing

@@ -5,7 +5,7 @@ Its helpers are handed both.
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from ragged._backend import is_array
 from ragged._convert.columns import column_as_list
@@ -14,13 +14,16 @@ from ragged._errors import AlignmentError
 from ragged._lod import NO_LEVELS, LoD
 from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.construct import tensor
-from ragged._tensor.nested import lod_of_lists
+from ragged._tensor.nested import blank_like, is_blank, lod_of_lists
 from ragged._tensor.operands import as_values, read_lists_among
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import LISTS, Array, Nested
 
 TensorLike: TypeAlias = RaggedTensor | Nested
 """For annotations: what an operation takes as a tensor, which is one or else nested lists."""
+
+# One number, or one for each sequence: a list, an array of any back end, or a tensor.
+SizesLike: TypeAlias = int | Array
 
 
 def as_tensor(x: Any, name: str = "x", fills: Sequence[object] = ()) -> RaggedTensor:
@@ -35,6 +38,14 @@ def as_tensor(x: Any, name: str = "x", fills: Sequence[object] = ()) -> RaggedTe
         raise TypeError(f"{name} must be a RaggedTensor or nested lists, not {kind}{hint}")
     if fills and is_undecided(values_of(read)):
         return trusted_tensor(decided_by(read.values, *fills), read.lod)
+    return read
+
+
+def as_tensor_like(x: Any, name: str, like: LoD) -> RaggedTensor:
+    """A tensor that is to be as deep as `like`, which lists with no items cannot show."""
+    read = as_tensor(x, name)
+    if read is not x and is_blank(read):
+        return cast(RaggedTensor, blank_like(read, read.values, like.depth))
     return read
 
 
