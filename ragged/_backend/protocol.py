@@ -9,10 +9,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ragged._backend.dtypes import FLOAT32, FLOAT64, INT64, is_float
-from ragged._backend.primitives import moving, normalising, ordering, reducing, with_item_axes
-from ragged._core import Segments, even_level
+from ragged._backend.dtypes import FLOAT32, FLOAT64, INT64, UINT64, is_float
+from ragged._backend.primitives import (
+    moving,
+    normalising,
+    ordering,
+    reducing,
+    scanning,
+    with_item_axes,
+)
+from ragged._core import Segments, even_level, sliced_level
 from ragged._errors import RaggedError
+from ragged._lod.traced import is_traced
 from ragged._types import Array, Dtype, HostArray, Integers
 
 _UFUNCS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
@@ -42,9 +50,10 @@ class Backend(ABC):
     weighted_sum_gradients = reducing.weighted_sum_gradients
     softmax = normalising.softmax
     softmax_gradient = normalising.softmax_gradient
-    cumsum = ordering.cumsum
+    scan = scanning.scan
     argsort = ordering.argsort
     sort = ordering.sort
+    search = ordering.search
 
     def in_one_step(self, steps: Callable[..., _Result], /, *arguments: object) -> _Result:
         """`steps(backend, *arguments)`, on the device of the arrays among those.
@@ -80,13 +89,13 @@ class Backend(ABC):
         """The bytes of `workspace` that `softmax_into` needs, if it is to allocate none."""
         return 0
 
-    def check_writable(self, out: Array, /) -> None:
+    def check_writable(self, out: Array, name: str = "out", /) -> None:
         """Refuses an array whose elements cannot each be written to."""
         strides = out.stride() if hasattr(out, "stride") else out.strides
         if 0 not in strides or 0 in out.shape:
             return
         if any(size > 1 and step == 0 for size, step in zip(out.shape, strides, strict=True)):
-            raise RaggedError("out is broadcast; pass an array that can be written to")
+            raise RaggedError(f"{name} is broadcast; use a copy, which can be written to")
 
     # The basics.
 
@@ -164,6 +173,13 @@ class Backend(ABC):
             elements = rows.reshape(len(rows), cols) * cols + self.arange(cols, values)
         return self.take(values.reshape(-1), elements.reshape(-1)).reshape(rows.shape)
 
+    def sliding(self, values: Array, n: int, /) -> Array:
+        """Row i is `values[i : i + n]`. It may be a view, so it must not be written to."""
+        count = max(len(values) - n + 1, 0)
+        starts = self.arange(count, values)
+        rows = self.take_ranges(values, starts, even_level(count, n))
+        return rows.reshape(count, n, *values.shape[1:])
+
     def get_rows(self, values: Array, rows: Array, /) -> Array:
         return values[rows]
 
@@ -210,6 +226,31 @@ class Backend(ABC):
         starts = self.offsets(segments, like)[:-1]
         return self.arange(segments.total, like) - self.repeat(starts, segments)
 
+    def ranges(self, starts: Array, segments: Segments, step: int = 1) -> Array:
+        """`starts[s] + k * step`, for each item k of each sequence s."""
+        positions = self.item_positions(segments, starts)
+        return self.repeat(starts, segments) + (positions if step == 1 else step * positions)
+
+    def flipped(self, values: Array, segments: Segments) -> Array:
+        """Each sequence backwards."""
+        return self.take_ranges(values, self.offsets(segments, values)[1:] - 1, segments, -1)
+
+    def shifted(self, values: Array, segments: Segments, n: int, fill: Array) -> Array:
+        """Item i of each sequence at i + n, and the row `fill` in the places that are left."""
+        if is_traced(segments):  # how many places are left is not known
+            sources = self.item_positions(segments, values) - n
+            lengths = self.repeat(self.lengths(segments, sources), segments)
+            is_filled = with_item_axes((sources < 0) | (sources >= lengths), values)
+            return self.xp.where(is_filled, fill, self.xp.roll(values, n, 0))
+        # All the items move as one. Those that cross into another sequence are then overwritten.
+        n = max(-segments.total, min(n, segments.total))
+        moved = self.concatenate([values[-n:], values[:-n]])
+        starts, gaps, _ = sliced_level(segments, slice(n) if n >= 0 else slice(n, None))
+        return self.put_row(moved, self.ranges(self.from_host(starts, values), gaps), fill)
+
+    def zero_row(self, like: Array) -> Array:
+        return self.from_host(np.zeros((1, *like.shape[1:]), self.dtype_of(like)), like)
+
     def lengths(self, segments: Segments, like: Array) -> Array:
         """The lengths, as a column that broadcasts against `like`."""
         offsets = self.offsets(segments, like)
@@ -222,6 +263,17 @@ class Backend(ABC):
     def in_accumulator(self, values: Array, result: Dtype) -> Array:
         """The values as int64 or the widest float. Sums that are not pairwise need that width."""
         return self.astype(values, self.widest_float(values) if is_float(result) else INT64)
+
+    def ordered(self, values: Array) -> Array:
+        """Numbers in the same order that every library can compare, as torch cannot unsigned ones.
+
+        Cast back to their dtype and ordered again, they are the values.
+        """
+        dtype = self.dtype_of(values)
+        if is_float(dtype):
+            return values
+        wide = self.astype(values, INT64)
+        return wide ^ np.iinfo(INT64).min if dtype == UINT64 else wide
 
     def at_least_float32(self, array: Array) -> Array:
         """For a gradient that takes several roundings. Autograd narrows it again at the end."""

@@ -45,6 +45,13 @@ struct Segments {
 
 enum class Reduction { sum, prod, mean, var, std, max, min, argmax, argmin, any, all, logsumexp };
 
+// A running sum, max or min. Only a sum has a `decay` other than 1, or is `exclusive`.
+struct Scan {
+  Reduction reduction;
+  bool reverse, exclusive;
+  double decay;
+};
+
 struct Kernels {
   const char* name;
 
@@ -78,12 +85,17 @@ struct Kernels {
   // Copies the rows whose mask is not zero. `out` must have that many.
   void (*compress)(const Array& values, const std::uint8_t* mask, const Array& out);
 
-  void (*cumsum)(const Array& values, Segments, const Array& out);
+  void (*scan)(const Array& values, Segments, Scan, const Array& out);
 
   // Gives as much of the start of each sorted sequence as `kept` says. Either result may be null.
   // Once `stop` is set it soon returns, with the results unfinished.
   void (*sort)(const Array& values, Segments, bool descending, Segments kept, const Array* sorted,
                const Array* positions, const std::atomic<bool>& stop);
+
+  // For each element of `wanted`, which `asked` cuts into a list for each sequence, how many items
+  // of that sequence go before it. The two have one dtype. Returns false if any is not sorted.
+  bool (*search)(const Array& sorted, Segments, const Array& wanted, Segments asked,
+                 bool after_equals, const Array& out);
 
   // Copies contiguous int32 or int64 offsets, less the first. False if they are negative or go
   // back.

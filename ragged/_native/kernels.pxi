@@ -8,6 +8,8 @@ from libc.stdint cimport int64_t, uint8_t
 from libcpp cimport bool as cpp_bool
 from libcpp.atomic cimport atomic
 
+from ragged._errors import RaggedError
+
 cdef extern from "kernels.h" namespace "ragged" nogil:
     const int64_t kPanelCols
 
@@ -17,6 +19,11 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
 
     cpdef enum class _Reduction "ragged::Reduction":
         sum, prod, mean, var, std, max, min, argmax, argmin, any, all, logsumexp
+
+    cdef struct Scan:
+        _Reduction reduction
+        cpp_bool reverse, exclusive
+        double decay
 
     cdef cppclass Kernels:
         const char* name
@@ -29,10 +36,11 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
         void take(Array, const int64_t*, Array) except +
         bint take_within(Array, Sequences, const int64_t*, Sequences, Array) except +
         void compress(Array, const uint8_t*, Array) except +
-        void cumsum(Array, Sequences, Array) except +
+        void scan(Array, Sequences, Scan, Array) except +
         void sort(
             Array, Sequences, bint, Sequences, const Array*, const Array*, atomic[cpp_bool]&
         ) except +
+        bint search(Array, Sequences, Array, Sequences, bint, Array) except +
         bint rebase_offsets(Array, int64_t*) except +
 
     Kernels** runnable_kernels "const_cast<ragged::Kernels**>(ragged::runnable_kernels())"
@@ -236,12 +244,23 @@ def compress(cnp.ndarray values, cnp.ndarray mask, int64_t count):
     return target
 
 
-def cumsum(cnp.ndarray values, Segments segments, cnp.dtype dtype):
+def scan(
+    str name,
+    cnp.ndarray values,
+    Segments segments,
+    cnp.dtype dtype,
+    bint reverse,
+    bint exclusive,
+    double decay,
+):
     cdef Array source, result
+    cdef Scan how
+    how.reduction, how.decay = <_Reduction><int>REDUCTIONS[name], decay
+    how.reverse, how.exclusive = reverse, exclusive
     target = new_target(&result, segments.total, values, dtype)
     values = readable(in_native_order(values), &source, segments.total)
     with nogil:
-        kernels.cumsum(source, sequences_of(segments), result)
+        kernels.scan(source, sequences_of(segments), how, result)
     return target
 
 
@@ -286,6 +305,26 @@ def sort(
             stop.flag,
         )
     return sorted_values, positions
+
+
+def search(
+    cnp.ndarray values, Segments segments, cnp.ndarray wanted, Segments asked, bint after_equals
+):
+    cdef Array source, keys, result
+    cdef bint is_sorted
+    target = new_target(&result, asked.total, wanted, INT64)
+    values = readable(in_native_order(values), &source, segments.total)
+    wanted = readable(in_native_order(wanted), &keys, asked.total)
+    check_item_count(asked.count, segments.count)
+    if source.dtype != keys.dtype or source.cols not in (1, keys.cols):
+        raise TypeError("what is wanted must be of the same kind as the items")
+    with nogil:
+        is_sorted = kernels.search(
+            source, sequences_of(segments), keys, sequences_of(asked), after_equals, result
+        )
+    if not is_sorted:
+        raise RaggedError("a sequence is not sorted")
+    return target
 
 
 def rebased(cnp.ndarray offsets):

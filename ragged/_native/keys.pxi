@@ -9,13 +9,14 @@ from ragged._errors import RaggedError
 def split_key(object key, Py_ssize_t ragged_axes, Py_ssize_t item_axes, object read_array):
     """The entries for the batch and ragged axes, and those for the item axes.
 
-    Each is an int, a slice of ints, None or what `read_array` makes of anything else.
+    Each is an int, a slice, None or what `read_array` makes of anything else. A slice has ints in
+    it, apart from a bound that may be one for each sequence, which is left as it was given.
     """
     cdef list entries = [], arrays = [], dots = []
     cdef Py_ssize_t used = 0, end = 0
     for entry in key if isinstance(key, tuple) else (key,):
         if isinstance(entry, slice):
-            entry = slice_of_ints(entry)
+            entry = read_slice(entry)
         elif not (type(entry) is int or entry is None or entry is Ellipsis):
             entry = read_array(entry)
         if cnp.PyArray_Check(entry):
@@ -45,14 +46,26 @@ def split_key(object key, Py_ssize_t ragged_axes, Py_ssize_t item_axes, object r
     return outer, inner
 
 
-cdef slice slice_of_ints(slice entry):
-    start, stop, step = [
-        None if part is None else PyNumber_Index(part)
-        for part in (entry.start, entry.stop, entry.step)
-    ]
+cdef slice read_slice(slice entry):
+    step = None if entry.step is None else PyNumber_Index(entry.step)
     if step == 0:
         raise RaggedError("slice step cannot be zero")
-    return slice(start, stop, step)
+    return slice(bound_of_slice(entry.start), bound_of_slice(entry.stop), step)
+
+
+cdef bound_of_slice(object bound):
+    if bound is None or type(bound) is int:
+        return bound
+    if is_tensor(bound) or (cnp.PyArray_Check(bound) and cnp.PyArray_NDIM(bound)):
+        return bound
+    try:
+        return PyNumber_Index(bound)
+    except TypeError:
+        return bound
+
+
+cdef bint is_per_sequence(object bound) noexcept:
+    return bound is not None and type(bound) is not int
 
 
 cdef bint is_mask(object entry) noexcept:

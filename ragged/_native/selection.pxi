@@ -40,11 +40,14 @@ def views_between(object values, object offsets):
         yield values[ends[i]:ends[i + 1]]
 
 
-def follow_key(object backend, object values, object lod, list entries, object describe):
+def follow_key(
+    object backend, object values, object lod, list entries, object describe, object read_bound
+):
     """The values and LoD that the entries for the batch and ragged axes select.
 
     If they select one item, that is the one row of the values, and the LoD is None. For an error,
     `describe(lod, the entries that were followed, sequence, length)` names a sequence.
+    `read_bound(bound, the LoD so far, level)` reads a bound of a slice that is no int.
     """
     for entry in entries:
         if not is_everything(entry):
@@ -55,7 +58,7 @@ def follow_key(object backend, object values, object lod, list entries, object d
     cursor.backend, cursor.values, cursor.source, cursor.describe = backend, values, lod, describe
     cursor.levels = [even_level(1, levels_in(lod)[0].count), *levels_in(lod)]
     cursor.names = [None, *names_in(lod)]
-    cursor.followed = []
+    cursor.followed, cursor.read_bound = [], read_bound
     cursor.follow(entries)
     if not cursor.levels:
         return cursor.values, None
@@ -75,7 +78,7 @@ cdef class Cursor:
     the children of a level: `levels[axis]`.
     """
 
-    cdef object backend, values, source, describe
+    cdef object backend, values, source, describe, read_bound
     cdef list levels, names, followed
     cdef Py_ssize_t axis
 
@@ -86,6 +89,8 @@ cdef class Cursor:
             if entry is None:
                 self.add_axis()
             elif isinstance(entry, slice):
+                if is_per_sequence(entry.start) or is_per_sequence(entry.stop):
+                    entry = slice(self.bound(entry.start), self.bound(entry.stop), entry.step)
                 self.take_slice(entry)
             elif isinstance(entry, int):
                 self.take_one(entry)
@@ -106,6 +111,14 @@ cdef class Cursor:
 
     cdef tuple below(self):
         return tuple(self.levels[self.axis + 1:])
+
+    cdef bound(self, object given):
+        if not is_per_sequence(given):
+            return given
+        if self.axis == 0:
+            raise TypeError(f"a slice of the batch takes integers, not {type(given).__name__}")
+        lod = trusted_lod(tuple(self.levels[1:]), tuple(self.names[1:]))
+        return self.read_bound(given, lod, self.axis - 1)
 
     cdef keep(self, Segments level, tuple picked):
         """Moves on with what was picked. The axis becomes `level`, or with None disappears."""

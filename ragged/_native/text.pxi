@@ -48,18 +48,24 @@ def without_nones(list items):
     return indices, kept
 
 
-def whole_windows(Segments sequences, Segments words, int64_t size, int64_t overlap):
+def whole_windows(Segments sequences, Segments words, object given_size, object given_overlap):
     """The sequence of each window, and the items at which it begins and ends.
 
-    Both levels count items, each sequence is made of whole words, and no word is above `size`.
+    Both levels count items, and each sequence is made of whole words. The size and the overlap are
+    numbers, or arrays with one for each sequence. Returns None if a word is above its size.
     """
-    if words.longest > size or words.total != sequences.total or not 0 <= overlap < size:
-        raise ValueError("the words do not fit the windows")
+    check_item_count(words.total, sequences.total)
+    cdef int64_t size = unless_array(given_size), overlap = unless_array(given_overlap)
+    cdef Sizes sizes = sizes_in(given_size, sequences.count, &size)
+    cdef Sizes overlaps = sizes_in(given_overlap, sequences.count, &overlap)
     cdef const int64_t* breaks = words.data
     cdef int64_t s, begin, stop, earliest, first = 0, last = 0
     cdef vector[int64_t] sources, begins, ends
     for s in range(sequences.count):
         begin, stop = sequences.data[s], sequences.data[s + 1]
+        size, overlap = size_at(sizes, s), size_at(overlaps, s)
+        if not 0 <= overlap < size:
+            raise ValueError("the overlap does not fit the size")
         while True:
             while last < words.count and breaks[last + 1] - begin <= min(size, stop - begin):
                 last += 1
@@ -68,12 +74,43 @@ def whole_windows(Segments sequences, Segments words, int64_t size, int64_t over
             ends.push_back(breaks[last])
             if breaks[last] == stop or breaks[last + 1] > stop:
                 break
+            if breaks[last + 1] - breaks[last] > size:
+                return None
             # The overlap gives way, if need be, so that the next word fits.
             earliest = max(breaks[last] - overlap, breaks[last + 1] - size)
             while breaks[first] < earliest:
                 first += 1
             begin = breaks[first]
     return array_of_vector(sources), array_of_vector(begins), array_of_vector(ends)
+
+
+def balanced_lengths(Segments parents, Segments children, object given_limit):
+    """What each child keeps, if the longest gives up an item until their parent is within its limit.
+
+    The later child loses a tie. The limit is a number, or an array with one for each parent.
+    """
+    check_item_count(children.count, parents.total)
+    cdef int64_t s, child, length, cap, spare, longer, limit = unless_array(given_limit)
+    cdef Sizes limits = sizes_in(given_limit, parents.count, &limit)
+    lengths = new_integers(children.count)
+    cdef int64_t* kept = integers_in(lengths)
+    for s in range(parents.count):
+        # Raise a cap on them all, until too little is spare to give each longer child one more.
+        cap = 0
+        while True:
+            spare, longer = size_at(limits, s), 0
+            for child in range(parents.data[s], parents.data[s + 1]):
+                length = children.data[child + 1] - children.data[child]
+                spare -= min(length, cap)
+                longer += length > cap
+            if longer == 0 or spare < longer:
+                break
+            cap += spare // longer
+        for child in range(parents.data[s], parents.data[s + 1]):
+            length = children.data[child + 1] - children.data[child]
+            kept[child] = min(length, cap + (spare > 0))
+            spare -= kept[child] > cap
+    return lengths
 
 
 cdef cnp.ndarray array_of_vector(const vector[int64_t]& numbers):

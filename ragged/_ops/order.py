@@ -1,20 +1,20 @@
-"""Operations along each innermost sequence: reversing, running sums and sorting."""
+"""Operations along each innermost sequence: reversing and sorting."""
 
 from typing import NamedTuple
 
-import numpy as np
-
-from ragged._arguments import as_integer
 from ragged._backend import Backend, backend_of
-from ragged._backend.dtypes import computable_dtype
+from ragged._backend.dtypes import computable_dtype, is_text
 from ragged._backend.primitives.ordering import items_at
+from ragged._convert.strings import ranks_of_text
 from ragged._core import sliced_level
 from ragged._lod import innermost, with_innermost
 from ragged._lod.segments import Segments
-from ragged._ops.operands import TensorLike, as_tensor
+from ragged._ops.operands import SizesLike, TensorLike, as_tensor
+from ragged._ops.scans import cumsum as cumsum  # pickles made by version 0.1.0 look for it here
 from ragged._tensor.base import parts_of
+from ragged._tensor.sizes import read_sizes
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
-from ragged._types import Array, HostArray
+from ragged._types import Array
 
 
 class TopK(NamedTuple):
@@ -35,21 +35,8 @@ def reverse(x: TensorLike) -> RaggedTensor:
     [[3, 2, 1], [], [5, 4]]
     """
     values, lod = parts_of(as_tensor(x))
-    return trusted_tensor(backend_of(values).in_one_step(_reversed, values, innermost(lod)), lod)
-
-
-def _reversed(backend: Backend, values: Array, segments: Segments) -> Array:
-    return backend.take_ranges(values, backend.offsets(segments, values)[1:] - 1, segments, -1)
-
-
-def cumsum(x: TensorLike) -> RaggedTensor:
-    """Running sums within each innermost sequence, with the dtype of `sum`.
-
-    >>> rg.cumsum([[1, 2, 3], [], [4, 5]]).tolist()
-    [[1, 3, 6], [], [4, 9]]
-    """
-    values, lod = parts_of(as_tensor(x))
-    return trusted_tensor(backend_of(values).cumsum(values, innermost(lod)), lod)
+    flipped = backend_of(values).in_one_step(Backend.flipped, values, innermost(lod))
+    return trusted_tensor(flipped, lod)
 
 
 def sort(x: TensorLike, *, descending: bool = False) -> RaggedTensor:
@@ -77,15 +64,17 @@ def argsort(x: TensorLike, *, descending: bool = False) -> RaggedTensor:
     return trusted_tensor(order, x.lod)
 
 
-def topk(x: TensorLike, k: int) -> TopK:
+def topk(x: TensorLike, k: SizesLike) -> TopK:
     """The `k` largest items of each innermost sequence, or all that it has, and their positions.
+
+    `k` may be an array with one for each sequence.
 
     >>> values, indices = rg.topk([[3, 9, 5], [1]], 2)
     >>> values.tolist(), indices.tolist()
     ([[9, 5], [1]], [[1, 2], [0]])
     """
     x = as_tensor(x)
-    _, kept, _ = sliced_level(innermost(x.lod), slice(as_integer(k, "k", minimum=0)))
+    _, kept, _ = sliced_level(innermost(x.lod), slice(read_sizes(k, "k", x.lod, x.depth - 1, 0)))
     values, order = _sorted(x, True, kept, with_values=True, with_positions=True)
     lod = with_innermost(x.lod, kept)
     return TopK(trusted_tensor(values, lod), trusted_tensor(order, lod))
@@ -97,19 +86,10 @@ def _sorted(
     """The sorted items and their positions. One that is not asked for may be None."""
     values, segments = x.values, innermost(x.lod)
     backend = backend_of(values)
-    if backend.dtype_of(values).kind in "SUT":
-        positions = backend.argsort(_ranks_of_text(values), segments, descending, kept)
+    if is_text(backend.dtype_of(values)):
+        positions = backend.argsort(ranks_of_text(values), segments, descending, kept)
         return items_at(backend, values, segments, positions, kept), positions
     computable_dtype(backend.dtype_of(values))
     if not with_values:
         return None, backend.argsort(values, segments, descending, kept)
     return backend.sort(values, segments, descending, kept, with_positions)
-
-
-def _ranks_of_text(values: HostArray) -> HostArray:
-    """Numbers that sort as the text does, with NaN for what is missing."""
-    # NumPy's own comparison stops at a NUL, and merges what is missing with what is not.
-    items = values.ravel().tolist()
-    distinct = sorted({item for item in items if isinstance(item, str | bytes)})
-    ranks = {item: rank for rank, item in enumerate(distinct)}
-    return np.array([ranks.get(item, np.nan) for item in items], float).reshape(values.shape)

@@ -16,13 +16,15 @@ from ragged._lod import LoD, describe_at, innermost, levels_of, path_at, trusted
 from ragged._lod.alignment import check_batch_sizes, check_longest, first_longer
 from ragged._lod.segments import level_from_lengths, uniform
 from ragged._lod.traced import is_traced
-from ragged._ops.operands import TensorLike, as_lod, as_tensor
+from ragged._ops.operands import SizesLike, TensorLike, as_lod, as_tensor
 from ragged._tensor.base import parts_of
 from ragged._tensor.operands import as_values
+from ragged._tensor.sizes import read_sizes, size_at
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
-from ragged._types import LISTS, Array, IntegersLike, Side
+from ragged._types import LISTS, Array, IntegersLike, Nested, Side, Sizes
 
 _LONGEST = attrgetter("longest")
+_SKIP_NOTHING = 0, 0
 
 
 class Padded(NamedTuple):
@@ -94,13 +96,13 @@ def unpad(
     lengths: IntegersLike | None = None,
     mask: Array | None = None,
     side: Side = "right",
-    skip: tuple[int, int] = (0, 0),
+    skip: tuple[SizesLike, SizesLike] = _SKIP_NOTHING,
 ) -> RaggedTensor:
     """The inverse of `pad`, given one of `like`, `lengths` and `mask`; no value counts as padding.
 
     `like` and `lengths` have one level per padded axis, and `mask` gives depth 1. All three
     describe the rows as they are. `skip` then drops that many items from the start and the end of
-    each, such as special tokens.
+    each, such as special tokens. Either may be an array with one for each innermost sequence.
 
     >>> rg.unpad([[0, 0, 5], [6, 7, 8]], mask=[[0, 0, 1], [1, 1, 1]]).tolist()
     [[5], [6, 7, 8]]
@@ -112,27 +114,32 @@ def unpad(
     check_side(side)
     if not isinstance(skip, LISTS) or len(skip) != 2:
         raise TypeError(f"skip must be a pair, for the start and the end, not {skip!r}")
-    head, tail = as_size(skip[0], "skip"), as_size(skip[1], "skip")
     dense = as_values(dense, "dense", mask)
     mask = None if mask is None else as_values(mask, "mask", dense)
     backend = backend_of(dense, mask)
     if mask is not None:
         _check_mask(dense, mask)
-        return trusted_tensor(*backend.in_one_step(_unpad_by_mask, dense, mask, head, tail))
+        return trusted_tensor(*backend.in_one_step(_unpad_by_mask, dense, mask, skip))
     lod = as_lod(like) if lengths is None else LoD.from_lengths(lengths)
     _check_fits(dense, lod)
-    kept = _skipping(lod, head, tail)
+    kept, head = _skipping(lod, skip)
     return trusted_tensor(backend.in_one_step(_unpad_by_lod, dense, lod, kept, side, head), kept)
 
 
 def _unpad_by_lod(
-    backend: Backend, dense: Array, lod: LoD, kept: LoD, side: Side, head: int
+    backend: Backend, dense: Array, lod: LoD, kept: LoD, side: Side, head: Sizes
 ) -> Array:
     axes = len(levels_of(lod)) + 1
     shape, item_shape = dense.shape[:axes], dense.shape[axes:]
     starts = _row_starts(backend, lod, shape, side, dense)
     rows = dense.reshape(prod(shape), *item_shape)
-    return backend.take_ranges(rows, starts + head if head else starts, innermost(kept))
+    return backend.take_ranges(rows, _after(backend, starts, head), innermost(kept))
+
+
+def _after(backend: Backend, starts: Array, head: Sizes) -> Array:
+    if isinstance(head, int):
+        return starts + head if head else starts
+    return starts + backend.from_host(head, starts)
 
 
 def _padded(
@@ -193,23 +200,21 @@ def _check_mask(dense: Array, mask: Array) -> None:
         raise AlignmentError(f"the mask has shape {mask.shape}, but dense has {dense.shape}")
 
 
-def _unpad_by_mask(
-    backend: Backend, dense: Array, mask: Array, head: int, tail: int
-) -> tuple[Array, LoD]:
+def _unpad_by_mask(backend: Backend, dense: Array, mask: Array, skip: Nested) -> tuple[Array, LoD]:
     count, width = mask.shape
     marks, whole = _as_bools(backend, mask).reshape(count * width), uniform(count, width)
     lengths = backend.reduce("sum", marks, whole, INT64)
     level = level_from_lengths(backend.to_host(lengths))
-    lod = _skipping(trusted_lod((level,), (None,)), head, tail)
+    lod, head = _skipping(trusted_lod((level,), (None,)), skip)
     rows = dense.reshape(count * width, *dense.shape[2:])
-    if head == tail == 0:
+    if innermost(lod) is level:
         return backend.compress(rows, marks, level.total), lod
     firsts = backend.reduce("argmax", marks, whole, INT64)
     starts = backend.multiples(count, width, rows) + firsts
     if backend.take_ranges(marks, starts, level).all():
-        return backend.take_ranges(rows, starts + head, innermost(lod)), lod
+        return backend.take_ranges(rows, _after(backend, starts, head), innermost(lod)), lod
     # The mask has gaps, so its rows are gathered first.
-    starts = backend.offsets(level, rows)[:-1] + head
+    starts = _after(backend, backend.offsets(level, rows)[:-1], head)
     marked = backend.compress(rows, marks, level.total)
     return backend.take_ranges(marked, starts, innermost(lod)), lod
 
@@ -242,18 +247,19 @@ def _check_fits(dense: Array, lod: LoD) -> None:
             raise AlignmentError(message, level, path_at(lod, level, index), room, length)
 
 
-def _skipping(lod: LoD, head: int, tail: int) -> LoD:
-    """`lod` without `head` items at the start of each innermost sequence and `tail` at its end."""
-    if head == tail == 0:
-        return lod
-    level = innermost(lod)
-    if level.count and level.shortest < head + tail:
-        index = int(np.argmax(level.lengths < head + tail))
+def _skipping(lod: LoD, skip: Nested) -> tuple[LoD, Sizes]:
+    """`lod` less what is skipped of each innermost sequence, and how much of that is its head."""
+    if skip is _SKIP_NOTHING:
+        return lod, 0
+    head, tail = (read_sizes(each, "skip", lod, lod.depth - 1, minimum=0) for each in skip)
+    room = innermost(lod).lengths - head
+    if (is_short := room < tail).any():
+        index = int(is_short.argmax())
         raise RaggedError(
-            f"{describe_at(lod, lod.depth - 1, index)} has length {level.lengths[index]}, "
-            f"too short for skip={(head, tail)}"
+            f"{describe_at(lod, lod.depth - 1, index)} has length {lod.lengths()[index]}, "
+            f"too short for skip={(size_at(head, index), size_at(tail, index))}"
         )
-    return with_innermost(lod, level_from_lengths(level.lengths - head - tail))
+    return with_innermost(lod, level_from_lengths(room - tail)), head
 
 
 def _too_large(lod: LoD, shape: tuple[int, ...], size: int) -> MemoryError:

@@ -60,6 +60,9 @@ class RaggedTensor(BaseTensor, Operators):
 
     >>> (10 * x[:, :1]).tolist(), x[x > 4].tolist()
     ([[40], [], [60]], [[5], [], [6]])
+    >>> x[:, :1] = 0
+    >>> x.tolist()
+    [[0, 5], [], [0]]
     """
 
     __slots__ = ()
@@ -208,6 +211,9 @@ class RaggedTensor(BaseTensor, Operators):
     def __getitem__(self, key: Any) -> Any: ...
     def __getitem__(self, key: Any) -> Any:
         return indexing.index(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        indexing.assign(self, key, value)
 
     if TYPE_CHECKING:  # the base class defines the operators, but cannot name this one
 

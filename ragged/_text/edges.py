@@ -4,39 +4,60 @@ from typing import Any
 
 import numpy as np
 
-from ragged._arguments import as_integer, check_side
+from ragged._arguments import check_side
 from ragged._backend import Backend, backend_of
 from ragged._convert.fills import fill_row
-from ragged._core import even_level, item_shape_of, sliced_level, summed_level
+from ragged._core import balanced_lengths, even_level, item_shape_of, sliced_level, summed_level
 from ragged._errors import RaggedError
 from ragged._lod import LoD, in_items, level_index, levels_of, trusted_lod
 from ragged._lod.segments import Segments, level_from_lengths
-from ragged._ops.operands import TensorLike, as_tensor
+from ragged._ops.operands import SizesLike, TensorLike, as_tensor
 from ragged._tensor.base import parts_of
+from ragged._tensor.sizes import read_sizes
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Integers, Level, Side
 
 
 def truncate(
-    x: TensorLike, max_items: int, level: Level = 0, *, side: Side = "right", whole: bool = False
+    x: TensorLike,
+    max_items: SizesLike,
+    level: Level = 0,
+    *,
+    side: Side = "right",
+    whole: bool = False,
+    balance: bool = False,
 ) -> RaggedTensor:
     """Keeps at most `max_items` items under each sequence at `level`, removing them from `side`.
 
-    Children that are cut away disappear. With `whole`, no innermost sequence (a word) is cut in
-    two, even if that leaves nothing.
+    `max_items` may be an array with one for each sequence. Children that are cut away disappear.
+    With `whole`, no innermost sequence (a word) is cut in two, even if that leaves nothing.
 
     >>> pieces = rg.tensor([[["a"], ["play", "##ing"], ["b"]]])
     >>> rg.truncate(pieces, 2).tolist()
     [[['a'], ['play']]]
     >>> rg.truncate(pieces, 2, whole=True).tolist()
     [[['a']]]
+
+    With `balance`, the longest child loses an item first, or in a tie the later one, and every
+    child stays.
+
+    >>> rg.truncate([[[1, 2, 3, 4, 5], [6, 7, 8]]], 4, balance=True).tolist()
+    [[[1, 2], [6, 7]]]
     """
     values, lod = parts_of(as_tensor(x))
     level, levels = level_index(lod, level), levels_of(lod)
     check_side(side)
-    limit, segments = as_integer(max_items, "max_items", minimum=0), in_items(lod, level)
+    limit = read_sizes(max_items, "max_items", lod, level, minimum=0)
+    if balance:
+        if level == len(levels) - 1:
+            raise RaggedError(
+                "balance=True shares the items among child sequences, so it needs a level above "
+                "them; ragged.stack([a, b]) makes one of two tensors"
+            )
+        limit, level = balanced_lengths(levels[level], in_items(lod, level + 1), limit), level + 1
+    segments = in_items(lod, level)
     # `[-0:]` would keep all, so with a limit of 0 the slice starts past every end.
-    part = slice(-limit or lod.num_items, None) if side == "left" else slice(limit)
+    part = slice((limit == 0) * lod.num_items - limit, None) if side == "left" else slice(limit)
     begins, kept, _ = sliced_level(segments, part)
     if whole or level < len(levels) - 1:
         ends = begins + kept.lengths

@@ -4,22 +4,22 @@ from typing import Literal
 
 import numpy as np
 
-from ragged._arguments import as_integer
 from ragged._backend import backend_of, dtype_of
 from ragged._backend.dtypes import is_float
 from ragged._core import whole_windows
 from ragged._errors import RaggedError, counted
-from ragged._lod import LoD, describe_at, in_items, innermost, trusted_lod
+from ragged._lod import LoD, describe_at, in_items, innermost, outer_lod, trusted_lod
 from ragged._lod.alignment import check_item_counts, check_same_structure
 from ragged._lod.segments import level_from_lengths, range_indices
 from ragged._ops import reduce
 from ragged._ops.levels import from_row_ids
-from ragged._ops.operands import TensorLike, as_tensor
+from ragged._ops.operands import SizesLike, TensorLike, as_tensor
 from ragged._tensor.base import parts_of
 from ragged._tensor.construct import tensor
+from ragged._tensor.sizes import read_sizes, size_at
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._text.edges import check_has_words
-from ragged._types import Integers
+from ragged._types import Integers, Sizes
 
 
 class Windows:
@@ -83,39 +83,55 @@ class Windows:
         return f"<Windows: {counted(len(self._parts), 'window')} of {sequences}>"
 
 
-def windows(x: TensorLike, size: int, *, overlap: int = 0, whole: bool = False) -> Windows:
+def windows(
+    x: TensorLike, size: SizesLike, *, overlap: SizesLike = 0, whole: bool = False
+) -> Windows:
     """Cuts each outermost sequence into windows of `size` items, `size - overlap` apart.
 
     The last may be short, and an empty sequence gives one empty window. With `whole`, no innermost
-    sequence (a word) is cut in two, and `overlap` is a maximum. The result has `.tensor`,
-    `.source`, `.start`, `.cut(y)` and `.merge(outputs, how)`.
+    sequence (a word) is cut in two, and `overlap` is a maximum. Either number may be an array with
+    one for each sequence. The result has `.tensor`, `.source`, `.start`, `.cut(y)` and
+    `.merge(outputs, how)`.
 
     >>> cut = rg.windows([[1, 2, 3, 4], []], 3, overlap=1)
     >>> cut.tensor.tolist(), cut.source.tolist(), cut.start.tolist()
     ([[1, 2, 3], [3, 4], []], [0, 0, 1], [0, 2, 0])
     """
     x = as_tensor(x)
-    size, overlap = as_integer(size, "size", minimum=1), as_integer(overlap, "overlap", minimum=0)
-    if overlap >= size:
-        raise RaggedError(f"overlap must be less than size={size}, not {overlap}")
-    outer = in_items(x.lod, 0)
-    if size > outer.longest:
-        size, overlap = outer.longest + 1, 0  # the same windows, in numbers that cannot overflow
+    size = read_sizes(size, "size", x.lod, 0, minimum=1)
+    overlap = read_sizes(overlap, "overlap", x.lod, 0, minimum=0)
+    _check_overlap(x.lod, size, overlap)
     if whole:
         return Windows(x, *_whole_windows(x.lod, size, overlap))
-    counts = level_from_lengths(np.maximum(-((overlap - outer.lengths) // (size - overlap)), 1))
+    outer, step = in_items(x.lod, 0), size - overlap
+    counts = level_from_lengths(np.maximum(-((overlap - outer.lengths) // step), 1))
     source = np.arange(outer.count).repeat(counts.lengths)
-    begins = range_indices(outer.offsets[:-1], counts, size - overlap)
-    return Windows(x, source, begins, np.minimum(begins + size, outer.offsets[source + 1]))
+    size, step = (each if isinstance(each, int) else each[source] for each in (size, step))
+    begins = outer.offsets[source] + step * range_indices(np.zeros(outer.count), counts)
+    return Windows(x, source, begins, begins + np.minimum(size, outer.offsets[source + 1] - begins))
 
 
-def _whole_windows(lod: LoD, size: int, overlap: int) -> tuple[Integers, Integers, Integers]:
+def _check_overlap(lod: LoD, size: Sizes, overlap: Sizes) -> None:
+    is_stuck = overlap >= size
+    if is_stuck if isinstance(is_stuck, bool) else is_stuck.any():
+        first = int(np.argmax(is_stuck))
+        where = "" if isinstance(is_stuck, bool) else f" for {describe_at(lod, 0, first)}"
+        raise RaggedError(
+            f"overlap must be less than size={size_at(size, first)}, "
+            f"not {size_at(overlap, first)}{where}"
+        )
+
+
+def _whole_windows(lod: LoD, size: Sizes, overlap: Sizes) -> tuple[Integers, Integers, Integers]:
     """The source of each window, and the items at which it begins and ends."""
     check_has_words(lod, 0)
-    if innermost(lod).longest > size:
-        word = int(np.argmax(lod.lengths() > size))
+    found = whole_windows(in_items(lod, 0), innermost(lod), size, overlap)
+    if found is None:
+        words_per_source = in_items(outer_lod(lod, lod.depth - 1), 0).lengths
+        sizes = np.broadcast_to(size, len(lod)).repeat(words_per_source)
+        word = int(np.argmax(lod.lengths() > sizes))
         raise RaggedError(
             f"{describe_at(lod, lod.depth - 1, word)} has {lod.lengths()[word]} items and cannot "
-            f"stay whole in a window of {size}; truncate it, or pass whole=False"
+            f"stay whole in a window of {sizes[word]}; truncate it, or pass whole=False"
         )
-    return whole_windows(in_items(lod, 0), innermost(lod), size, overlap)
+    return found

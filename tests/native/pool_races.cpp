@@ -27,7 +27,7 @@ std::vector<float> results(const std::vector<Index>& offsets) {
   std::vector<float> items(offsets.back()), copy(items), rows(all.count);
   for (std::size_t i = 0; i < items.size(); ++i) items[i] = float(i % 13);
   kernels.softmax(view(items), all, false, view(items));
-  kernels.cumsum(view(items), all, view(copy));
+  kernels.scan(view(items), all, {Reduction::sum, true, false, 1}, view(copy));
   const Array sorted = view(items);
   kernels.sort(view(copy), all, true, all, &sorted, nullptr, std::atomic<bool>(false));
   kernels.copy_ranges(view(items), all.offsets, 1, all, all.offsets, view(copy));

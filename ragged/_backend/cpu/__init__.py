@@ -9,7 +9,7 @@ import numpy as np
 from ragged import _core
 from ragged._backend.cpu import ufuncs
 from ragged._backend.cpu.threads import interruptibly
-from ragged._backend.dtypes import float_dtype, sum_dtype
+from ragged._backend.dtypes import float_dtype
 from ragged._backend.protocol import Backend
 from ragged._config import memory_limit
 from ragged._errors import RaggedError
@@ -38,6 +38,10 @@ class CpuBackend(Backend):
     weighted_sum = staticmethod(_core.weighted_sum)
     weighted_sum_gradients = staticmethod(_core.weighted_sum_gradients)
     softmax_gradient = staticmethod(_core.softmax_gradient)
+    scan = staticmethod(_core.scan)
+    search = staticmethod(_core.search)
+    ranges = staticmethod(_core.range_indices)
+    sliding = staticmethod(_core.sliding)
     marked = staticmethod(_core.marked)
     put_row = staticmethod(_core.put_row)
 
@@ -48,9 +52,6 @@ class CpuBackend(Backend):
         self, out: HostArray, values: HostArray, segments: Segments, logarithm: bool, _: object
     ) -> None:
         _core.softmax(values, segments, logarithm, float_dtype(values.dtype), out)
-
-    def cumsum(self, values: HostArray, segments: Segments) -> HostArray:
-        return _core.cumsum(values, segments, sum_dtype(values.dtype))
 
     def argsort(
         self, values: HostArray, segments: Segments, descending: bool, kept: Segments
@@ -84,10 +85,10 @@ class CpuBackend(Backend):
     def arange(self, size: int, like: HostArray) -> Integers:
         return _core.multiples(size, 1)
 
-    def check_writable(self, out: HostArray) -> None:
-        super().check_writable(out)
+    def check_writable(self, out: HostArray, name: str = "out") -> None:
+        super().check_writable(out, name)
         if not out.flags.writeable:
-            raise RaggedError("out is read-only; pass an array that can be written to")
+            raise RaggedError(f"{name} is read-only; use a copy, which can be written to")
 
     def from_host(self, array: HostArray, like: HostArray) -> HostArray:
         return array

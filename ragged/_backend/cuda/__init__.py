@@ -1,7 +1,7 @@
 """The back end for CuPy arrays, on our CUDA kernels. Importing this imports CuPy.
 
-Everything runs on the array's device and the caller's stream. Only `to_host`, `take_within` and
-`compress` wait for it.
+Everything runs on the array's device and the caller's stream. Only `to_host`, `take_within`,
+`search` and `compress` wait for it.
 """
 
 from collections.abc import Callable
@@ -13,12 +13,12 @@ import cupy
 import numpy as np
 
 from ragged._backend.cuda import compute, move, plans, sorting, ufuncs
-from ragged._backend.dtypes import is_number
+from ragged._backend.dtypes import is_number, sum_dtype
 from ragged._backend.primitives import PRIMITIVES
 from ragged._backend.protocol import Backend
 from ragged._core import Segments
 from ragged._errors import BackendError
-from ragged._types import Array, HostArray
+from ragged._types import Array, Dtype, HostArray
 
 _OTHERS_ON_THE_DEVICE = (
     *("repeat_into", "softmax_into", "softmax_workspace"),
@@ -42,7 +42,6 @@ class CudaBackend(Backend):
     softmax = staticmethod(compute.softmax)
     softmax_into = staticmethod(compute.softmax_into)
     softmax_workspace = staticmethod(compute.softmax_workspace)
-    cumsum = staticmethod(compute.cumsum)
     argsort = staticmethod(sorting.argsort)
 
     def __init__(self) -> None:
@@ -52,6 +51,22 @@ class CudaBackend(Backend):
 
     def compress(self, values: Array, mask: Array, count: int) -> Array:
         return move.take(values, cupy.flatnonzero(mask))
+
+    def scan(
+        self,
+        name: str,
+        values: Array,
+        segments: Segments,
+        dtype: Dtype,
+        reverse: bool,
+        exclusive: bool,
+        decay: float,
+    ) -> Array:
+        """The kernel is for plain sums. The definition comes back here for those within others."""
+        is_plain_sum = (name, reverse, exclusive, decay) == ("sum", False, False, 1)
+        if is_plain_sum and dtype == sum_dtype(values.dtype):
+            return compute.cumsum(values, segments)
+        return super().scan(name, values, segments, dtype, reverse, exclusive, decay)
 
     def to_device(self, array: Array, device: Any = None) -> Array:
         """A NumPy or CuPy array on that device: by default where it is, or else the current one."""

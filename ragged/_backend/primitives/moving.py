@@ -105,8 +105,7 @@ def take_ranges(
     backend: Backend, values: Array, starts: Array, segments: Segments, step: int = 1, /
 ) -> Array:
     """Item k of sequence s is row `starts[s] + k * step`."""
-    steps = step * backend.item_positions(segments, values)
-    return backend.take(values, backend.repeat(starts, segments) + steps)
+    return backend.take(values, backend.ranges(starts, segments, step))
 
 
 def _put_accepts(
@@ -128,8 +127,7 @@ def put_ranges(
 
     The result may reuse the memory of `base`, which must be contiguous and of no further use.
     """
-    rows = backend.repeat(starts, segments) + backend.item_positions(segments, values)
-    backend.put_rows(base, rows, values)
+    backend.put_rows(base, backend.ranges(starts, segments), values)
     return base
 
 

@@ -1,36 +1,12 @@
-"""The primitives that follow the order of a sequence: running sums and sorting."""
+"""The primitives that sort each sequence, and search a sorted one."""
 
 from typing import Any
 
-from ragged._backend.dtypes import INT64, is_float, sum_dtype
-from ragged._backend.primitives import Backend, Backward, Spec, primitive, rows_like, with_item_axes
+from ragged._backend.dtypes import INT64, is_float
+from ragged._backend.primitives import Backend, Spec, primitive, rows_like, with_item_axes
 from ragged._core import Segments
+from ragged._errors import RaggedError
 from ragged._types import Array
-
-
-def _cumsum_gradient(
-    backend: Backend, backward: Backward, values: Spec, segments: Segments
-) -> list[Array]:
-    """Running sums from the end of each sequence."""
-    lasts = backend.offsets(segments, backward.upstream)[1:] - 1
-    sums = backend.cumsum(backend.take_ranges(backward.upstream, lasts, segments, -1), segments)
-    return [backend.take_ranges(sums, lasts, segments, -1)]
-
-
-@primitive(
-    result=lambda backend, values, _: [Spec(values.shape, sum_dtype(backend.dtype_of(values)))],
-    gradient=_cumsum_gradient,
-)
-def cumsum(backend: Backend, values: Array, segments: Segments, /) -> Array:
-    """Running sums within each sequence."""
-    dtype, reach = sum_dtype(backend.dtype_of(values)), 1
-    sums = backend.in_accumulator(values, dtype)
-    positions = with_item_axes(backend.item_positions(segments, values), values)
-    # Doubling the reach keeps sequences apart, which differences of one long sum would not.
-    while reach < segments.longest:
-        sums = backend.xp.where(positions >= reach, sums + backend.xp.roll(sums, reach, 0), sums)
-        reach *= 2
-    return backend.astype(sums, dtype, True)
 
 
 def _can_keep(
@@ -82,3 +58,57 @@ def items_at(
     """The items that the result of `argsort` points to."""
     starts = backend.repeat(backend.offsets(segments, values)[:-1], kept)
     return backend.take_along(values, with_item_axes(starts, positions) + positions)
+
+
+def _can_search(
+    backend: Backend, x: Array, segments: Segments, wanted: Array, asked: Segments, _: bool
+) -> bool:
+    sizes_fit = (len(x), len(wanted), asked.count) == (segments.total, asked.total, segments.count)
+    return sizes_fit and x.dtype == wanted.dtype and x.shape[1:] in ((), wanted.shape[1:])
+
+
+@primitive(
+    result=lambda backend, _, __, wanted, *___: [Spec(wanted.shape, INT64)],
+    accepts=_can_search,
+)
+def search(
+    backend: Backend,
+    values: Array,
+    segments: Segments,
+    wanted: Array,
+    asked: Segments,
+    after_equals: bool,
+    /,
+) -> Array:
+    """For each element of `wanted`, how many items of its sequence go before it.
+
+    `asked` cuts `wanted` into a list for each sequence. The items are single numbers, or else have
+    the item shape of `wanted`. If they are not in the order that `sort` gives, it raises.
+
+    It is a primitive because the others need a pass over all that is wanted for each halving.
+    """
+    if out_of_order(backend, values, segments).any():
+        raise RaggedError("a sequence is not sorted")
+    values, wanted, where = backend.ordered(values), backend.ordered(wanted), backend.xp.where
+    offsets, zeros = backend.offsets(segments, values), backend.astype(wanted != wanted, INT64) * 0
+    starts = with_item_axes(backend.repeat(offsets[:-1], asked), wanted)
+    low, high = starts + zeros, with_item_axes(backend.repeat(offsets[1:], asked), wanted) + zeros
+    for _ in range(segments.longest.bit_length()):
+        middle = (low + high) // 2
+        rows = middle.clip(0, segments.total - 1)
+        items = backend.take_along(values, rows) if values.ndim > 1 else values[rows]
+        is_before = ~_goes_before(wanted, items) if after_equals else _goes_before(items, wanted)
+        is_before &= low < high
+        low, high = where(is_before, middle + 1, low), where(is_before, high, middle)
+    return low - starts
+
+
+def out_of_order(backend: Backend, values: Array, segments: Segments) -> Array:
+    """For each element after the first row, whether it should have come before the one above it."""
+    values = backend.ordered(values)
+    has_one_above = with_item_axes(backend.item_positions(segments, values)[1:] > 0, values)
+    return _goes_before(values[1:], values[:-1]) & has_one_above
+
+
+def _goes_before(a: Array, b: Array) -> Array:
+    return (a < b) | ((a == a) & (b != b))

@@ -44,7 +44,7 @@ def result_count(record: Primitive) -> int:
 
 
 def schema(record: Primitive) -> str:
-    """Such as "cumsum(Tensor values, Tensor segments, SymInt segments_total) -> Tensor"."""
+    """Such as "repeat(Tensor rows, Tensor segments, SymInt segments_total) -> Tensor"."""
     parameters = ", ".join(
         _SCHEMA_TYPES[p.annotation].format(p.name)
         + ("" if p.default is p.empty else f"={p.default}")

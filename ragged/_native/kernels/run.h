@@ -52,6 +52,12 @@ class Run {
     });
   }
 
+  // Calls pass(tile) on one tile after another, on this thread.
+  void each_in_turn(bool backwards, Callback<const Tile<T>&> pass) const {
+    if (whole_) return pass(*whole_);
+    for (Index i = 0; i < pieces_; ++i) with_piece(backwards ? pieces_ - 1 - i : i, pieces_, pass);
+  }
+
   // Calls pass(tile, rows) on each tile, and combines the rows of the same sequence into `out`.
   template <class Op, class R, class F>
   void combine(R* out, const F& pass) const {

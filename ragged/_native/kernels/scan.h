@@ -1,4 +1,4 @@
-// Running sums within each sequence, added in order as NumPy's are.
+// Running sums and extremes within each sequence, taken in order as NumPy's are.
 #pragma once
 
 #include "kernels/run.h"
@@ -6,36 +6,92 @@
 namespace ragged {
 namespace {
 
-// `carry` holds the sums so far of the tile's first sequence, and is left with those of its last.
+// A rule has a `Carry`, the result so far, and says how the next item changes that.
 template <class T>
-void cumsum_tile(const Tile<T>& tile, T* carry, T* out) {
+struct RunningSum {
+  using Carry = T;
+  T operator()(T carry, T item) const { return carry + item; }
+};
+
+// It carries a double, since in float32 a decay of 0.9999 would be out in its fourth digit.
+struct DecayingSum {
+  using Carry = double;
+  double decay;
+  double operator()(double carry, double item) const { return decay * carry + item; }
+};
+
+template <class T, class Op>
+struct RunningExtreme {
+  using Carry = T;
+  T operator()(T carry, T item) const { return item != item ? item : Op::apply(carry, item); }
+};
+
+// If `resumes`, the tile goes on with the sequence of the one before, whose last row is in `carry`.
+template <class T, class Rule>
+void scan_tile(const Tile<T>& tile, Scan how, Rule rule, bool resumes, typename Rule::Carry* carry,
+               T* out) {
   const Index *const offsets = tile.sequences.offsets, cols = tile.block.cols;
+  const Index step = how.reverse ? -cols : cols;
   const T* const x = tile.values;
   for (Index s = 0; s < tile.sequences.count; ++s) {
-    const Index begin = offsets[s] - offsets[0], end = offsets[s + 1] - offsets[0];
-    if (cols == 1) {
-      T sum = s == 0 ? *carry : T(-0.0);
-      for (Index i = begin; i < end; ++i) out[i] = sum += x[i];
-      *carry = sum;
-      continue;
+    Index rows = offsets[s + 1] - offsets[s];
+    Index i = ((how.reverse ? offsets[s + 1] - 1 : offsets[s]) - offsets[0]) * cols;
+    if (rows == 0) continue;
+    if (!resumes) {
+      for (Index c = 0; c < cols; ++c) {
+        carry[c] = x[i + c];
+        out[i + c] = how.exclusive ? T(0) : x[i + c];
+      }
+      --rows, i += step;
     }
-    if (s > 0) std::fill_n(carry, cols, T(-0.0));
-    for (Index row = begin; row < end; ++row) {
-      for (Index c = 0; c < cols; ++c) out[row * cols + c] = carry[c] += x[row * cols + c];
+    // Column by column for single numbers, so that the carry stays in a register.
+    const auto advance = [=](auto& so_far, Index at) {
+      const auto before = so_far;
+      so_far = rule(before, x[at]);
+      out[at] = T(how.exclusive ? before : so_far);
+    };
+    if (cols == 1) {
+      auto so_far = *carry;
+      for (; rows > 0; --rows, i += step) advance(so_far, i);
+      *carry = so_far;
+    }
+    for (; rows > 0; --rows, i += step) {
+      for (Index c = 0; c < cols; ++c) advance(carry[c], i + c);
     }
   }
 }
 
-void cumsum(const Array& values, Segments sequences, const Array& out) {
+template <class T, class Rule>
+void scan_by(Rule rule, const Array& values, Segments sequences, Scan how, const Array& out) {
+  for_each_run<T>(values, sequences, Order::sequential, [&](const Run<T>& run) {
+    auto* const carry = scratch<typename Rule::Carry>(kCenters);
+    bool resumes = false;
+    run.each_in_turn(how.reverse, [&](const Tile<T>& tile) {
+      tile.produce(out, [&](T* results) { scan_tile(tile, how, rule, resumes, carry, results); });
+      resumes = true;
+    });
+  });
+}
+
+void scan(const Array& values, Segments sequences, Scan how, const Array& out) {
+  if (how.reduction != Reduction::sum) {
+    return with_exact_type(out.dtype, [&](auto zero) {
+      using T = decltype(zero);
+      if (how.reduction == Reduction::max) {
+        scan_by<T>(RunningExtreme<T, Max>(), values, sequences, how, out);
+      } else {
+        scan_by<T>(RunningExtreme<T, Min>(), values, sequences, how, out);
+      }
+    });
+  }
+  if (how.decay != 1) {
+    return with_float_type(out.dtype, [&](auto zero) {
+      scan_by<decltype(zero)>(DecayingSum{how.decay}, values, sequences, how, out);
+    });
+  }
   with_accumulator_type(out.dtype, [&](auto zero) {
     using T = decltype(zero);
-    for_each_run<T>(values, sequences, Order::sequential, [&](const Run<T>& run) {
-      T* const carry = scratch<T>(kCenters);
-      std::fill_n(carry, run.place.cols, T(-0.0));  // which adds to -0.0 without changing it
-      run.each([&](const Tile<T>& tile) {
-        tile.produce(out, [&](T* sums) { cumsum_tile(tile, carry, sums); });
-      });
-    });
+    scan_by<T>(RunningSum<T>(), values, sequences, how, out);
   });
 }
 

@@ -8,6 +8,9 @@
 namespace ragged {
 namespace {
 
+template <class Stored>
+using SortKey = std::conditional_t<sizeof(Stored) == 8, std::int64_t, std::int32_t>;
+
 // An integer that sorts ascending as the value should.
 template <class Key, class Stored>
 RAGGED_INLINE Key sort_key(Stored stored, bool descending) {
@@ -117,7 +120,7 @@ template <class Stored>
 void sort_stretch(const Array& values, Segments sequences, Index first, Index last, bool descending,
                   const Index* kept, const Array* sorted, const Array* positions,
                   const std::atomic<bool>& stop) {
-  Sorter<std::conditional_t<sizeof(Stored) == 8, std::int64_t, std::int32_t>> sorter(stop);
+  Sorter<SortKey<Stored>> sorter(stop);
   for (Index s = first; s < last; ++s) {
     const Index begin = sequences.offsets[s], size = sequences.offsets[s + 1] - begin;
     const Index count = kept[s + 1] - kept[s];

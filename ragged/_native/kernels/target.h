@@ -7,6 +7,7 @@
 #include "kernels/offsets.h"
 #include "kernels/reduce.h"
 #include "kernels/scan.h"
+#include "kernels/search.h"
 #include "kernels/softmax.h"
 #include "kernels/sort.h"
 
@@ -23,8 +24,9 @@ const Kernels RAGGED_TARGET = {RAGGED_TARGET_NAME,
                                take,
                                take_within,
                                compress,
-                               cumsum,
+                               scan,
                                sort,
+                               search,
                                rebase_offsets};
 
 }  // namespace ragged

@@ -3,32 +3,29 @@
 import numpy as np
 
 from ragged._backend import CPU, Backend, backend_of
-from ragged._backend.dtypes import INT64
+from ragged._backend.dtypes import BOOL, INT64
 from ragged._core import gather
-from ragged._lod import LoD, describe_at, levels_of, named_after, trusted_lod
+from ragged._lod import (
+    LoD,
+    describe_at,
+    innermost,
+    levels_of,
+    named_after,
+    trusted_lod,
+    with_innermost,
+)
 from ragged._lod.alignment import check_levels
 from ragged._lod.segments import Levels, Segments, level_from_lengths, path_of
-from ragged._tensor.base import BaseTensor, parts_of
+from ragged._tensor.base import BaseTensor, parts_of, with_values
 from ragged._types import Array
 
 
 def index_by_tensor(values: Array, lod: LoD, key: BaseTensor) -> tuple[Array, LoD]:
     """A key of depth d selects among the children of level d - 1."""
-    picks, key_lod = parts_of(key)
-    backend, levels, key_levels = backend_of(values, picks), levels_of(lod), levels_of(key_lod)
-    kind, depth = backend.dtype_of(picks).kind, len(key_levels)
-    if kind not in "biu":
-        if len(picks):
-            raise TypeError(f"a ragged index must hold integers or bools, not {picks.dtype}")
-        picks = backend.astype(picks, INT64)
-    if depth > len(levels):
-        raise IndexError(f"an index of depth {depth} is too deep for a depth of {len(levels)}")
-    if picks.ndim > 1:
-        raise IndexError(f"a ragged index must have scalar items, not shape {picks.shape[1:]}")
-    check_levels(lod, key_lod, ("x", "the index"), depth if kind == "b" else depth - 1)
-
-    level, below = key_levels[-1], levels[depth:]
-    if kind == "b":
+    backend, picks, key_lod = _read(values, lod, key)
+    levels, depth = levels_of(lod), key_lod.depth
+    level, below = innermost(key_lod), levels[depth:]
+    if backend.dtype_of(picks) == BOOL:
         values, kept = backend.in_one_step(_filtered, values, below, picks, level)
     elif not below:
         values = backend.in_one_step(_take_within, values, lod, depth - 1, picks, level)
@@ -42,11 +39,40 @@ def index_by_tensor(values: Array, lod: LoD, key: BaseTensor) -> tuple[Array, Lo
     return values, named_after(result, result, key_lod)
 
 
+def rows_by_tensor(values: Array, lod: LoD, key: BaseTensor) -> tuple[Array, LoD]:
+    """The rows that `index_by_tensor` would take, as a mask or as host numbers, and its LoD."""
+    backend, picks, key_lod = _read(values, lod, key)
+    if backend.dtype_of(picks) == BOOL and key_lod.depth == lod.depth:
+        return picks, with_innermost(lod, _kept_by(backend, picks, innermost(lod)))
+    on_host = with_values(key, backend.to_host(picks))
+    return index_by_tensor(np.arange(len(values), dtype=np.int64), lod, on_host)
+
+
+def _read(values: Array, lod: LoD, key: BaseTensor) -> tuple[Backend, Array, LoD]:
+    picks, key_lod = parts_of(key)
+    backend, depth = backend_of(values, picks), len(levels_of(key_lod))
+    kind = backend.dtype_of(picks).kind
+    if kind not in "biu":
+        if len(picks):
+            raise TypeError(f"a ragged index must hold integers or bools, not {picks.dtype}")
+        picks = backend.astype(picks, INT64)
+    if depth > len(levels_of(lod)):
+        raise IndexError(f"an index of depth {depth} is too deep for a depth of {lod.depth}")
+    if picks.ndim > 1:
+        raise IndexError(f"a ragged index must have scalar items, not shape {picks.shape[1:]}")
+    check_levels(lod, key_lod, ("x", "the index"), depth if kind == "b" else depth - 1)
+    return backend, picks, key_lod
+
+
+def _kept_by(backend: Backend, mask: Array, level: Segments) -> Segments:
+    return level_from_lengths(backend.to_host(backend.reduce("sum", mask, level, INT64)))
+
+
 def _filtered(
     backend: Backend, values: Array, below: Levels, mask: Array, level: Segments
 ) -> tuple[Array, Levels]:
     """The children of `level` that `mask` keeps, and the levels from that one down."""
-    level = level_from_lengths(backend.to_host(backend.reduce("sum", mask, level, INT64)))
+    level = _kept_by(backend, mask, level)
     if not below:
         return backend.compress(values, mask, level.total), (level,)
     values, below = gather(backend, values, below, np.flatnonzero(backend.to_host(mask)))
