@@ -19,12 +19,13 @@ from ragged._io.files import load, save
 from ragged._io.interchange import arrow_udf, from_arrow, to_arrow
 from ragged._io.jagged import from_nested, to_nested
 from ragged._lod import LoD
-from ragged._ops.combine import concat
+from ragged._ops.arange import arange
+from ragged._ops.combine import concat, stack
 from ragged._ops.compare import allclose, array_equal, where
 from ragged._ops.expand import expand
 from ragged._ops.levels import flatten, from_row_ids, group, positions, regroup, row_ids
 from ragged._ops.operands import TensorLike
-from ragged._ops.order import TopK, argsort, cumsum, reverse, sort, topk
+from ragged._ops.order import TopK, argsort, reverse, sort, topk
 from ragged._ops.pad import Padded, pad, unpad
 from ragged._ops.reduce import (
     all,
@@ -36,20 +37,28 @@ from ragged._ops.reduce import (
     logsumexp,
     max,
     mean,
+    median,
     min,
     prod,
     std,
     sum,
     var,
 )
+from ragged._ops.scans import cummax, cummin, cumsum, shift
+from ragged._ops.search import searchsorted, unique
 from ragged._ops.softmax import log_softmax, softmax, softmax_workspace
+from ragged._ops.spans import ngrams, spans, split
+from ragged._ops.take import take
 from ragged._ops.validate import check_aligned, is_valid, validate
 from ragged._tensor.construct import from_lengths, from_offsets, tensor
 from ragged._tensor.tensor import RaggedTensor
 from ragged._text.collate import collate
 from ragged._text.edges import truncate, wrap
+from ragged._text.join import join
 from ragged._text.packing import Packed, pack
 from ragged._text.sampler import TokenBudgetSampler
+from ragged._text.tags import Spans, spans_to_tags, tags_to_spans
+from ragged._text.vocabulary import lookup
 from ragged._text.windows import Windows, windows
 from ragged._text.words import from_word_ids
 from ragged._version import __version__
@@ -65,6 +74,7 @@ __all__ = [
     "Padded",
     "RaggedError",
     "RaggedTensor",
+    "Spans",
     "TensorLike",
     "TokenBudgetSampler",
     "TopK",
@@ -73,6 +83,7 @@ __all__ = [
     "all",
     "allclose",
     "any",
+    "arange",
     "argmax",
     "argmin",
     "argsort",
@@ -81,6 +92,8 @@ __all__ = [
     "check_aligned",
     "collate",
     "concat",
+    "cummax",
+    "cummin",
     "cumsum",
     "expand",
     "first",
@@ -94,13 +107,17 @@ __all__ = [
     "get_num_threads",
     "group",
     "is_valid",
+    "join",
     "last",
     "load",
     "log_softmax",
     "logsumexp",
+    "lookup",
     "max",
     "mean",
+    "median",
     "min",
+    "ngrams",
     "pack",
     "pad",
     "positions",
@@ -109,18 +126,27 @@ __all__ = [
     "reverse",
     "row_ids",
     "save",
+    "searchsorted",
     "set_num_threads",
+    "shift",
     "show_config",
     "softmax",
     "softmax_workspace",
     "sort",
+    "spans",
+    "spans_to_tags",
+    "split",
+    "stack",
     "std",
     "sum",
+    "tags_to_spans",
+    "take",
     "tensor",
     "to_arrow",
     "to_nested",
     "topk",
     "truncate",
+    "unique",
     "unpad",
     "validate",
     "var",

@@ -1,5 +1,6 @@
 """What the reductions share: levels, weights and the rule for empty sequences."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,11 @@ _HAVE_IDENTITY = frozenset({"sum", "prod", "any", "all", "logsumexp"})
 # Their result has the dtype of the values, so `empty=` can decide that where there are no items.
 _PICK_AN_ITEM = frozenset({"max", "min", "first", "last"})
 
-_RESULT_DTYPES = dtypes.REDUCTION_DTYPES | dict.fromkeys(["first", "last"], lambda dtype: dtype)
+_RESULT_DTYPES: dict[str, Callable[[Dtype], Dtype]] = {
+    **dtypes.REDUCTION_DTYPES,
+    **dict.fromkeys(["first", "last"], lambda dtype: dtype),
+    "median": dtypes.float_dtype,
+}
 
 
 def reduce_level(
@@ -66,6 +71,8 @@ def _rows(
         rows = backend.weighted_sum(values, weights, segments, dtype)
     elif name in ("first", "last"):
         rows = _end_items(backend, values, segments, name, empty)
+    elif name == "median":
+        rows = _medians(backend, values, segments, dtype)
     else:
         rows = backend.reduce(name, values, segments, dtype, ddof)
     if empty is None or not segments.has_empty:
@@ -84,6 +91,26 @@ def _end_items(backend: Backend, values: Array, segments: Segments, end: str, em
     if segments.has_empty:
         rows = rows.clip(0, values.shape[0] - 1)
     return backend.take(values, rows)
+
+
+def _medians(backend: Backend, values: Array, segments: Segments, dtype: Dtype) -> Array:
+    """An empty sequence gets any row."""
+    if segments.total == 0:
+        return backend.reduce("sum", backend.astype(values, dtype), segments, dtype)
+    ordered, _ = backend.sort(values, segments, False, segments, False)
+    offsets = backend.offsets(segments, values)
+    starts, lasts = offsets[:-1], offsets[1:] - 1
+
+    def items(rows: Array) -> Array:
+        rows = rows.clip(0, values.shape[0] - 1) if segments.has_empty else rows
+        return backend.in_accumulator(backend.take(ordered, rows), dtype)
+
+    doubled = starts + lasts
+    low, high, last = items(doubled >> 1), items((doubled + 1) >> 1), items(lasts)
+    with np.errstate(all="ignore"):
+        is_odd = with_item_axes((doubled & 1) == 0, low)
+        middle = backend.xp.where(is_odd, low, (low + high) / 2)
+    return backend.astype(backend.xp.where(last == last, middle, last), dtype)  # NaN sorts last
 
 
 def _weighted_means(

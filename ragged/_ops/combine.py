@@ -5,10 +5,11 @@ from typing import Any, cast
 
 from ragged._backend import CPU, Backend, backend_of
 from ragged._convert.no_items import deciding_index
-from ragged._core import are_alike_tensors, item_shape_of, summed_level
+from ragged._core import are_alike_tensors, even_level, item_shape_of, summed_level
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, in_items, level_index, levels_of, named_after, trusted_lod
 from ragged._lod.alignment import check_levels, check_same_depth
+from ragged._lod.parsing import check_depth, check_names
 from ragged._lod.segments import Levels, Segments, append_levels, level_from_lengths
 from ragged._ops.operands import TensorLike, as_tensors
 from ragged._tensor.base import lod_of, values_of
@@ -32,13 +33,40 @@ def concat(xs: Iterable[TensorLike], level: Level | None = None) -> RaggedTensor
     >>> rg.concat([a, b], level=0).tolist()
     [[1, 2, 4], [3]]
     """
-    backend, arrays, lods = _read_compatible(xs)
+    if isinstance(xs, RaggedTensor):
+        raise TypeError("concat takes a list of tensors; to join the parts of one, use flatten")
+    backend, arrays, lods = _read_compatible(xs, "concat")
     named = named_after(lods[0], *lods)
     if level is None:
         levels = append_levels(list(map(levels_of, lods)))
         return trusted_tensor(backend.concatenate(arrays), trusted_lod(levels, named.names))
+    return _joined(backend, arrays, lods, named, level_index(named, level))
 
-    level = level_index(named, level)
+
+def stack(xs: Iterable[TensorLike], *, name: str | None = None) -> RaggedTensor:
+    """Adds an outermost level called `name`, whose sequence i holds sequence i of each tensor.
+
+    They must have one batch size, and agree otherwise as for `concat`.
+
+    >>> questions, contexts = [[1], [2, 3]], [[4, 5], []]
+    >>> rg.stack([questions, contexts]).tolist()
+    [[[1], [4, 5]], [[2, 3], []]]
+    """
+    if isinstance(xs, RaggedTensor):
+        raise TypeError("stack takes a list of tensors; to add a level to one, use group")
+    backend, arrays, lods = _read_compatible(xs, "stack")
+    names = (name, *named_after(lods[0], *lods).names)
+    check_depth(len(names))
+    if name is not None:
+        check_names(names, len(names))
+    # With each sequence in a row of its own, the rows need only be joined.
+    lods = [trusted_lod((even_level(len(lod), 1), *levels_of(lod)), names) for lod in lods]
+    return _joined(backend, arrays, lods, lods[0], 0)
+
+
+def _joined(
+    backend: Backend, arrays: list[Array], lods: list[LoD], named: LoD, level: int
+) -> RaggedTensor:
     for index, lod in enumerate(lods):
         check_levels(named, lod, ("xs[0]", f"xs[{index}]"), level)
     owners = [in_items(lod, level) for lod in lods]
@@ -46,13 +74,13 @@ def concat(xs: Iterable[TensorLike], level: Level | None = None) -> RaggedTensor
     return trusted_tensor(values, trusted_lod(_joined_levels(lods, level), named.names))
 
 
-def _read_compatible(xs: Iterable[TensorLike]) -> tuple[Backend, list[Array], list[LoD]]:
+def _read_compatible(
+    xs: Iterable[TensorLike], operation: str
+) -> tuple[Backend, list[Array], list[LoD]]:
     """The back end, values and LoDs, once they agree in depth, dtype and item shape."""
-    if isinstance(xs, RaggedTensor):
-        raise TypeError("concat takes a list of tensors; to join the parts of one, use flatten")
     tensors: list[Any] = list(xs)
     if not tensors:
-        raise RaggedError("concat needs at least one tensor")
+        raise RaggedError(f"{operation} needs at least one tensor")
     if not are_alike_tensors(tensors):
         given = {f"xs[{index}]": x for index, x in enumerate(tensors)}
         tensors = _made_alike(as_tensors(given), list(given))

@@ -42,6 +42,17 @@ def mean(
     return reduce_level("mean", x, level, empty, weights)
 
 
+def median(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
+    """The middle item under each sequence, or the mean of the two. An empty one needs `empty`.
+
+    As in NumPy, integers give float64, and a sequence with a NaN gives NaN.
+
+    >>> rg.median([[9, 1, 2], [], [4, 7]], empty=0)
+    array([2. , 0. , 5.5])
+    """
+    return reduce_level("median", x, level, empty)
+
+
 def max(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     """The largest item under each sequence, or NaN if any is. An empty one needs `empty`.
 
