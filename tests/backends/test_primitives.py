@@ -45,7 +45,16 @@ def calls(item_shape):
         "weighted_sum_gradients": [(rows, x, weights, SEGMENTS)],
         "softmax": [(x, SEGMENTS, False), (x, SEGMENTS, True)],
         "softmax_gradient": [(x, y, SEGMENTS)],
-        "cumsum": [(x, SEGMENTS)],
+        "scan": [
+            ("sum", x, SEGMENTS, F8, False, False, 1.0),
+            ("sum", x, SEGMENTS, F8, True, True, 0.5),
+            ("max", x, SEGMENTS, F8, False, False, 1.0),
+            ("min", x, SEGMENTS, F8, True, False, 1.0),
+        ],
+        "search": [
+            (np.sort(x, 0), SEGMENTS, y[:5], KEPT, False),
+            (np.sort(x, 0), SEGMENTS, np.sort(x, 0), SEGMENTS, True),
+        ],
         "argsort": [(x, SEGMENTS, False, SEGMENTS), (x, SEGMENTS, True, KEPT)],
         "sort": [(x, SEGMENTS, False, SEGMENTS, False), (x, SEGMENTS, True, KEPT, True)],
     }
@@ -127,7 +136,7 @@ def test_the_cpu_has_a_kernel_for_every_primitive():
 
 def test_the_primitives_that_cuda_has_no_kernel_for(cupy):
     kernels = set(vars(type(backend_of(cupy.arange(1)))))
-    without = {"take_within", "sort", "softmax_gradient", "weighted_sum_gradients"}
+    without = {"take_within", "sort", "search", "softmax_gradient", "weighted_sum_gradients"}
     assert set(PRIMITIVES) - kernels == without
 
 
