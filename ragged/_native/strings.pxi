@@ -108,7 +108,7 @@ def number_strings(cnp.ndarray strings):
 
 
 def join_strings(cnp.ndarray strings, Segments segments, bytes separator):
-    """The ends and the UTF-8 of one string for each sequence, or the index of one that is missing."""
+    """The ends and the UTF-8 of one string for each sequence, or the index of a missing one."""
     cdef PyArray_StringDTypeObject* dtype = string_dtype_of(strings)
     check_item_count(strings.shape[0], segments.total)
     stops = new_integers(segments.count)

@@ -85,7 +85,7 @@ def whole_windows(Segments sequences, Segments words, object given_size, object 
 
 
 def balanced_lengths(Segments parents, Segments children, object given_limit):
-    """What each child keeps, if the longest gives up an item until their parent is within its limit.
+    """What each child keeps, if the longest gives up an item until the parent is within its limit.
 
     The later child loses a tie. The limit is a number, or an array with one for each parent.
     """

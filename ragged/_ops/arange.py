@@ -91,7 +91,8 @@ def _has_floats(bound: Any) -> bool:
 def _of_integers(backend: Backend, like: Array, lod: LoD, *bounds: Any) -> tuple[Array, Segments]:
     starts, stops, step = (_as_int64(bound, lod) for bound in bounds)
     level = level_of_ranges(len(like), starts, stops, step)
-    firsts = backend.from_host(np.full(len(like), starts) if type(starts) is int else starts, like)
+    starts = np.full(len(like), starts) if isinstance(starts, int) else starts
+    firsts = backend.from_host(starts, like)
     if isinstance(step, int):
         return backend.ranges(firsts, level, step), level
     return _stepped(backend, firsts, backend.from_host(step, like), level), level

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import islice, repeat
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ragged._tensor.base import Operand, parts_of
 from ragged._tensor.construct import tensor
 from ragged._tensor.nested import read_lists
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
-from ragged._types import LISTS, HostArray, Integers
+from ragged._types import LISTS, Array, HostArray, Integers
 
 
 def lookup(x: TensorLike, mapping: Mapping[Any, Any], *, default: Any = None) -> RaggedTensor:
@@ -94,7 +94,9 @@ def _keys(
 def _as_values(found: list[Any], mapping: Mapping[Any, Any], default: Any, place: Place) -> Operand:
     if not found:  # then another value shows what they would have been
         sample = [*islice(mapping.values(), 1)] or ([] if default is None else [default])
-        return _as_values(sample, mapping, default, str)[:0] if sample else read_lists([])
+        if not sample:
+            return read_lists([])
+        return cast(Array, _as_values(sample, mapping, default, str))[:0]
     if isinstance(found[0], LISTS):
         return read_lists(found)
     if is_array(found[0]) or is_array(default):

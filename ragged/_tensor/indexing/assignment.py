@@ -112,9 +112,7 @@ def _is_like_an_array(value: object) -> bool:
     return hasattr(value, "__array__") or isinstance(value, range)
 
 
-def _lined_up(
-    backend: Backend, value: Operand, place: _Place, item_shape: tuple[int, ...]
-) -> Array:
+def _lined_up(backend: Backend, value: Any, place: _Place, item_shape: tuple[int, ...]) -> Array:
     """An array that broadcasts to a row for each of those at `place`."""
     given, own = parts_of(value)
     if not given.ndim:
