@@ -18,7 +18,7 @@ from ragged._backend.primitives import (
     scanning,
     with_item_axes,
 )
-from ragged._core import Segments, even_level, sliced_level
+from ragged._core import Segments, even_level, level_from_lengths, sliced_level
 from ragged._errors import RaggedError
 from ragged._lod.traced import is_traced
 from ragged._types import Array, Dtype, HostArray, Integers
@@ -247,6 +247,10 @@ class Backend(ABC):
         moved = self.concatenate([values[-n:], values[:-n]])
         starts, gaps, _ = sliced_level(segments, slice(n) if n >= 0 else slice(n, None))
         return self.put_row(moved, self.ranges(self.from_host(starts, values), gaps), fill)
+
+    def kept_by(self, mask: Array, segments: Segments) -> Segments:
+        """The level of the items that `mask` keeps. Its lengths have to come to the host."""
+        return level_from_lengths(self.to_host(self.reduce("sum", mask, segments, INT64)))
 
     def zero_row(self, like: Array) -> Array:
         return self.from_host(np.zeros((1, *like.shape[1:]), self.dtype_of(like)), like)

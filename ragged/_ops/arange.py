@@ -8,13 +8,13 @@ from ragged._backend import Backend, as_array, backend_of, dtype_of, is_array, t
 from ragged._backend.dtypes import INT64, computable_dtype, is_float
 from ragged._convert.casting import cast
 from ragged._convert.no_items import is_undecided
-from ragged._core import Repeated, level_of_ranges
+from ragged._core import level_of_ranges
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import NO_LEVELS, LoD, describe_at, levels_of, trusted_lod
 from ragged._lod.parsing import check_depth
 from ragged._lod.segments import Segments, level_from_lengths
 from ragged._ops.operands import as_operands
-from ragged._tensor.elementwise import line_up
+from ragged._tensor.elementwise import line_up, written_out
 from ragged._tensor.sizes import host_integers
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Sizes
@@ -59,7 +59,7 @@ def _read(given: dict[str, Any]) -> tuple[Backend, dict[str, Any], LoD]:
     backend, lod = backend_of(*arrays), NO_LEVELS
     if any(isinstance(x, RaggedTensor) for x in arrays):
         arrays, lod, _ = line_up(arrays)
-        arrays = [backend.repeat(x.rows, x.segments) if type(x) is Repeated else x for x in arrays]
+        arrays = list(map(written_out, arrays))
     names = [name for name, x in bounds.items() if not isinstance(x, _NUMBERS)]
     for name, array in zip(names, arrays, strict=True):
         if array.ndim != 1 or computable_dtype(backend.dtype_of(array)).kind == "b":

@@ -203,8 +203,7 @@ def _check_mask(dense: Array, mask: Array) -> None:
 def _unpad_by_mask(backend: Backend, dense: Array, mask: Array, skip: Nested) -> tuple[Array, LoD]:
     count, width = mask.shape
     marks, whole = _as_bools(backend, mask).reshape(count * width), uniform(count, width)
-    lengths = backend.reduce("sum", marks, whole, INT64)
-    level = level_from_lengths(backend.to_host(lengths))
+    level = backend.kept_by(marks, whole)
     lod, head = _skipping(trusted_lod((level,), (None,)), skip)
     rows = dense.reshape(count * width, *dense.shape[2:])
     if innermost(lod) is level:

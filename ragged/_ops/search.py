@@ -7,7 +7,7 @@ import numpy as np
 
 from ragged._arguments import check_side
 from ragged._backend import Backend, backend_of
-from ragged._backend.dtypes import INT64, computable_dtype, is_float, is_text, product_dtype
+from ragged._backend.dtypes import computable_dtype, is_float, is_text, product_dtype
 from ragged._backend.primitives.ordering import out_of_order
 from ragged._convert.no_items import decided_by
 from ragged._convert.strings import ranks_of_text
@@ -15,7 +15,7 @@ from ragged._core import item_shape_of
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, describe_at, in_items, innermost, named_after, with_innermost
 from ragged._lod.alignment import check_levels
-from ragged._lod.segments import Segments, level_from_lengths
+from ragged._lod.segments import Segments
 from ragged._ops.operands import TensorLike, as_tensor, as_tensors
 from ragged._tensor.base import parts_of
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
@@ -59,7 +59,7 @@ def _unique(
         rows = _rows_in_order(backend, keys, segments)
         keys = backend.take(keys, rows)
     is_new = _differs_from_previous(backend, keys, segments)
-    level = level_from_lengths(backend.to_host(backend.reduce("sum", is_new, segments, INT64)))
+    level = backend.kept_by(is_new, segments)
     if rows is None:
         distinct = backend.compress(values, is_new, level.total)
     else:

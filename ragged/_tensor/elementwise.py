@@ -8,12 +8,14 @@ import numpy as np
 
 from ragged import _core
 from ragged._backend import as_array, backend_of, is_array
+from ragged._backend.dtypes import is_text
 from ragged._convert.no_items import is_undecided
-from ragged._core import need_no_reading
+from ragged._core import Repeated, need_no_reading
 from ragged._errors import AlignmentError
 from ragged._lod.alignment import check_levels
 from ragged._tensor.base import BaseTensor, values_of
 from ragged._tensor.operands import as_out, decided_beside, output_tensor, read_lists_among
+from ragged._types import Array
 
 line_up, apply = partial(_core.line_up, check_levels), partial(_core.apply, check_levels)
 
@@ -55,6 +57,13 @@ def apply_into(
     return output_tensor(result, lod, outs[0])
 
 
+def written_out(operand: Array | Repeated) -> Array:
+    """An operand from `line_up` as an array, for code that cannot repeat rows as it goes."""
+    if type(operand) is Repeated:
+        return backend_of(operand.rows).repeat(operand.rows, operand.segments)
+    return operand
+
+
 def read_operands(operands: Sequence[Any], outs: Sequence[Any] = ()) -> list[Any]:
     """Each operand as a tensor, a plain array or a scalar."""
 
@@ -79,7 +88,7 @@ def _decided(ufunc: np.ufunc, operands: list[Any]) -> list[Any]:
 
 
 def _is_text(operand: object) -> bool:
-    is_text_array = isinstance(operand, np.ndarray) and operand.dtype.kind in "STU"
+    is_text_array = isinstance(operand, np.ndarray) and is_text(operand.dtype)
     return is_text_array or isinstance(operand, str | bytes)
 
 

@@ -8,12 +8,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ragged._arguments import as_integer
-from ragged._backend import backend_of, is_array
-from ragged._core import Repeated
+from ragged._backend import is_array
 from ragged._lod import LoD, named_after
 from ragged._lod.alignment import check_same_structure
 from ragged._tensor.base import BaseTensor, lod_of, values_of
-from ragged._tensor.elementwise import line_up
+from ragged._tensor.elementwise import line_up, written_out
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import LISTS, Nested
 
@@ -86,10 +85,7 @@ def lined_up(call: Call) -> tuple[dict[Key, Any], LoD]:
     """The tensors and arrays as an operator would line them up, and the LoD of the result."""
     given = {k: x for k, x in call.arguments.items() if isinstance(x, BaseTensor) or is_array(x)}
     flat, lod, _ = line_up(list(given.values()))
-    for index, key in enumerate(given):
-        x = flat[index]
-        given[key] = backend_of(x.rows).repeat(x.rows, x.segments) if type(x) is Repeated else x
-    return given, lod
+    return dict(zip(given, map(written_out, flat), strict=True)), lod
 
 
 def pointwise(call: Call) -> Any:

@@ -8,12 +8,12 @@ from ragged._backend import CPU, Backend, as_array, backend_of
 from ragged._convert.casting import cast
 from ragged._convert.fills import as_fill
 from ragged._convert.no_items import is_undecided
-from ragged._core import Repeated, item_shape_of, range_indices, trusted_tensor
+from ragged._core import item_shape_of, range_indices, trusted_tensor
 from ragged._errors import AlignmentError
 from ragged._lod import LoD, describe_at
 from ragged._lod.alignment import check_levels
 from ragged._tensor.base import BaseTensor, Operand, lod_of, parts_of, values_of, with_values
-from ragged._tensor.elementwise import line_up
+from ragged._tensor.elementwise import line_up, written_out
 from ragged._tensor.indexing.keys import as_key, follow, item_key, shape_after
 from ragged._tensor.indexing.ragged_keys import rows_by_tensor
 from ragged._tensor.nested import blank_like, read_lists, with_depth
@@ -59,7 +59,7 @@ def assign(x: BaseTensor, key: Any, value: Any) -> None:
         item_shape = shape_after(item_shape, place.within)
     with backend.using(values):
         value = _read(backend, value, values, place, item_shape)
-        source = _lined_up(backend, value, place, item_shape)
+        source = _lined_up(value, place, item_shape)
         if not place.total:
             return
         if backend is not CPU or np.may_share_memory(source, values):
@@ -112,7 +112,7 @@ def _is_like_an_array(value: object) -> bool:
     return hasattr(value, "__array__") or isinstance(value, range)
 
 
-def _lined_up(backend: Backend, value: Any, place: _Place, item_shape: tuple[int, ...]) -> Array:
+def _lined_up(value: Any, place: _Place, item_shape: tuple[int, ...]) -> Array:
     """An array that broadcasts to a row for each of those at `place`."""
     given, own = parts_of(value)
     if not given.ndim:
@@ -127,8 +127,7 @@ def _lined_up(backend: Backend, value: Any, place: _Place, item_shape: tuple[int
             check_levels(place.lod, own, ("x[key]", "the value"))
         stand_in = trusted_tensor(stand_in, place.lod)
         (_, given), _, _ = line_up([stand_in, value])
-        if type(given) is Repeated:
-            given = backend.repeat(given.rows, given.segments)
+        given = written_out(given)
     sizes = zip(reversed(given.shape), reversed(shape), strict=False)
     if given.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in sizes):
         message = f"the value has shape {tuple(value.shape)}, but x[key] has {stand_in.shape}"

@@ -15,7 +15,7 @@ from ragged._lod import (
     with_innermost,
 )
 from ragged._lod.alignment import check_levels
-from ragged._lod.segments import Levels, Segments, level_from_lengths, path_of
+from ragged._lod.segments import Levels, Segments, path_of
 from ragged._tensor.base import BaseTensor, parts_of, with_values
 from ragged._types import Array
 
@@ -43,7 +43,7 @@ def rows_by_tensor(values: Array, lod: LoD, key: BaseTensor) -> tuple[Array, LoD
     """The rows that `index_by_tensor` would take, as a mask or as host numbers, and its LoD."""
     backend, picks, key_lod = _read(values, lod, key)
     if backend.dtype_of(picks) == BOOL and key_lod.depth == lod.depth:
-        return picks, with_innermost(lod, _kept_by(backend, picks, innermost(lod)))
+        return picks, with_innermost(lod, backend.kept_by(picks, innermost(lod)))
     on_host = with_values(key, backend.to_host(picks))
     return index_by_tensor(np.arange(len(values), dtype=np.int64), lod, on_host)
 
@@ -64,15 +64,11 @@ def _read(values: Array, lod: LoD, key: BaseTensor) -> tuple[Backend, Array, LoD
     return backend, picks, key_lod
 
 
-def _kept_by(backend: Backend, mask: Array, level: Segments) -> Segments:
-    return level_from_lengths(backend.to_host(backend.reduce("sum", mask, level, INT64)))
-
-
 def _filtered(
     backend: Backend, values: Array, below: Levels, mask: Array, level: Segments
 ) -> tuple[Array, Levels]:
     """The children of `level` that `mask` keeps, and the levels from that one down."""
-    level = _kept_by(backend, mask, level)
+    level = backend.kept_by(mask, level)
     if not below:
         return backend.compress(values, mask, level.total), (level,)
     values, below = gather(backend, values, below, np.flatnonzero(backend.to_host(mask)))
