@@ -1,6 +1,6 @@
 """What to say when a torch function would mix items. Advice has to give what was asked for."""
 
-from ragged._tensor.per_item import Axes, Call
+from ragged._functions.call import Axes, Call
 
 _SAME_NAME = "all any argmax argmin cumsum log_softmax logsumexp mean prod softmax sum"
 # What does the same along the innermost ragged axis.

@@ -9,11 +9,11 @@ from torch.overrides import resolve_name
 
 from ragged._backend import is_torch
 from ragged._errors import BackendError
+from ragged._functions.call import Call, Key
+from ragged._functions.table import NAMES, RULES
 from ragged._tensor.base import values_of
-from ragged._tensor.per_item import Call, Key
 from ragged._tensor.tensor import RaggedTensor
 from ragged._torch import advice
-from ragged._torch.table import NAMES, RULES
 
 _AS_THOSE_OF_THE_VALUES = ("is_cpu", "is_cuda", "is_nested", "requires_grad")
 

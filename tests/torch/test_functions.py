@@ -14,7 +14,7 @@ at_each_depth = pytest.mark.parametrize("lengths", [FLAT, NESTED], ids=["depth 1
 
 
 def names_with(*wanted):
-    from ragged._torch.table import RULES
+    from ragged._functions.table import RULES
 
     return {
         name: as_method(name.rpartition(".")[2]) if ".Tensor." in name else function
@@ -53,7 +53,7 @@ def assert_as_padded(torch, function, *operands, like=None):
 
 
 def test_every_name_in_the_table_is_torchs(torch):
-    from ragged._torch import table
+    from ragged._functions import table
 
     listed = {name.rpartition(".")[2] for names in table._BY_NAMES for name in names.split()}
     found = {name.rpartition(".")[2] for name in table.RULES}
@@ -62,7 +62,7 @@ def test_every_name_in_the_table_is_torchs(torch):
 
 @at_each_depth
 def test_every_pointwise_function(torch, make, lengths):
-    from ragged._torch import rules
+    from ragged._functions import rules
 
     x, y, untried = make(lengths, 2), make(lengths, 2), []
     n = (x * 9).astype("int64")
@@ -115,7 +115,7 @@ def calls_along(torch, index):
 
 @at_each_depth
 def test_every_function_along_every_axis(torch, make, lengths):
-    from ragged._torch import rules
+    from ragged._functions import rules
 
     x, calls = make(lengths, 4, 2), calls_along(torch, lambda x: torch.zeros_like(x).long())
     for name, function in names_with(rules.Along, rules.extreme).items():
@@ -313,7 +313,7 @@ def test_a_plain_tensor_on_the_left(torch, make, operator):
 @at_each_depth
 @pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
 def test_losses_are_over_the_items(torch, make, lengths, reduction):
-    from ragged._torch import rules
+    from ragged._functions import rules
 
     functional, x, y = torch.nn.functional, make(lengths, 3), make(lengths, 3)
     for name, function in names_with(rules.loss).items():

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from ragged._tensor.per_item import Axes, Call, pointwise
-from ragged._torch import rules
-from ragged._torch.rules import Along, Layer
+from ragged._functions import rules
+from ragged._functions.call import Axes, Call, pointwise
+from ragged._functions.rules import Along, Layer
 
 Rule = Callable[[Call], Any]
 

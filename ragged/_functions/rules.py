@@ -8,8 +8,7 @@ import torch
 
 from ragged._backend import is_array
 from ragged._errors import AlignmentError, counted
-from ragged._tensor.base import lod_of
-from ragged._tensor.per_item import (
+from ragged._functions.call import (
     Axes,
     Call,
     MixesItems,
@@ -19,6 +18,7 @@ from ragged._tensor.per_item import (
     pointwise,
     under,
 )
+from ragged._tensor.base import lod_of
 from ragged._tensor.tensor import RaggedTensor, tensor_or_array, trusted_tensor
 from ragged._torch import advice
 
