@@ -77,6 +77,8 @@ def pytest_generate_tests(metafunc):
     for fixture, targets in [("put", _core.simd_levels()), ("on_each", _core.simd_levels()[:1])]:
         if fixture in metafunc.fixturenames:
             metafunc.parametrize(fixture, targets + cuda, indirect=True)
+    if "anywhere" in metafunc.fixturenames:
+        metafunc.parametrize("anywhere", ["numpy", "torch", *cuda], indirect=True)
 
 
 def as_tensor(operand):
@@ -118,6 +120,22 @@ def on_each(request):
     """As `put`, but once per back end: for tests to which the instruction set is nothing."""
     with running_on(request.param) as move:
         yield move
+
+
+@pytest.fixture
+def anywhere(request):
+    """Moves an operand to each of the three back ends in turn."""
+    if request.param != "torch":
+        return to_gpu if request.param == "cuda" else as_tensor
+    torch = request.getfixturevalue("torch")
+
+    def to_torch(operand):
+        if isinstance(operand, np.ndarray):
+            return to_torch(rg.group(operand, [len(operand)])).values
+        x = as_tensor(operand).copy().to("torch")
+        return x.to("cuda") if request.config.getoption("gpu") and torch.cuda.is_available() else x
+
+    return to_torch
 
 
 @pytest.fixture

@@ -113,6 +113,13 @@ class Backend(ABC):
         It returns an array or a tuple, as a ufunc does. `outs` is empty, or has one for each.
         """
 
+    def call_numpy(
+        self, function: Callable[..., Any], like: Array, /, *arguments: Any, **options: Any
+    ) -> Any:
+        """A NumPy function that is no ufunc, on the library's arrays. CuPy takes such calls."""
+        with self.using(like):
+            return function(*arguments, **options)
+
     @abstractmethod
     def from_host(self, array: HostArray, like: Array, /) -> Array: ...
 

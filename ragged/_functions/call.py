@@ -1,8 +1,4 @@
-"""Runs another library's function on the flat values, where that keeps the items apart.
-
-These are the parts that need no library in particular. `_torch/rules.py` builds its rules on them:
-functions that take a `Call`, and refuse it or return its result.
-"""
+"""A call of another library's function, and the steps that run it on the flat values."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -67,15 +63,18 @@ class Axes(NamedTuple):
 
 
 class MixesItems(Exception):
-    """A rule was given the batch axis, a ragged one, or with None all of them."""
+    """A rule was given the batch axis, a ragged one, or with None all of them.
 
-    def __init__(self, axis: int | None) -> None:
-        self.axis = axis
+    Each library turns this into advice of its own.
+    """
+
+    def __init__(self, key: Key, axis: int | None, depth: int) -> None:
+        self.key, self.axis, self.depth = key, axis, depth
 
 
 def under(lod: LoD, result: Any) -> Any:
     """A result with each array under `lod`. One with no axes, such as a loss, stays plain."""
-    if isinstance(result, tuple):
+    if isinstance(result, LISTS):
         parts = [under(lod, part) for part in result]
         return type(result)(parts)
     return trusted_tensor(result, lod) if result.ndim else result
@@ -101,18 +100,16 @@ def common_lod(call: Call) -> LoD:
     return named_after(first, first, *others) if others else first
 
 
-def item_axes(call: Call, axes: list[Axes], depth: int, rank: int) -> dict[Key, Any]:
-    """The arguments that name axes, counted from the end so that they suit the values too.
+def item_axes(call: Call, axes: list[Axes], depth: int, item_rank: int) -> dict[Key, Any]:
+    """The arguments that name axes, counted from the end so that they suit the values too."""
+    rank = 1 + depth + item_rank
 
-    `rank` is the number of axes that they count among.
-    """
-
-    def from_the_end(given: Any) -> int:
+    def from_the_end(key: Key, given: Any) -> int:
         axis = as_integer(given, "the axis")
         if not -rank <= axis < rank:
             raise IndexError(f"{call.name}: there is no axis {axis} among {rank}")
         if axis % rank <= depth:
-            raise MixesItems(axis % rank)
+            raise MixesItems(key, axis % rank, depth)
         return axis % rank - rank
 
     changes: dict[Key, Any] = {}
@@ -120,9 +117,10 @@ def item_axes(call: Call, axes: list[Axes], depth: int, rank: int) -> dict[Key, 
         key = call.key(position, *keywords)
         given = call.arguments.get(key, default)
         if given is None or isinstance(given, bool) or not _as_list(given):
-            raise MixesItems(None)
-        found = tuple(map(from_the_end, _as_list(given)))
-        changes[key] = found if isinstance(given, LISTS) else found[0]
+            raise MixesItems(key, None, depth)
+        found = tuple(from_the_end(key, axis) for axis in _as_list(given))
+        if key in call.arguments:  # a default that is an item axis counts from the end already
+            changes[key] = found if isinstance(given, LISTS) else found[0]
     return changes
 
 

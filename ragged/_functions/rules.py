@@ -1,26 +1,26 @@
-"""How each kind of torch function runs on the values of a tensor, or why it must not."""
+"""How each kind of function runs on the values of a tensor, or why it must not."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import torch
+import numpy as np
 
-from ragged._backend import is_array
+from ragged._backend import backend_of, dtype_of, is_array
 from ragged._errors import AlignmentError, counted
 from ragged._functions.call import (
     Axes,
     Call,
-    MixesItems,
     common_lod,
     item_axes,
     lined_up,
     pointwise,
     under,
 )
-from ragged._tensor.base import lod_of
+from ragged._tensor.base import lod_of, values_of
+from ragged._tensor.operands import decided_beside
 from ragged._tensor.tensor import RaggedTensor, tensor_or_array, trusted_tensor
-from ragged._torch import advice
+from ragged._types import LISTS
 
 
 def in_place(call: Call) -> RaggedTensor:
@@ -106,7 +106,7 @@ def rows_of_table(call: Call) -> RaggedTensor:
     """`table[ids]`."""
     key = call.arguments[1]
     ids = key[0] if isinstance(key, tuple) and len(key) == 1 else key
-    if not isinstance(ids, RaggedTensor) or ids.dtype not in (torch.int32, torch.int64):
+    if not isinstance(ids, RaggedTensor) or dtype_of(ids.values) not in ("int32", "int64"):
         raise call.refusal("takes a RaggedTensor only as the one index, of int32 or int64")
     return trusted_tensor(call.run(), ids.lod)
 
@@ -132,7 +132,7 @@ class Along:
     """A function that works along the axes that it is given, which must be item axes."""
 
     axes: list[Axes]
-    adds_axis: bool = False  # then an axis counts among those of the result
+    adds_axes: bool = False  # then they count among those of the result
     broadcasts: bool = False  # its operands line up as an operator's do
     has_parameters: bool = False  # it takes plain arrays that are the same for all items
     is_variadic: bool = False  # as in `x.flip(2, 3)`
@@ -150,17 +150,16 @@ class Along:
         axes = self.axes
         if self.is_variadic:
             axes = axes + [Axes(key) for key in call.arguments if isinstance(key, int) and key > 1]
-        try:
-            changes = item_axes(call, axes, lod.depth, 1 + lod.depth + item_rank + self.adds_axis)
-        except MixesItems as error:
-            raise advice.for_axis(call, axes[0], error.axis, lod.depth, item_rank) from None
-        return under(lod, call.run(arrays | changes))
+        if self.adds_axes:
+            given = call.arguments.get(call.key(axes[0].position, *axes[0].keywords))
+            item_rank += len(given) if isinstance(given, LISTS) else 1
+        return under(lod, call.run(arrays | item_axes(call, axes, lod.depth, item_rank)))
 
 
 def extreme(call: Call) -> Any:
     """`torch.max` and `min` take an axis or another operand."""
     other = call.arguments.get(call.key(1, "other"))
-    is_operand = isinstance(other, RaggedTensor | torch.Tensor)
+    is_operand = isinstance(other, RaggedTensor) or is_array(other)
     return pointwise(call) if is_operand else Along([Axes(1)])(call)
 
 
@@ -170,9 +169,33 @@ def where(call: Call) -> Any:
     return pointwise(call)
 
 
+def on_text(call: Call) -> Any:
+    """Such as `np.strings.lower`."""
+    call.arguments[0] = decided_beside(call.arguments[0], [""])
+    key = call.key(1, "sep")
+    if call.name.endswith("partition") and isinstance(sep := call.arguments.get(key), str):
+        dtype = values_of(call.arguments[0]).dtype
+        if dtype.kind == "T":  # for which NumPy has no loop beside a plain str
+            call.arguments[key] = np.array(sep, dtype)
+    return pointwise(call)
+
+
+def against_table(call: Call) -> Any:
+    """Such as `isin`, which compares each element with all those of a plain array or a list."""
+    _check_inputs(call, 1)
+    x = _input(call)
+    backend = backend_of(x)
+    tables = {
+        key: backend.from_host(np.asarray(given), x.values)
+        for key, given in call.arguments.items()
+        if isinstance(given, LISTS)
+    }
+    return under(x.lod, call.run(tables))
+
+
 def _input(call: Call) -> RaggedTensor:
     """The first argument, once that is known to be a tensor."""
-    x = call.arguments.get(call.key(0, "input", "input1"))
+    x = call.arguments.get(call.key(0, "input", "input1", "elements"))
     if not isinstance(x, RaggedTensor):
         raise call.refusal("takes a RaggedTensor only if its first argument is one")
     return x
@@ -184,7 +207,7 @@ def _check_inputs(call: Call, count: int) -> None:
     if count == 2 and not lod_of(call.arguments.get(call.key(1, "input2", "target"))).depth:
         raise _plain_operand(call)
     if len(call.tensors) > count:
-        raise call.refusal("takes only plain tensors as parameters")
+        raise call.refusal("takes only plain arrays as parameters")
 
 
 def _item_rank(call: Call) -> int:
@@ -204,6 +227,6 @@ def _check_item_rank(call: Call, x: RaggedTensor, axes: int) -> None:
 
 def _plain_operand(call: Call) -> TypeError:
     return call.refusal(
-        "cannot line up a plain tensor with a RaggedTensor: for a row per sequence use "
-        "ragged.expand(tensor, x), and for a row per item x.with_values(tensor)"
+        "cannot line up a plain array with a RaggedTensor: for a row per sequence use "
+        "ragged.expand(array, x), and for a row per item x.with_values(array)"
     )

@@ -1,9 +1,11 @@
-"""The torch functions that take a tensor, and the rule for each. Any other is refused."""
+"""The functions of NumPy and torch that take a tensor, and the rule for each. Others are refused.
 
-from collections.abc import Callable
+A name stands for the function of that name in each of a library's namespaces that has one.
+"""
+
+from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
-
-import torch
 
 from ragged._functions import rules
 from ragged._functions.call import Axes, Call, pointwise
@@ -11,6 +13,7 @@ from ragged._functions.rules import Along, Layer
 
 Rule = Callable[[Call], Any]
 
+# NumPy has many of these as ufuncs, which reach `__array_ufunc__` and need no rule.
 _POINTWISE = """
     abs absolute acos acosh add addcdiv addcmul angle arccos arccosh arcsin arcsinh arctan arctan2
     arctanh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_not bitwise_or
@@ -29,28 +32,58 @@ _POINTWISE = """
     alpha_dropout bernoulli dropout poisson
     empty_like full_like ones_like rand_like randint_like randn_like zeros_like
 """
+_WITH_THE_AXIS_SECOND = """
+    all amax amin aminmax any argmax argmin cummax cummin cumprod cumsum cumulative_prod
+    cumulative_sum gather log_softmax logcumsumexp logsumexp mean median nanargmax nanargmin
+    nancumprod nancumsum nanmax nanmean nanmedian nanmin nanprod nanstd nansum nanvar narrow prod
+    ptp scatter scatter_add softmax softmin std std_mean sum unflatten var var_mean
+"""
 _CONVERSIONS = "bfloat16 bool clone contiguous cpu cuda detach double float half int long"
 _OPERATORS = "and eq floordiv lshift mod ne or pow rshift xor"
-_ONLY_IN_PLACE = "copy_ fill_ normal_ requires_grad_ uniform_ zero_"
 _LOSSES = """
     binary_cross_entropy binary_cross_entropy_with_logits hinge_embedding_loss huber_loss kl_div
     l1_loss margin_ranking_loss mse_loss poisson_nll_loss smooth_l1_loss soft_margin_loss
 """
-_WITH_THE_AXIS_SECOND = """
-    all amax amin aminmax any argmax argmin cummax cummin cumprod cumsum gather log_softmax
-    logcumsumexp logsumexp mean median nanmean nansum narrow prod scatter scatter_add select softmax
-    softmin std std_mean sum unflatten var var_mean
+_ON_TEXT = """
+    capitalize center decode encode expandtabs ljust lower mod multiply partition replace rjust
+    rpartition swapcase title translate upper zfill
 """
 
-_BY_NAMES: dict[str, Rule] = {
+# These names mean the same in both libraries, or only one of them has the name.
+SHARED: dict[str, Rule] = {
     _POINTWISE: pointwise,
+    "where": rules.where,
+    "isin": rules.against_table,
+    "tril triu": Layer(2),
+    _WITH_THE_AXIS_SECOND: Along([Axes(1)]),
+    "argsort glu sort": Along([Axes(1, default=-1)]),
+    "cat concat concatenate unbind unstack": Along([Axes(1, default=0)]),
+    "norm take_along_dim vector_norm": Along([Axes(2)]),
+    "argpartition diff kthvalue partition take_along_axis topk": Along([Axes(2, default=-1)]),
+    "array_split chunk split tensor_split": Along([Axes(2, default=0)], has_parameters=True),
+    "roll": Along([Axes(2, ("dims", "axis"))]),
+    "flip": Along([Axes(1, ("dims", "axis"))], is_variadic=True),
+    "count_nonzero squeeze": Along([Axes(1)], is_variadic=True),
+    "average index_select": Along([Axes(1)], has_parameters=True),
+    "expand_dims stack unsqueeze": Along([Axes(1, default=0)], adds_axes=True),
+    "vecdot": Along([Axes(2, default=-1)], broadcasts=True),
+    "moveaxis movedim": Along([Axes(1, ("source",)), Axes(2, ("destination",))]),
+}
+ONLY_NUMPY: dict[str, Rule] = {
+    "around astype copy imag real": pointwise,
+    " ".join(f"strings.{name}" for name in _ON_TEXT.split()): rules.on_text,
+    "digitize interp": rules.against_table,
+    "max min": Along([Axes(1)]),
+    "repeat take": Along([Axes(2)], has_parameters=True),
+    "swapaxes": Along([Axes(1, ("axis1",)), Axes(2, ("axis2",))]),
+}
+ONLY_TORCH: dict[str, Rule] = {
     _CONVERSIONS: pointwise,
     " ".join(f"Tensor.__{name}__" for name in _OPERATORS.split()): pointwise,
     " ".join(f"{name}_" for name in _POINTWISE.split()): rules.in_place,
-    _ONLY_IN_PLACE: rules.in_place,
+    "copy_ fill_ normal_ requires_grad_ uniform_ zero_": rules.in_place,
     _LOSSES: rules.loss,
     "cross_entropy nll_loss": rules.class_loss,
-    "where": rules.where,
     "max min": rules.extreme,
     "matmul": rules.matmul,
     "prelu": rules.prelu,
@@ -61,45 +94,33 @@ _BY_NAMES: dict[str, Rule] = {
     "bucketize nn.functional.embedding one_hot": Layer(),
     "linear": Layer(1),
     "bilinear": Layer(1, inputs=2),
-    "tril triu": Layer(2),
     "layer_norm rms_norm": Layer(rules.normalised_axes),
     "pad": Layer(rules.padded_axes),
-    _WITH_THE_AXIS_SECOND: Along([Axes(1)]),
-    "argsort glu sort": Along([Axes(1, default=-1)]),
-    "cat concat concatenate unbind": Along([Axes(1, default=0)]),
-    "norm take_along_dim vector_norm": Along([Axes(2)]),
-    "diff kthvalue topk": Along([Axes(2, default=-1)]),
-    "chunk split tensor_split": Along([Axes(2, default=0)], has_parameters=True),
+    "select": Along([Axes(1)]),
     "normalize": Along([Axes(2, default=1)]),
     "gumbel_softmax": Along([Axes(4, default=-1)]),
     "repeat_interleave": Along([Axes(2)], has_parameters=True),
-    "roll": Along([Axes(2, ("dims",))]),
-    "flip": Along([Axes(1, ("dims",))], is_variadic=True),
-    "count_nonzero squeeze": Along([Axes(1)], is_variadic=True),
-    "index_select": Along([Axes(1)], has_parameters=True),
-    "stack unsqueeze": Along([Axes(1, default=0)], adds_axis=True),
     "cosine_similarity": Along([Axes(2, default=1)], broadcasts=True),
-    "vecdot": Along([Axes(2, default=-1)], broadcasts=True),
     "flatten": Along([Axes(1, ("start_dim",), 0), Axes(2, ("end_dim",), -1)]),
     "transpose": Along([Axes(1, ("dim0",)), Axes(2, ("dim1",))]),
-    "movedim": Along([Axes(1, ("source",)), Axes(2, ("destination",))]),
 }
-_NAMESPACES = "torch", "torch.nn.functional", "torch.special", "torch.linalg", "torch.Tensor"
 
 
-def _find(dotted: str) -> Any:
-    found: Any = torch
-    for part in dotted.split(".")[1:]:
-        found = getattr(found, part, None)
-    return found
+def rules_of(
+    library: ModuleType, namespaces: Sequence[str], own: dict[str, Rule]
+) -> dict[str, tuple[Callable[..., Any], Rule]]:
+    """Each function that the library has, and its rule, by its full name."""
 
+    def find(dotted: str) -> Any:
+        found: Any = library
+        for part in dotted.split(".")[1:]:
+            found = getattr(found, part, None)
+        return found
 
-# A name stands for the function of that name in each namespace that has one.
-RULES: dict[str, tuple[Callable[..., Any], Rule]] = {
-    dotted: (function, rule)
-    for names, rule in _BY_NAMES.items()
-    for name in names.split()
-    for namespace in _NAMESPACES
-    if callable(function := _find(dotted := f"{namespace}.{name}"))
-}
-NAMES = {function: dotted for dotted, (function, _) in reversed(RULES.items())}
+    return {
+        dotted: (function, rule)
+        for names, rule in (SHARED | own).items()
+        for name in names.split()
+        for namespace in namespaces
+        if callable(function := find(dotted := f"{namespace}.{name}"))
+    }

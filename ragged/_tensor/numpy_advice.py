@@ -11,7 +11,7 @@ import numpy as np
 
 _Shape = tuple[int | None, ...]
 
-_SAME_NAME = "all any argmax argmin argsort cumsum max mean min prod sort std sum var"
+_SAME_NAME = "all any argmax argmin argsort cumsum max mean median min prod sort std sum var"
 # What does the same along the innermost ragged axis.
 _WITHIN_SEQUENCES = {name: f"ragged.{name}(x)" for name in _SAME_NAME.split()} | {
     "amax": "ragged.max(x)",
@@ -24,7 +24,9 @@ _WITHIN_SEQUENCES = {name: f"ragged.{name}(x)" for name in _SAME_NAME.split()} |
     "logaddexp.reduce": "ragged.logsumexp(x)",
     "logical_and.reduce": "ragged.all(x)",
     "logical_or.reduce": "ragged.any(x)",
+    "maximum.accumulate": "ragged.cummax(x)",
     "maximum.reduce": "ragged.max(x)",
+    "minimum.accumulate": "ragged.cummin(x)",
     "minimum.reduce": "ragged.min(x)",
     "multiply.reduce": "ragged.prod(x)",
 }
@@ -34,41 +36,40 @@ _OVER_ALL = """
     min nanmax nanmean nanmin nansum percentile prod ptp quantile std sum var
 """.split()  # noqa: SIM905
 _ALONG_THE_LAST_AXIS = ("argsort", "diff", "sort")
-_ELEMENTWISE = """
-    around clip full_like imag isin nan_to_num ones_like real round zeros_like
-""".split()  # noqa: SIM905
 _WITH_NO_AXIS = {
     "allclose": "use ragged.allclose",
     "array_equal": "use ragged.array_equal",
-    "astype": "use x.astype",
     "concatenate": "ragged.concat appends batches, or with level= joins matching sequences",
-    "copy": "use x.copy()",
     "dot": "x @ w acts on the last item axis",
     "ndim": "use len(x.shape)",
     "ravel": "use x.values.ravel()",
     "shape": "use x.shape",
-    "stack": "ragged.tensor([x, y]) stacks along a new first axis",
+    "searchsorted": "ragged.searchsorted looks within each innermost sequence",
+    "stack": "ragged.tensor([x, y]) stacks along a new axis 0, and ragged.stack([x, y]) along 1",
     "take_along_axis": "x[indices] gathers within each sequence",
+    "unique": "ragged.unique acts within each innermost sequence, and np.unique(x.values) on all",
     "vecdot": (
-        "ragged.sum(x * y) acts within each innermost sequence, and np.vecdot(x.values, y.values) "
-        "on the last item axis, if there is one"
+        "ragged.sum(x * y) acts within each innermost sequence, and np.linalg.vecdot(x, y) on the "
+        "last item axis, if there is one"
     ),
     "vstack": "use ragged.concat",
-    "where": "ragged.where chooses between two values",
 }
 
 
 def unsupported_function(
-    function: Callable[..., object], arguments: Sequence[object], options: Mapping[str, object]
+    function: Callable[..., object],
+    arguments: Sequence[object],
+    options: Mapping[str, object],
+    axis: int | None = None,
 ) -> TypeError:
+    """`axis` is the batch's or a ragged one, if the function would have taken an item axis."""
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-    if name in _WITH_NO_AXIS:
-        return _refusal(name, _WITH_NO_AXIS[name])
-    if name not in (*_WITHIN_SEQUENCES, *_OVER_ALL, *_ALONG_THE_LAST_AXIS, *_ELEMENTWISE):
-        return _refusal(name, None)
-    given = dict(inspect.signature(function).bind(*arguments, **options).arguments)
-    x = given.pop(next(iter(given)))
-    return _refusal(name, _advice(name, x, given))
+    advice = _WITH_NO_AXIS.get(name)
+    if name in (*_WITHIN_SEQUENCES, *_OVER_ALL, *_ALONG_THE_LAST_AXIS):
+        given = dict(inspect.signature(function).bind(*arguments, **options).arguments)
+        x = given.pop(next(iter(given)))
+        advice = _advice(name, x, given)
+    return _refusal(name, advice, "" if axis is None else f" along axis {axis}")
 
 
 def unsupported_ufunc(
@@ -89,8 +90,6 @@ def _advice(name: str, x: object, options: dict[str, object]) -> str | None:
         return None
     axis = options.pop("axis", -1 if name in _ALONG_THE_LAST_AXIS else None)
     rest = ", ..." if options else ""
-    if name in _ELEMENTWISE:
-        return f"use x.with_values(np.{name}(x.values{rest}))"
     depth = shape.count(None)
     ours = None if options else _within_sequences(name, depth)
     if axis is None:
@@ -110,5 +109,6 @@ def _within_sequences(name: str, depth: int) -> str | None:
     return f"x[{outer}1:] - x[{outer}:-1]" if name == "diff" else _WITHIN_SEQUENCES.get(name)
 
 
-def _refusal(name: str, advice: str | None) -> TypeError:
-    return TypeError(f"np.{name} does not take a RaggedTensor" + (f": {advice}" if advice else ""))
+def _refusal(name: str, advice: str | None, where: str = "") -> TypeError:
+    message = f"np.{name} does not take a RaggedTensor{where}"
+    return TypeError(f"{message}: {advice}" if advice else message)

@@ -240,12 +240,12 @@ class RaggedTensor(BaseTensor, Operators):
             raise numpy_advice.unsupported_ufunc(ufunc, method, inputs[0], options)
         return elementwise.call_ufunc(ufunc, inputs, outs, options)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if not all(issubclass(kind, RaggedTensor | np.ndarray) for kind in types):
-            return NotImplemented  # the other library may know what to do
-        raise numpy_advice.unsupported_function(function, args, kwargs)
+    # The code for other libraries is built on this class, so it is imported when it is called.
 
-    # The code for torch and Arrow is built on this class, so it is imported when it is called.
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if len(types) > 1 and not all(map(_is_ours_or_a_back_ends, types)):
+            return NotImplemented  # the other library may know what to do
+        return _load("ragged._functions.numpy_functions").call_function(function, args, kwargs)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -300,3 +300,7 @@ def _is_another_librarys(operand: object) -> bool:
     except (RuntimeError, TypeError, ValueError):  # as from a ragged or a sparse array
         return True
     return not hasattr(operand, "__array__")
+
+
+def _is_ours_or_a_back_ends(kind: type) -> bool:
+    return issubclass(kind, RaggedTensor | np.ndarray) or hasattr(kind, "__cuda_array_interface__")

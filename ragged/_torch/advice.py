@@ -1,6 +1,6 @@
 """What to say when a torch function would mix items. Advice has to give what was asked for."""
 
-from ragged._functions.call import Axes, Call
+from ragged._functions.call import Call, MixesItems
 
 _SAME_NAME = "all any argmax argmin cumsum log_softmax logsumexp mean prod softmax sum"
 # What does the same along the innermost ragged axis.
@@ -8,6 +8,8 @@ _WITHIN_SEQUENCES = {name: f"ragged.{name}(x)" for name in _SAME_NAME.split()} |
     "amax": "ragged.max(x)",
     "amin": "ragged.min(x)",
     "argsort": "ragged.argsort(x)",
+    "cummax": "ragged.cummax(x), which gives no indices",
+    "cummin": "ragged.cummin(x), which gives no indices",
     "flip": "ragged.reverse(x)",
     "max": "ragged.max(x), and ragged.argmax(x) for the indices",
     "min": "ragged.min(x), and ragged.argmin(x) for the indices",
@@ -36,9 +38,8 @@ def for_function(name: str) -> str:
     return f"{name} does not take a RaggedTensor, since it could mix items: {advice}"
 
 
-def for_axis(call: Call, axes: Axes, axis: int | None, depth: int, item_rank: int) -> TypeError:
-    """`axis` is the batch's or a ragged one, or None for all the axes."""
-    name, key = call.name.rpartition(".")[2], call.key(axes.position, *axes.keywords)
+def for_axis(call: Call, mixing: MixesItems) -> TypeError:
+    name, key, axis, depth = call.name.rpartition(".")[2], mixing.key, mixing.axis, mixing.depth
     given = call.arguments.get(key)
     others = [
         x
@@ -51,9 +52,11 @@ def for_axis(call: Call, axes: Axes, axis: int | None, depth: int, item_rank: in
         advice.append("over all the items, call it on x.values")
     if axis is not None and name in _JOINS:
         advice.append(f"use ragged.concat(xs{f', level={axis - 1}' if axis else ''})")
+    if axis == 1 and name == "stack":
+        advice.append("use ragged.stack(xs)")
     if axis in (None, depth) and is_simple and name in _WITHIN_SEQUENCES:
         advice.append(f"within each innermost sequence, use {_WITHIN_SEQUENCES[name]}")
-    if item_rank:
+    if any(len(x.shape) > x.depth + 1 for x in call.tensors):
         advice.append(f"the item axes start at {depth + 1}")
     which = "every axis" if axis is None else f"axis {axis}"
     return call.refusal("; ".join([f"would mix items along {which} of a RaggedTensor", *advice]))

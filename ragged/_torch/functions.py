@@ -9,11 +9,15 @@ from torch.overrides import resolve_name
 
 from ragged._backend import is_torch
 from ragged._errors import BackendError
-from ragged._functions.call import Call, Key
-from ragged._functions.table import NAMES, RULES
+from ragged._functions.call import Call, Key, MixesItems
+from ragged._functions.table import ONLY_TORCH, rules_of
 from ragged._tensor.base import values_of
 from ragged._tensor.tensor import RaggedTensor
 from ragged._torch import advice
+
+_NAMESPACES = "torch", "torch.nn.functional", "torch.special", "torch.linalg", "torch.Tensor"
+RULES = rules_of(torch, _NAMESPACES, ONLY_TORCH)
+NAMES = {function: dotted for dotted, (function, _) in reversed(RULES.items())}
 
 _AS_THOSE_OF_THE_VALUES = ("is_cpu", "is_cuda", "is_nested", "requires_grad")
 
@@ -39,7 +43,10 @@ def call_by_name(name: str, /, *arguments: Any, **options: Any) -> Any:
         )
     if options.get("out") is not None:
         raise call.refusal("takes no out= beside a RaggedTensor; use its result")
-    return rule(call)
+    try:
+        return rule(call)
+    except MixesItems as error:
+        raise advice.for_axis(call, error) from None
 
 
 def attribute(x: RaggedTensor, name: str) -> Any:

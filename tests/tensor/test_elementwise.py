@@ -1,6 +1,4 @@
 import operator
-import re
-from functools import partial
 
 import numpy as np
 import pytest
@@ -253,65 +251,6 @@ def test_array_equal_and_allclose(on_each):
         assert not rg.array_equal(x, other, equal_nan=True)
         assert not rg.allclose(x, other, equal_nan=True)
     assert rg.array_equal(rg.first(x), [1, 3])
-
-
-@pytest.mark.parametrize(
-    ("call", "advice"),
-    [
-        (np.sum, "ragged.sum"),
-        (np.amax, "ragged.max"),
-        (lambda x: np.concatenate([x, x]), "ragged.concat"),
-        (lambda x: np.where(x, x, x), "ragged.where"),
-        (np.add.reduce, "ragged.sum"),
-        (np.add.accumulate, "ragged.cumsum"),
-        (lambda x: np.add.outer(x, x), "x.values"),
-        (lambda x: np.vecdot(x, x), "x.values"),
-        (np.median, "x.values"),
-        (lambda x: np.array([x, x], object), ".values"),
-    ],
-)
-def test_numpy_functions_name_ours(call, advice):
-    with pytest.raises(TypeError, match=advice):
-        call(rg.tensor([[1, 2], [3]]))
-
-
-def advice_for(function, x, **options):
-    """The result of the first expression that the error recommends, if it has one."""
-    with pytest.raises(TypeError, match="does not take a RaggedTensor") as caught:
-        function(x, **options)
-    found = re.search("use (.*?)(;|$)", str(caught.value))
-    return found and eval(found[1], {"np": np, "ragged": rg, "x": x})
-
-
-WITH_AN_AXIS = [
-    *(np.all, np.amax, np.argmax, np.argmin, np.argsort, np.average, np.cumprod, np.cumsum),
-    *(np.diff, np.flip, np.linalg.norm, np.median, np.sort, np.std, np.sum),
-    *(np.add.accumulate, np.logaddexp.reduce, np.subtract.reduce),
-]
-
-
-@pytest.mark.parametrize("function", WITH_AN_AXIS)
-@pytest.mark.parametrize(("depth", "shape"), [(1, (2, 3)), (1, (2, 3, 4)), (2, (2, 3, 4, 5))])
-def test_advice_gives_what_numpy_would(function, depth, shape):
-    dense = np.random.default_rng(0).random(shape)
-    x = rg.tensor(dense, depth=depth)
-    for axis in range(-len(shape), len(shape)):
-        result = advice_for(function, x, axis=axis)
-        if axis % len(shape) > depth:
-            assert result is not None
-        if result is not None:
-            np.testing.assert_allclose(result.tolist(), function(dense, axis=axis))
-
-
-def test_advice_with_no_axis():
-    x = rg.tensor([[1.0, 4.2], [], [10.0, 12.0, 11.0]])
-    assert advice_for(np.diff, x).tolist() == [[4.2 - 1], [], [2, -1]]
-    assert advice_for(np.sort, x).tolist() == [[1, 4.2], [], [10, 11, 12]]
-    assert advice_for(np.round, x).tolist() == [[1, 4], [], [10, 12, 11]]
-    assert (advice_for(np.median, x), advice_for(np.argmax, x)) == (10, 3)
-    for call in (np.gradient, partial(np.roll, shift=1), partial(np.diff, n=2)):
-        with pytest.raises(TypeError, match=r"does not take a RaggedTensor$"):
-            call(x)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i1", "c8", "?"])

@@ -14,7 +14,7 @@ at_each_depth = pytest.mark.parametrize("lengths", [FLAT, NESTED], ids=["depth 1
 
 
 def names_with(*wanted):
-    from ragged._functions.table import RULES
+    from ragged._torch.functions import RULES
 
     return {
         name: as_method(name.rpartition(".")[2]) if ".Tensor." in name else function
@@ -52,12 +52,16 @@ def assert_as_padded(torch, function, *operands, like=None):
             torch.testing.assert_close(ours.values, theirs.values, equal_nan=True)
 
 
-def test_every_name_in_the_table_is_torchs(torch):
+def test_every_name_in_the_table_is_torchs_or_numpys(torch):
     from ragged._functions import table
+    from ragged._torch.functions import RULES
 
-    listed = {name.rpartition(".")[2] for names in table._BY_NAMES for name in names.split()}
-    found = {name.rpartition(".")[2] for name in table.RULES}
-    assert {name for name in listed - found if name[0] == "_" or name[-1] != "_"} == set()
+    def last_parts(names):
+        return {name.rpartition(".")[2] for each in names for name in each.split()}
+
+    missing = last_parts(table.SHARED) - set(dir(np)) | last_parts(table.ONLY_TORCH)
+    missing -= last_parts(RULES) | {"cumulative_prod", "cumulative_sum", "unstack"}  # NumPy 2.1
+    assert {name for name in missing if name[0] == "_" or name[-1] != "_"} == set()
 
 
 @at_each_depth
@@ -86,7 +90,7 @@ def calls_along(torch, index):
     second = """
         all amax any argmax argmin argsort count_nonzero cummax cummin cumprod cumsum glu
         logcumsumexp logsumexp max mean median min nanmean nansum prod softmax softmin sort squeeze
-        std std_mean sum unbind unsqueeze var var_mean amin log_softmax
+        std std_mean sum unbind unsqueeze var var_mean amin log_softmax nanmedian
     """
     third = (
         "chunk kthvalue norm normalize repeat_interleave roll split tensor_split topk vector_norm"
@@ -95,7 +99,7 @@ def calls_along(torch, index):
         **dict.fromkeys(second.split(), lambda f, x, d: f(x, d)),
         **dict.fromkeys(third.split(), lambda f, x, d: f(x, 2, d)),
         **dict.fromkeys(["cat", "concat", "concatenate", "stack"], lambda f, x, d: f([x, -x], d)),
-        **dict.fromkeys(["movedim", "transpose"], lambda f, x, d: f(x, d, -1)),
+        **dict.fromkeys(["moveaxis", "movedim", "transpose"], lambda f, x, d: f(x, d, -1)),
         **dict.fromkeys(["scatter", "scatter_add"], lambda f, x, d: f(x, d, index(x), -x)),
         "aminmax": lambda f, x, d: f(x, dim=d),
         "cosine_similarity": lambda f, x, d: f(x, x * x, d),
@@ -204,7 +208,7 @@ def test_what_would_mix_items_is_refused(torch, make, name):
         (lambda t, x: t.gather(x.values, 1, x.long()), TypeError, "cannot line up a plain"),
         (lambda t, x: t.nn.functional.nll_loss(x, t.zeros(4).long()), TypeError, "cannot line up"),
         (lambda t, x: t.nn.functional.linear(x.values, x), TypeError, "first argument"),
-        (lambda t, x: t.nn.functional.linear(x, x), TypeError, "plain tensors as parameters"),
+        (lambda t, x: t.nn.functional.linear(x, x), TypeError, "plain arrays as parameters"),
         (lambda t, x: t.nn.functional.pad(x, (1, 1), "reflect"), TypeError, "constant"),
         (lambda t, x: t.nn.functional.kl_div(x, x, reduction="batchmean"), TypeError, "len"),
         (lambda t, x: t.nn.PReLU(4).double()(x), TypeError, "channels"),

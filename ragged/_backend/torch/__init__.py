@@ -4,7 +4,7 @@ It has no kernels of its own. `differentiable.py` runs each primitive from its r
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from importlib import import_module
 from typing import Any
@@ -70,6 +70,13 @@ class TorchBackend(Backend):
         if tensor.is_cuda:
             return bridge.to_array(tensor, import_module("cupy").from_dlpack)
         return self.to_host(tensor)
+
+    def call_numpy(
+        self, function: Callable[..., Any], like: Array, /, *arguments: Any, **options: Any
+    ) -> Any:
+        from ragged._backend.torch.numpy_functions import call_numpy  # it is slow to import
+
+        return call_numpy(self, function, like, *arguments, **options)
 
     def from_host(self, array: HostArray, like: Array) -> Array:
         return self.to_device(array, None if like.is_cpu else like.device)

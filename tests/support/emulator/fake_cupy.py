@@ -45,8 +45,8 @@ class Pointer:
 
 
 def _wrap(result, device=None):
-    if isinstance(result, tuple):
-        return tuple(map(_wrap, result))
+    if isinstance(result, tuple | list):
+        return type(result)(map(_wrap, result))
     if not isinstance(result, np.ndarray | np.generic):
         return result
     if result.dtype.kind in "OSUTM":
@@ -71,7 +71,9 @@ def _on_device(function, waits=False):
     def call(*arguments, **options):
         events["waits"] += waits
         with np.errstate(all="ignore"):
-            options = {name: _unwrap(value) for name, value in options.items() if value is not None}
+            options = {
+                name: _unwrap(x) for name, x in options.items() if name != "out" or x is not None
+            }
             return _wrap(function(*_unwrap(arguments), **options))
 
     return call
@@ -132,6 +134,11 @@ class ndarray(NDArrayOperatorsMixin):
         if any(hasattr(x, "lod") for x in inputs):
             return NotImplemented
         return _on_device(ufunc)(*inputs, **options)
+
+    def __array_function__(self, function, types, arguments, options):
+        if any(hasattr(kind, "lod") for kind in types):
+            return NotImplemented
+        return _on_device(function)(*arguments, **options)
 
 
 def asarray(array):
