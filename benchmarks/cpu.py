@@ -17,6 +17,7 @@ import pyarrow
 import torch
 
 from benchmarks import arrays, core, files, nlp, reductions, training
+from benchmarks.batch import everyday
 from benchmarks.harness import Contest, after_a_pause, check_agreement, memory_beyond_result
 from benchmarks.timing import time_after_pauses, time_in_turn
 from benchmarks.workloads import Workload
@@ -62,6 +63,7 @@ ROWS: list[tuple[str, Callable[[Workload], Contest], str]] = [
     ("unpad", arrays.unpad, "ids"),
     ("truncate", nlp.truncate, "ids"),
     ("wrap", nlp.wrap, "ids"),
+    *((row.name, everyday.at_scale(row), "sentences") for row in everyday.ROWS),
     ("pack 1M sentences", nlp.pack, "ids"),
     ("attention, with gradients", nlp.attention, "sentences, wide"),
     ("compiled step, against eager", training.against_eager, "documents"),

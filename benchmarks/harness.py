@@ -1,7 +1,7 @@
 """Checks that the contenders agree, and measures memory."""
 
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,11 +40,13 @@ def after_a_pause(build: Callable[..., Contest]) -> Callable[..., Contest]:
 
 
 def flat(result: Any) -> list[Any]:
-    """The numbers in a result of any library, as a list of arrays."""
+    """The items in a result of any library, as a list of arrays."""
     if isinstance(result, dict | pa.Table):
         return flat(result["labels"])
     if isinstance(result, tuple):
         return [array for part in result for array in flat(part)]
+    if isinstance(result, Iterator):  # from a loop, whose time should not include making an array
+        result = np.array(list(result))
     if isinstance(result, pl.Series):
         result = result.to_arrow()
     if isinstance(result, rg.RaggedTensor):
@@ -67,12 +69,14 @@ def check_agreement(contest: Contest) -> None:
     others = contest.peers | ({"Numba": contest.numba} if contest.numba else {})
     for name, call in others.items():
         for ours, theirs in zip(expected, flat(call()), strict=True):
+            message = f"{name} disagrees with ragged"
+            if ours.dtype.kind == "T":
+                np.testing.assert_array_equal(theirs.astype("T"), ours, message)
+                continue
             tolerance = contest.tolerance if ours.dtype.kind == "f" else 0
             scale = float(np.abs(ours[np.isfinite(ours)]).mean()) if tolerance and ours.size else 0
             ours, theirs = (a.astype(int) if a.dtype == bool else a for a in (ours, theirs))
-            np.testing.assert_allclose(
-                theirs, ours, tolerance, tolerance * scale, err_msg=f"{name} disagrees with ragged"
-            )
+            np.testing.assert_allclose(theirs, ours, tolerance, tolerance * scale, err_msg=message)
 
 
 def memory_beyond_result(call: Call) -> int:

@@ -10,11 +10,11 @@ import polars
 import torch
 
 import ragged as rg
-from benchmarks.batch import arranging, building, computing, text
+from benchmarks.batch import arranging, building, computing, everyday, text
 from benchmarks.batch.data import Batch, Row, Step
 from benchmarks.harness import Contest, check_agreement
 
-ROWS = [*building.ROWS, *computing.ROWS, *arranging.ROWS, *text.ROWS]
+ROWS = [*building.ROWS, *computing.ROWS, *arranging.ROWS, *text.ROWS, *everyday.ROWS]
 
 _NOT_OPERATIONS = {"get_num_threads", "set_num_threads", "show_config", "softmax_workspace"}
 _BATCHES, _ROUNDS = 50, 25

@@ -78,7 +78,7 @@ ALONG = {
     **dict.fromkeys(["argpartition", "diff", "partition"], lambda f, x, d: f(x, 1, d)),
     "squeeze": lambda f, x, d: f(x[..., :1, :1], d),
     "take": lambda f, x, d: f(x, [1, 1, 0], d),
-    "take_along_axis": lambda f, x, d: f(x, (x * 2).astype(int), d),
+    "take_along_axis": lambda f, x, d: f(x, (x > 0.5).astype(int), d),
     "vecdot": lambda f, x, d: f(x, -x, axis=d),
 }
 
