@@ -78,7 +78,7 @@ def pytest_generate_tests(metafunc):
         if fixture in metafunc.fixturenames:
             metafunc.parametrize(fixture, targets + cuda, indirect=True)
     if "anywhere" in metafunc.fixturenames:
-        metafunc.parametrize("anywhere", ["numpy", "torch", *cuda], indirect=True)
+        metafunc.parametrize("anywhere", ["numpy", "torch", "plain torch", *cuda], indirect=True)
 
 
 def as_tensor(operand):
@@ -124,10 +124,15 @@ def on_each(request):
 
 @pytest.fixture
 def anywhere(request):
-    """Moves an operand to each of the three back ends in turn."""
-    if request.param != "torch":
+    """Moves an operand to each of the three back ends in turn. Plain torch has no kernel of ours."""
+    if "torch" not in request.param:
         return to_gpu if request.param == "cuda" else as_tensor
     torch = request.getfixturevalue("torch")
+    if request.param == "plain torch":
+        from ragged._backend.torch import differentiable, engines
+
+        monkeypatch = request.getfixturevalue("monkeypatch")
+        monkeypatch.setattr(differentiable, "engine_for", lambda _: engines.NO_KERNELS)
 
     def to_torch(operand):
         if isinstance(operand, np.ndarray):

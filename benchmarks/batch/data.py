@@ -118,7 +118,7 @@ def stacked(each: Callable[[Any], Any], source: str = "values") -> Step:
     return loop
 
 
-def with_offsets(b: Batch, values: Any, lengths: Any) -> Any:
+def with_offsets(b: Sentences, values: Any, lengths: Any) -> Any:
     """A peer's result, once it has also worked out the offsets that ours comes with."""
     b.xp.asarray(lengths).cumsum(0)
     return values

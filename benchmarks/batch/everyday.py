@@ -89,7 +89,7 @@ def _sums_from_the_end(b: Sentences) -> Any:
 
 
 def _returns(b: Sentences) -> Iterator[float]:
-    returns = b.values.tolist()
+    returns: list[float] = b.values.tolist()
     for start, stop in b.bounds:
         for i in range(stop - 2, start - 1, -1):
             returns[i] += _DECAY * returns[i + 1]

@@ -92,10 +92,10 @@ class Sentences:
         self.span_starts, self.span_stops = (on(self.library, x) for x in (starts, starts + sizes))
         self.span_labels = self.rng.choice(_LABELS, len(firsts))
         self.span_characters = self.character_ends[firsts] - 1
-        bounds = [rg.from_offsets(x, self.span_offsets) for x in (starts, starts + sizes)]
-        labels = bounds[0].with_values(self.span_labels)
-        self.span_lists = [x.tolist() for x in (*bounds, labels)]
-        self.tag_strings = rg.spans_to_tags(*bounds, labels, rg.LoD.from_offsets(offsets)).values
+        labels = rg.from_offsets(self.span_labels, self.span_offsets)
+        spans = labels.with_values(starts), labels.with_values(starts + sizes), labels
+        self.span_lists = [x.tolist() for x in spans]
+        self.tag_strings = rg.spans_to_tags(*spans, rg.LoD.from_offsets(offsets)).values
         self.tag_lists = self._lists(self.tag_strings)
 
     def renew(self) -> None:

@@ -119,6 +119,11 @@ def test_other_ways_to_give_the_arguments(anywhere, call):
     assert_as_padded(anywhere, call, make(FLAT, 4, 2))
 
 
+def test_narrow_integers_are_summed_as_numpy_sums_them(anywhere):
+    x = anywhere(rg.tensor([[[200, 200]]], "u1", depth=1))
+    assert np.cumsum(x, -1).tolist() == [[[200, 400]]]
+
+
 def test_no_function_of_numpys_mixes_items():
     """Whatever takes a tensor, changing one item changes no other. The sizes invite mixing."""
     rests = [(), (0,), (1,), (-1,), (2, 0), (1, 0), (-1, 0), (1, -1), ([0, 1], -1), ((),), (True,)]

@@ -14,7 +14,7 @@ import torch
 from ragged._backend.dtypes import FLOAT32, FLOAT64
 from ragged._backend.primitives import PRIMITIVES, with_item_axes
 from ragged._backend.protocol import Backend
-from ragged._backend.torch import bridge, custom_ops, differentiable, modes, ufuncs
+from ragged._backend.torch import bridge, custom_ops, differentiable, modes, numpy_functions, ufuncs
 from ragged._config import memory_limit
 from ragged._core import Segments, is_torch, torch_tensors_in
 from ragged._errors import BackendError
@@ -74,9 +74,7 @@ class TorchBackend(Backend):
     def call_numpy(
         self, function: Callable[..., Any], like: Array, /, *arguments: Any, **options: Any
     ) -> Any:
-        from ragged._backend.torch.numpy_functions import call_numpy  # it is slow to import
-
-        return call_numpy(self, function, like, *arguments, **options)
+        return numpy_functions.call_numpy(self, function, like, *arguments, **options)
 
     def from_host(self, array: HostArray, like: Array) -> Array:
         return self.to_device(array, None if like.is_cpu else like.device)

@@ -44,14 +44,17 @@ def call(backend: Backend, record: Primitive, *arguments: Any) -> Any:
 
 
 def in_one_step(backend: Backend, steps: Callable[..., Any], /, *arguments: Any) -> Any:
-    """On the CPU back end, unless NumPy cannot stand in or something has to see each step."""
-    tensors = torch_tensors_in(arguments)
+    if numpy_can_stand_in(torch_tensors_in(arguments)):
+        return engines.ON_CPU.run(steps, (CPU, *arguments))
+    return steps(backend, *arguments)
+
+
+def numpy_can_stand_in(tensors: list[Array]) -> bool:
+    """Whether NumPy can view them all, and nothing has to see what is done with them."""
     for tensor in tensors:
         if not bridge.is_plain(tensor) or engine_for(tensor) is not engines.ON_CPU:
-            return steps(backend, *arguments)
-    if modes.is_intercepted() or modes.is_tracked(tensors):
-        return steps(backend, *arguments)
-    return engines.ON_CPU.run(steps, (CPU, *arguments))
+            return False
+    return not (modes.is_intercepted() or modes.is_tracked(tensors))
 
 
 def differentiate(backend: Backend, record: Primitive, arguments: Sequence[Any]) -> Any:

@@ -1,45 +1,64 @@
 """Runs a NumPy function on torch tensors."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import torch
-import torch._numpy  # NumPy's interface over torch's operators, which its compiler uses
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ragged._backend.dtypes import is_float
 from ragged._backend.protocol import Backend
-from ragged._types import Array
+from ragged._backend.torch.differentiable import numpy_can_stand_in
+from ragged._types import LISTS, Array
+
+# torch's version sums these in their own dtype, where they overflow.
+_NARROW_INTEGERS = torch.int8, torch.uint8, torch.int16, torch.int32
 
 
 def call_numpy(
-    backend: Backend, function: Callable[..., Any], like: Array, *arguments: Any, **options: Any
+    backend: Backend, function: Callable[..., Any], like: Array, /, *arguments: Any, **options: Any
 ) -> Any:
-    namespace = torch._numpy.linalg if "linalg" in function.__module__ else torch._numpy
-    if twin := getattr(namespace, function.__name__, None):
-        try:
-            result = twin(*map(_named, arguments), **{k: _named(x) for k, x in options.items()})
-            return tree_map_only(torch._numpy.ndarray, lambda x: x.tensor, result)
-        except (NotImplementedError, TypeError):
-            pass  # it lacks that option or dtype, which NumPy itself has
-    is_tracked = backend.is_tracked(*tree_leaves((arguments, options)))
+    """In NumPy itself, unless torch's version can keep a gradient or save a trip to the host."""
+    tensors: list[Array] = []
+    _converted(tensors.append, torch.Tensor, [arguments, options])
+    if not numpy_can_stand_in(tensors) and tensors[0].dtype not in _NARROW_INTEGERS:
+        # It may lack that function, option or dtype.
+        with suppress(AttributeError, NotImplementedError, TypeError):
+            return _in_torch(function, arguments, options)
 
     def moved_back(array: Array) -> Array:
-        if is_tracked and is_float(array.dtype):
+        if is_float(array.dtype) and backend.is_tracked(*tensors):
             raise TypeError(
                 f"np.{function.__name__} would lose the gradient here; use torch's own functions, "
                 "or x.detach() if none is needed"
             )
         return backend.from_host(array, like)
 
-    arguments, options = tree_map_only(torch.Tensor, backend.to_host, (arguments, options))
-    return tree_map_only(np.ndarray, moved_back, function(*arguments, **options))
+    arguments, options = _converted(backend.to_host, torch.Tensor, [arguments, options])
+    return _converted(moved_back, np.ndarray, function(*arguments, **options))
 
 
-def _named(argument: object) -> object:
-    """NumPy's dtypes and scalars, as torch's copy of its interface can read them."""
-    if isinstance(argument, np.generic):
-        return argument.item()
-    is_scalar_type = isinstance(argument, type) and issubclass(argument, np.generic)
-    return np.dtype(argument).name if is_scalar_type or isinstance(argument, np.dtype) else argument
+def _in_torch(function: Callable[..., Any], arguments: object, options: object) -> object:
+    twins = import_module("torch._numpy")  # NumPy's interface as torch's compiler runs it
+    name = "trunc" if function is np.fix else function.__name__  # its `fix` rounds
+    twin = getattr(twins.linalg if "linalg" in function.__module__ else twins, name)
+    by_position, by_name = _converted(_named, (np.generic, np.dtype, type), [arguments, options])
+    return _converted(lambda x: x.tensor, twins.ndarray, twin(*by_position, **by_name))
+
+
+def _named(x: np.generic | np.dtype[Any] | type) -> object:
+    """NumPy's scalars and dtypes, as torch can read them."""
+    return x.item() if isinstance(x, np.generic) else np.dtype(x).name
+
+
+def _converted(convert: Callable[[Any], object], kind: type | tuple[type, ...], x: object) -> Any:
+    """`x`, with everything of that kind converted, however deep in lists and dicts."""
+    if isinstance(x, kind):
+        return convert(x)
+    if isinstance(x, LISTS):
+        return type(x)([_converted(convert, kind, part) for part in x])
+    if isinstance(x, dict):
+        return {key: _converted(convert, kind, part) for key, part in x.items()}
+    return x
