@@ -103,12 +103,11 @@ def assert_close(result, expected, scale=0):
 
 
 DTYPES = [*strategies.FLOATS, np.dtype("i8"), np.dtype("u1"), np.dtype("?")]
-SMALL = strategies.lods(max_depth=3).filter(lambda lod: lod.num_items < 100)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", OPERATIONS)
-@given(x=strategies.tensors(SMALL, dtypes=DTYPES, item_shapes=[(), (3,), (2, 2)], special=False))
+@given(x=strategies.small_tensors(dtypes=DTYPES, item_shapes=[(), (3,), (2, 2)], special=False))
 def test_results_are_numpys(on_torch, name, x):
     if (name == "where" and x.dtype.kind == "b") or (
         name.startswith("prod") and x.dtype.kind in "fV"

@@ -1,58 +1,13 @@
-from functools import partial
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import ragged as rg
-from tests.ops.test_reduce import expected_dtype
 from tests.support import reference, strategies
-from tests.support.helpers import (
-    EDGE_LENGTHS,
-    assert_matches,
-    bits,
-    columns,
-    host,
-    magnitude,
-    random_tensor,
-    split,
-    width,
-)
+from tests.support.helpers import (EDGE_LENGTHS, assert_exact, bits, by_sequence, host, random_tensor, split)
 
 nan, inf = np.nan, np.inf
-
-
-def by_sequence(function, x, **options):
-    return reference.transform(
-        partial(function, **options), columns(x), x.depth, x.depth - 1, width(x)
-    )
-
-
-def assert_exact(result, expected):
-    assert repr(columns(result)) == repr(expected)  # which tells -0.0 from 0.0, and equates NaNs
-
-
-@given(x=strategies.tensors())
-def test_cumsum(put, x):
-    result = rg.cumsum(put(x))
-    assert (result.lod, result.dtype) == (x.lod, expected_dtype("sum", x.dtype))
-    assert_matches(result, by_sequence(reference.cumsum, x), scale=30 * magnitude(x))
-
-
-@pytest.mark.parametrize(
-    ("lengths", "item_shape"), [(EDGE_LENGTHS, ()), ([9000, 0, 3], (3,)), ([40, 1], (1100,))]
-)
-def test_cumsum_at_every_size(put, threads, lengths, item_shape):
-    threads(3)
-    x = random_tensor(lengths, "i4", item_shape)
-    expected = np.concatenate([part.cumsum(axis=0) for part in split(x)])
-    np.testing.assert_array_equal(host(rg.cumsum(put(x))), expected)
-
-
-def test_cumsum_keeps_sequences_apart(put):
-    x = put(rg.tensor([[1e8], [1, 1, 1], [nan], [inf], [1]], "f4"))
-    np.testing.assert_array_equal(host(rg.cumsum(x)), [1e8, 1, 2, 3, nan, inf, 1])
 
 
 @pytest.mark.parametrize("name", ["sort", "argsort"])

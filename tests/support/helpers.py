@@ -1,6 +1,7 @@
 """Converts tensors to the lists of `reference`, and compares results with those."""
 
 import math
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +17,8 @@ TOLERANCES = {"float32": 4e-6, "float64": 1e-13, "float16": 2e-3, "bfloat16": 1.
 def host(x):
     """The values of a tensor or array of any back end, in NumPy."""
     values = x.values if isinstance(x, rg.RaggedTensor) else x
+    if hasattr(values, "requires_grad"):
+        return rg.group(values[None], [1]).to("numpy").values[0, ...]
     return values.get() if hasattr(values, "get") else np.asarray(values)
 
 
@@ -66,6 +69,21 @@ def assert_matches(result, expected, scale=0.0, roundings=1):
     tiny = {2: 1e-7, 4: 1e-37, 8: 1e-300}[values.dtype.itemsize]
     atol = tiny + scale * min(rtol, TOLERANCES["float32"])
     np.testing.assert_allclose(values.ravel().astype(float), wanted, rtol, atol)
+
+
+def assert_exact(result, expected):
+    assert repr(columns(result)) == repr(expected)  # which tells -0.0 from 0.0, and equates NaNs
+
+
+def by_sequence(function, x, **options):
+    """A function of `reference`, on each column of each innermost sequence."""
+    function = partial(function, **options)
+    return reference.transform(function, columns(x), x.depth, x.depth - 1, width(x))
+
+
+def above(x, level):
+    """The lengths of the levels above this one, to which a test adds its own."""
+    return [x.lod.lengths(outer) for outer in range(level % x.depth)]
 
 
 def magnitude(x):

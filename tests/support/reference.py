@@ -5,8 +5,11 @@ item is a flat list of numbers, one per column. Where it only moves items, they 
 """
 
 import builtins
+import collections
 import itertools
 import math
+import operator
+import statistics
 
 nan, inf = math.nan, math.inf
 
@@ -21,6 +24,13 @@ def descend(nested, steps):
 def at_level(function, nested, level):
     """Applies `function` to each sequence at `level`, keeping the levels above."""
     return [at_level(function, node, level - 1) if level else function(node) for node in nested]
+
+
+def in_step(function, level, *nested):
+    """Applies `function` to the sequences at `level` that match each other."""
+    if level < 0:
+        return function(*nested)
+    return [in_step(function, level - 1, *nodes) for nodes in zip(*nested, strict=True)]
 
 
 def refill(nested, depth, items):
@@ -140,8 +150,41 @@ def last(numbers):
 any, all = builtins.any, builtins.all
 
 
-def cumsum(numbers):
-    return list(itertools.accumulate(numbers))
+def median(numbers):
+    return nan if has_nan(numbers) else statistics.median(numbers)
+
+
+def cumsum(numbers, reverse=False, exclusive=False, decay=1):
+    if reverse:
+        return cumsum(numbers[::-1], False, exclusive, decay)[::-1]
+    sums = list(itertools.accumulate(numbers, lambda before, x: x + decay * before))
+    return shift(sums, 1, 0) if exclusive else sums
+
+
+def running(extreme, numbers, reverse=False):
+    """`cummax` with `max`, and `cummin` with `min`."""
+    step = -1 if reverse else 1
+    return list(itertools.accumulate(numbers[::step], lambda *pair: extreme(pair)))[::step]
+
+
+def shift(items, n, fill):
+    return [items[i - n] if 0 <= i - n < len(items) else fill for i in range(len(items))]
+
+
+def in_order(x):
+    """A key by which NaNs are equal, and come last."""
+    return (True, 0) if x != x else (False, x)
+
+
+def unique(items):
+    """The keys of the distinct items, and how often each comes."""
+    counts = collections.Counter(tuple(map(in_order, item)) for item in items)
+    return sorted(counts), [counts[key] for key in sorted(counts)]
+
+
+def searchsorted(numbers, wanted, side):
+    goes_after = operator.lt if side == "left" else operator.le
+    return builtins.sum(goes_after(in_order(x), in_order(wanted)) for x in numbers)
 
 
 def argsort(numbers, descending=False):
@@ -208,6 +251,31 @@ def concat(batches, level=None):
     ]
 
 
+def stack(batches):
+    return [list(row) for row in zip(*batches, strict=True)]
+
+
+def take(table, ids, depth):
+    return at_level(lambda i: table[i], ids, depth)
+
+
+def spans(items, starts, stops):
+    return [items[start:stop] for start, stop in zip(starts, stops, strict=True)]
+
+
+def split(items, marks):
+    parts = []
+    for item, begins in zip(items, marks, strict=True):
+        if begins or not parts:
+            parts.append([])
+        parts[-1].append(item)
+    return parts
+
+
+def ngrams(items, n):
+    return [items[i : i + n] for i in range(len(items) - n + 1)]
+
+
 def flatten(nested, level):
     return (
         at_level(lambda node: descend(node, 1), nested, level - 1) if level else descend(nested, 1)
@@ -268,6 +336,14 @@ def truncate(nested, depth, limit, level, side, whole):
     return at_level(cut, nested, level)
 
 
+def balanced(lengths, limit):
+    """How many items each child keeps."""
+    lengths = list(lengths)
+    while builtins.sum(lengths) > limit:
+        lengths[-1 - lengths[::-1].index(builtins.max(lengths))] -= 1
+    return lengths
+
+
 def windows(nested, depth, size, overlap, whole):
     """The source, start and items of each window."""
     found = []
@@ -295,3 +371,22 @@ def best_fit_decreasing(sizes, length):
         else:
             rows.append(size)
     return sorted(rows)
+
+
+def tags_to_spans(tags):
+    found, open_label = [], None
+    for i, tag in enumerate(tags):
+        prefix, _, label = tag.partition("-")
+        if prefix in "IEL" and label == open_label:
+            found[-1] = (found[-1][0], i + 1, label)
+        elif prefix != "O":
+            found.append((i, i + 1, label))
+        open_label = label if prefix in "BI" else None
+    return found
+
+
+def spans_to_tags(length, spans):
+    tags = ["O"] * length
+    for start, stop, label in spans:
+        tags[start:stop] = [f"B-{label}"] + [f"I-{label}"] * (stop - start - 1)
+    return tags

@@ -89,5 +89,14 @@ def tensors(draw, structures=None, **options):
     return rg.RaggedTensor(draw(arrays(lod.num_items, **options)), lod)
 
 
+# For operations with no kernel of their own, whose method no size changes.
+SMALL = lods(max_depth=3).filter(lambda lod: lod.num_items < 100)
+FEW_SHAPES = [(), (), (3,), (2, 2), (0,)]
+
+
+def small_tensors(**options):
+    return tensors(SMALL, **{"item_shapes": FEW_SHAPES} | options)
+
+
 def levels_of(x):
     return st.integers(0, x.depth - 1)
