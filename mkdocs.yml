@@ -16,6 +16,7 @@ extra_css: [style.css]
 nav:
   - Home: index.md
   - tutorial.md
+  - recipes.md
   - Topics:
       - tensors.md
       - validation.md

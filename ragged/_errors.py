@@ -155,6 +155,11 @@ def needs_dtype(reason: str, advice: str = "") -> TypeError:
     return error
 
 
+def with_no_dtype_to_pass(error: TypeError) -> TypeError:
+    """The error, less any advice from `needs_dtype`."""
+    return TypeError(error.reason) if hasattr(error, "reason") else error
+
+
 def resized(actual: int, expected: int) -> LoDError:
     return LoDError(
         f"the offsets cover {expected} items, but the values have {actual}: "

@@ -276,15 +276,16 @@ class Backend(ABC):
         return self.astype(values, self.widest_float(values) if is_float(result) else INT64)
 
     def ordered(self, values: Array) -> Array:
-        """Numbers in the same order that every library can compare, as torch cannot unsigned ones.
-
-        Cast back to their dtype and ordered again, they are the values.
-        """
+        """Numbers in the same order that every library can compare: torch has few unsigned ops."""
         dtype = self.dtype_of(values)
         if is_float(dtype):
             return values
         wide = self.astype(values, INT64)
         return wide ^ np.iinfo(INT64).min if dtype == UINT64 else wide
+
+    def unordered(self, numbers: Array, dtype: Dtype) -> Array:
+        """The integers of that dtype which `ordered` turns into these, as a new array."""
+        return self.astype(self.ordered(self.astype(numbers, dtype)), dtype, True)
 
     def at_least_float32(self, array: Array) -> Array:
         """For a gradient that takes several roundings. Autograd narrows it again at the end."""

@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 
 from ragged._backend import dtype_of
+from ragged._backend.dtypes import STRING
 from ragged._convert.casting import cast
 from ragged._core import join_strings, pack_strings
-from ragged._errors import RaggedError
+from ragged._errors import RaggedError, with_no_dtype_to_pass
 from ragged._lod import LoD, describe_at, in_items, level_index, outer_lod
 from ragged._ops.operands import TensorLike, as_tensor
 from ragged._tensor.base import parts_of
 from ragged._tensor.tensor import tensor_or_array
 from ragged._types import HostArray, Level
-
-_STRINGS = np.dtypes.StringDType()
 
 
 def join(x: TensorLike, separator: str = " ", level: Level = -1) -> Any:
@@ -36,10 +35,13 @@ def join(x: TensorLike, separator: str = " ", level: Level = -1) -> Any:
     if dtype.kind not in "TUO":
         raise TypeError(f"join takes strings, not {dtype}; take(words, ids) gives those of ids")
     if dtype.kind != "T":
-        values = cast(values, _STRINGS, lambda index: describe_at(lod, lod.depth, index))
+        try:
+            values = cast(values, STRING, lambda index: describe_at(lod, lod.depth, index))
+        except TypeError as error:
+            raise with_no_dtype_to_pass(error) from None
     if values.ndim == 1:
         return tensor_or_array(_joined(values, lod, level, separator), outer_lod(lod, level))
-    joined = np.empty((lod.count(level), prod(values.shape[1:])), _STRINGS)
+    joined = np.empty((lod.count(level), prod(values.shape[1:])), STRING)
     for number, column in enumerate(values.reshape(len(values), joined.shape[1]).T):
         joined[:, number] = _joined(column, lod, level, separator)
     return tensor_or_array(joined.reshape(len(joined), *values.shape[1:]), outer_lod(lod, level))
@@ -50,6 +52,6 @@ def _joined(strings: HostArray, lod: LoD, level: int, separator: str) -> HostArr
     found = join_strings(strings.ravel(), segments, separator.encode())
     if isinstance(found, int):
         raise RaggedError(f"the string at {describe_at(lod, lod.depth, found)} is missing")
-    joined = np.empty(segments.count, _STRINGS)
+    joined = np.empty(segments.count, STRING)
     pack_strings(joined, *found)
     return joined

@@ -12,7 +12,7 @@ from ragged._backend.dtypes import OBJECT, is_number
 from ragged._convert.casting import Place, array_of
 from ragged._convert.strings import numbered
 from ragged._core import gather
-from ragged._errors import MissingKeyError, counted
+from ragged._errors import MissingKeyError, counted, with_no_dtype_to_pass
 from ragged._lod import describe_at, levels_of, trusted_lod
 from ragged._lod.parsing import check_depth
 from ragged._ops.operands import TensorLike, as_tensor
@@ -62,7 +62,10 @@ def lookup(x: TensorLike, mapping: Mapping[Any, Any], *, default: Any = None) ->
             found = list(map(mapping.get, keys, repeat(default)))
     except KeyError:
         raise _missing(keys, numbers, mapping, place) from None
-    results, below = parts_of(_as_values(found, mapping, default, place))
+    try:
+        results, below = parts_of(_as_values(found, mapping, default, place))
+    except TypeError as error:
+        raise with_no_dtype_to_pass(error) from None
     levels = levels_of(below)
     if numbers is not None:
         results, levels = gather(backend_of(results), results, levels, numbers)

@@ -31,6 +31,15 @@ def in_place(x):
     return rg.softmax(y, out=y)
 
 
+def assigned(x):
+    y = x.copy()
+    y[::-1, :1] = rg.reverse(x)[::-1, :1]
+    third = rg.positions(x) == 2
+    y[third] = rg.shift(x)[third]
+    y[:, 3:] = 1
+    return y
+
+
 OPERATIONS = {
     **{
         f"{name} {level}": lambda x, name=name, level=level: getattr(rg, name)(x, level, empty=1)
@@ -62,6 +71,13 @@ OPERATIONS = {
     "pad": lambda x: rg.pad(x, 1, side="left").values,
     "unpad": lambda x: rg.unpad(rg.pad(x).values, like=x),
     "stack": lambda x: rg.tensor([x, x]),
+    "running extremes": lambda x: rg.stack([rg.cummax(x), rg.cummin(x, reverse=True)]),
+    "discounted sums": lambda x: rg.cumsum(x, reverse=True, exclusive=True, decay=0.5),
+    "shift and median": lambda x: rg.median(rg.shift(x, -1, 1), empty=0),
+    "unique ngrams": lambda x: rg.ngrams(rg.unique(x), 2),
+    "spans": lambda x: rg.spans(x, rg.positions(x) // 2, rg.positions(x)),
+    "take": lambda x: rg.take(x.values, rg.positions(x) // 2),
+    "assign": assigned,
     "truncate and wrap": lambda x: rg.wrap(rg.truncate(x, 2), 1, 0),
 }
 ON_FLOATS = {
@@ -73,6 +89,7 @@ ON_FLOATS = {
     "in place": in_place,
     "variance with ddof": lambda x: rg.var(x, 0, ddof=1, empty=0),
     "unpad by mask": lambda x: rg.unpad(rg.pad(x[2]).values, mask=rg.pad(x[2]).mask),
+    "NumPy's functions": lambda x: np.sum(np.stack([x, np.clip(x, -1, 1) * x], -1), -1),
     "windows": lambda x: (w := rg.windows(x, 3, overlap=2)).merge(rg.cumsum(w.tensor)),
     "pack": lambda x: (p := rg.pack({"x": x[2]}, 2, too_long="split")).unpack(p.fields["x"]),
 }

@@ -24,12 +24,16 @@ Array view(std::vector<float>& values) {
 std::vector<float> results(const std::vector<Index>& offsets) {
   const Kernels& kernels = baseline_kernels;
   const Segments all{offsets.data(), Index(offsets.size()) - 1};
-  std::vector<float> items(offsets.back()), copy(items), rows(all.count);
+  std::vector<float> items(offsets.back()), copy(items), ranks(items), rows(all.count);
   for (std::size_t i = 0; i < items.size(); ++i) items[i] = float(i % 13);
   kernels.softmax(view(items), all, false, view(items));
   kernels.scan(view(items), all, {Reduction::sum, true, false, 1}, view(copy));
   const Array sorted = view(items);
   kernels.sort(view(copy), all, true, all, &sorted, nullptr, std::atomic<bool>(false));
+  std::vector<Index> places(items.size());
+  const Array found{
+      reinterpret_cast<char*>(places.data()), Index(places.size()), 1, 8, 8, 8, Dtype::int64};
+  kernels.search(view(ranks), all, sorted, all, false, found);
   kernels.copy_ranges(view(items), all.offsets, 1, all, all.offsets, view(copy));
   kernels.reduce(Reduction::var, view(copy), nullptr, all, 0, view(rows));
   kernels.repeat(view(rows), all, 0, view(items));

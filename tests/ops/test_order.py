@@ -5,7 +5,15 @@ from hypothesis import strategies as st
 
 import ragged as rg
 from tests.support import reference, strategies
-from tests.support.helpers import (EDGE_LENGTHS, assert_exact, bits, by_sequence, host, random_tensor, split)
+from tests.support.helpers import (
+    EDGE_LENGTHS,
+    assert_exact,
+    bits,
+    by_sequence,
+    host,
+    random_tensor,
+    split,
+)
 
 nan, inf = np.nan, np.inf
 
@@ -67,3 +75,10 @@ def test_sorting_text_only_moves_it():
         repr(rg.sort(rg.from_lengths(values, [2]), descending=True).tolist())
         == "[[['b', 'c'], [nan, 'a']]]"
     )
+
+
+def test_unsigned_integers_past_the_sign_bit_keep_their_order(anywhere):
+    x = anywhere(rg.tensor([[1, 2**64 - 1, 0, 2**63]], "u8"))
+    assert rg.argsort(x, descending=True).tolist() == [[1, 3, 0, 2]]
+    assert [f(x).tolist() for f in (rg.max, rg.min)] == [[2**64 - 1], [0]]
+    assert [f(x).tolist() for f in (rg.argmax, rg.argmin)] == [[1], [2]]

@@ -37,6 +37,7 @@ def operators(x: RaggedTensor, w: NDArray[np.float32]) -> None:
 def indexing(x: RaggedTensor, mask: NDArray[np.bool_]) -> None:
     for kept in (x[1:3], x[:, ::-1], x[x > 0], x[mask], x[[2, 0]], x[rg.argsort(x)]):
         assert_type(kept, RaggedTensor)
+    x[:, :1] = 0
     assert_type(x[0], Any)
     assert_type(x[:, 0], Any)
 
@@ -50,6 +51,10 @@ def results(x: rg.TensorLike) -> None:
     assert_type(rg.pack({"ids": x}, 2), rg.Packed)
     assert_type(rg.expand([1, 2], x).lod, rg.LoD)
     assert_type(rg.sum(x), Any)
+    assert_type(rg.unique(x), RaggedTensor)
+    assert_type(rg.unique(x, return_counts=True), tuple[RaggedTensor, RaggedTensor])
+    assert_type(rg.tags_to_spans(x).labels, RaggedTensor)
+    assert_type(rg.take(x, rg.arange([2])), RaggedTensor)
 
 
 def mistakes(x: RaggedTensor) -> None:

@@ -10,9 +10,16 @@ import ragged as rg
 
 _OF_ONE_TENSOR = (
     "softmax log_softmax sum prod any all logsumexp reverse cumsum sort argsort row_ids positions "
-    "pad flatten"
+    "pad flatten cummax cummin shift unique"
 )
-_NEED_EMPTY = "mean var std max min argmax argmin first last"
+_NEED_EMPTY = "mean var std max min argmax argmin first last median"
+
+
+def _assigned(x):
+    y = x.copy()
+    y[:, 1::2] = x[:, 1::2] * 2
+    y[:, :1], y[_ones(x) > 1] = 1, x[:, :0]
+    return y
 
 
 def _ones(x):
@@ -40,6 +47,14 @@ OPERATIONS = {
     "wrap": lambda x: rg.wrap(x, 1, 2),
     "windows": lambda x: rg.windows(x, 7, overlap=2).tensor,
     "pack": lambda x: rg.pack({"x": x}, 9, too_long="split").fields["x"],
+    "discounted sums": lambda x: rg.cumsum(x, reverse=True, exclusive=True, decay=0.5),
+    "searchsorted": lambda x: rg.searchsorted(rg.sort(x), x),
+    "spans": lambda x: rg.spans(x, (starts := rg.positions(_ones(x))) // 2, starts),
+    "split": lambda x: rg.split(x, _ones(x) > 0),
+    "ngrams": lambda x: rg.ngrams(x, 3),
+    "take": lambda x: rg.take(x, [[-1, 0]]),
+    "balance": lambda x: rg.truncate(rg.stack([x, x[::-1]]), 9, balance=True),
+    "assign": _assigned,
     "tolist": lambda x: x.tolist(),
     "copy": lambda x: x.copy(),
     "pickle": lambda x: pickle.loads(pickle.dumps(x)),

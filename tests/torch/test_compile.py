@@ -77,6 +77,10 @@ def whole_graphs(torch=None):
             rg.expand(rg.sum(x).values, x.lod, "sent", rest=-1),
         ],
         "order": lambda x: [rg.cumsum(x), rg.reverse(x), rg.sort(x), rg.argsort(x)],
+        "scans": lambda x: [
+            *(rg.cummax(x), rg.cummin(x, reverse=True), rg.cumsum(x, exclusive=True, decay=0.5)),
+            *(rg.shift(x, -2, 1), rg.median(x, empty=0), rg.take(weight, (x > 0.5).long())),
+        ],
         "levels": lambda x: [rg.positions(x, 0), rg.row_ids(x), rg.flatten(x, 0)],
         "operators": lambda x: [
             *(-x + 1, 2 / x, x**2 > 0.3, x @ weight, weight[0] * x, abs(x) * weight[0]),

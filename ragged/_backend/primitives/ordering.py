@@ -27,6 +27,7 @@ def argsort(
 
     Only as many are given, from the start of the order, as that sequence has in `kept`.
     """
+    values = backend.ordered(values)
     if descending:  # negating, rather than sorting downwards, keeps NaN last
         values = -values if is_float(backend.dtype_of(values)) else ~values
     by_value = backend.xp.argsort(values, axis=0, stable=True)

@@ -65,11 +65,13 @@ def reduce(
     if name == "all":
         return backend.fold("sum", backend.astype(values == 0, INT64), segments) == 0
     if name in ("argmax", "argmin"):
-        x = backend.in_accumulator(values, backend.dtype_of(values))
+        x = backend.ordered(backend.at_least_float32(values))
         extremes = backend.repeat(backend.fold(name.removeprefix("arg"), x, segments), segments)
         positions = with_item_axes(backend.item_positions(segments, x), x)
         candidates = backend.xp.where((x == extremes) | (x != x), positions, segments.total)
         return backend.fold("min", candidates, segments)
+    if name in ("max", "min") and not is_float(dtype):
+        return backend.unordered(backend.fold(name, backend.ordered(values), segments), dtype)
     x = backend.in_accumulator(values, dtype)
     return backend.astype(_reduce_numbers(backend, name, x, segments, ddof), dtype)
 

@@ -87,7 +87,7 @@ def scan(
         wide = backend.in_accumulator(values, dtype)
         return backend.astype(_by_doubling(backend, name, wide, segments, decay), dtype, True)
     extremes = _by_doubling(backend, name, backend.ordered(values), segments, decay)
-    return backend.astype(backend.ordered(backend.astype(extremes, dtype)), dtype, True)
+    return backend.unordered(extremes, dtype)
 
 
 def _by_doubling(backend: Backend, name: str, x: Array, segments: Segments, decay: float) -> Array:

@@ -9,7 +9,7 @@ from ragged._convert.casting import cast
 from ragged._convert.fills import as_fill
 from ragged._convert.no_items import is_undecided
 from ragged._core import item_shape_of, range_indices, trusted_tensor
-from ragged._errors import AlignmentError
+from ragged._errors import AlignmentError, with_no_dtype_to_pass
 from ragged._lod import LoD, describe_at
 from ragged._lod.alignment import check_levels
 from ragged._tensor.base import BaseTensor, Operand, lod_of, parts_of, values_of, with_values
@@ -58,7 +58,10 @@ def assign(x: BaseTensor, key: Any, value: Any) -> None:
     if place.within:
         item_shape = shape_after(item_shape, place.within)
     with backend.using(values):
-        value = _read(backend, value, values, place, item_shape)
+        try:
+            value = _read(backend, value, values, place, item_shape)
+        except TypeError as error:
+            raise with_no_dtype_to_pass(error) from None
         source = _lined_up(value, place, item_shape)
         if not place.total:
             return
@@ -84,6 +87,7 @@ def _read(
     """A tensor or a plain array, with the dtype of `values` and where they are."""
     # With no items, a dtype that nobody chose refuses nothing.
     dtype = np.dtype(object) if is_undecided(values) else backend.dtype_of(values)
+    value = list(value) if isinstance(value, range) else value
     if isinstance(value, LISTS) and not dtype.names:
         value, depth = read_lists(value, dtype), place.depth
         if not len(values_of(value)):
@@ -93,7 +97,7 @@ def _read(
     if type(value) is np.ndarray and not value.ndim:
         value = value[()]
     if not isinstance(value, BaseTensor):
-        if isinstance(value, np.generic) or not _is_like_an_array(value):
+        if isinstance(value, np.generic) or not hasattr(value, "__array__"):
             return backend.from_host(as_fill(value, dtype, (), "value"), values).reshape(())
         value = as_array(value, "the value")
     backend_of(values, value)  # which refuses one that is elsewhere
@@ -108,11 +112,7 @@ def _read(
     return with_values(value, fitted.reshape(given.shape))
 
 
-def _is_like_an_array(value: object) -> bool:
-    return hasattr(value, "__array__") or isinstance(value, range)
-
-
-def _lined_up(value: Any, place: _Place, item_shape: tuple[int, ...]) -> Array:
+def _lined_up(value: Operand, place: _Place, item_shape: tuple[int, ...]) -> Array:
     """An array that broadcasts to a row for each of those at `place`."""
     given, own = parts_of(value)
     if not given.ndim:
@@ -126,7 +126,16 @@ def _lined_up(value: Any, place: _Place, item_shape: tuple[int, ...]) -> Array:
         if own.depth:
             check_levels(place.lod, own, ("x[key]", "the value"))
         stand_in = trusted_tensor(stand_in, place.lod)
-        (_, given), _, _ = line_up([stand_in, value])
+        try:
+            (_, given), _, _ = line_up([stand_in, value])
+        except AlignmentError:
+            if own.depth:
+                raise
+            raise AlignmentError(
+                f"a plain array of shape {tuple(given.shape)} does not fit x[key], of shape "
+                f"{stand_in.shape}: for a row per sequence use ragged.expand(array, x[key]), and "
+                "for a row per item x[key].with_values(array)"
+            ) from None
         given = written_out(given)
     sizes = zip(reversed(given.shape), reversed(shape), strict=False)
     if given.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in sizes):

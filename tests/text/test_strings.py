@@ -1,0 +1,113 @@
+"""`lookup` and `join`."""
+
+from collections import Counter, defaultdict
+from types import MappingProxyType
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ragged as rg
+from tests.support import reference, strategies
+from tests.support.helpers import columns, lists, width
+
+# NumPy keeps up to 15 bytes in the array, and from 256 on has another kind of length.
+WORDS = ["", "a", "b", "a\0b", "é", "😀", "w" * 15, "w" * 16, "w" * 15 + "x", "é" * 200]
+WITH_A_GAP = np.array(["a", None], np.dtypes.StringDType(na_object=None))
+
+
+@st.composite
+def texts(draw):
+    lod, shape = draw(strategies.SMALL), draw(st.sampled_from([(), (), (2,), (0,)]))
+    picks = np.random.default_rng(draw(strategies.seeds)).integers(0, 10, (lod.num_items, *shape))
+    values = np.array(WORDS, draw(st.sampled_from("TTUO")))[picks]
+    layout = draw(st.sampled_from(["plain", "read-only", "stepped", "reversed"]))
+    return rg.RaggedTensor(strategies.laid_out(values, layout), lod)
+
+
+@given(x=texts(), known=st.integers(0, 10))
+def test_lookup(x, known):
+    ids = {word: number for number, word in enumerate(WORDS[:known])}
+    result = rg.lookup(x, ids, default=-1)
+    assert (result.lod, result.shape, result.dtype) == (x.lod, x.shape, "i8")
+    assert columns(result) == reference.at_level(lambda w: ids.get(w, -1), columns(x), x.depth + 1)
+
+
+def test_lookup_of_many_distinct_words():
+    words = [str(number) * (number % 9) for number in range(30_000)] * 2
+    ids = {word: number for number, word in enumerate(words)}
+    assert rg.lookup(rg.tensor([words]), ids).tolist() == [[ids[word] for word in words]]
+
+
+def test_numbers_stay_on_their_back_end(anywhere):
+    x = anywhere([[7, 8], []])
+    result = rg.lookup(x, {7: 0.5}, default=0)
+    assert (type(result.values), result.tolist()) == (type(x.values), [[0.5, 0], []])
+    assert rg.lookup(x, {7: "a", 8: "b"}).tolist() == [["a", "b"], []]
+
+
+@pytest.mark.parametrize("form", [list, rg.tensor, lambda x: rg.tensor(x, "U3")])
+def test_a_missing_key_is_named(form):
+    with pytest.raises(KeyError) as caught:
+        rg.lookup(form([["a", "a"], [], ["a", "dog", "dog"]]), {"a": 1})
+    assert isinstance(caught.value, rg.RaggedError)
+    assert str(caught.value).startswith("'dog' at sequence 2, item 1 is not in the mapping (2 of 5")
+
+
+def test_values_of_other_kinds():
+    words = rg.tensor([["a", "b", "a"], []])
+    assert rg.lookup(words, {"a": 2**53 + 1}, default=0).tolist() == [[2**53 + 1, 0, 2**53 + 1], []]
+    assert rg.lookup(words, {"a": [5, 6]}, default=[]).tolist() == [[[5, 6], [], [5, 6]], []]
+    vectors = rg.lookup(words, {"a": np.ones(2, "f4")}, default=np.zeros(2, "f4"))
+    assert (vectors.shape, vectors.dtype, vectors[0, :, 0].tolist()) == (
+        (2, None, 2),
+        "f4",
+        [1, 0, 1],
+    )
+
+
+def test_mappings_of_other_kinds():
+    words, growing = rg.tensor([["b", "a", "b"]]), defaultdict(lambda: len(growing))
+    assert rg.lookup(words, growing).tolist() == [[0, 1, 0]]
+    assert rg.lookup(words, Counter("bb")).tolist() == [[2, 0, 2]]
+    assert rg.lookup(words, MappingProxyType({"a": 1}), default=0).tolist() == [[0, 1, 0]]
+
+
+def test_with_no_items_the_mapping_gives_the_dtype():
+    assert rg.lookup([[], []], {"a": 1}).dtype == "i8"
+    assert rg.lookup([[], []], {"a": np.ones(3)}).shape == (2, None, 3)
+    assert rg.lookup([[], []], {}).tolist() == [[], []]
+
+
+@given(data=st.data(), x=texts(), separator=st.sampled_from([" ", "", "—", "\0-"]))
+def test_join(data, x, separator):
+    level = data.draw(strategies.levels_of(x))
+    result = rg.join(x, separator, level)
+    assert result.dtype.kind == "T"
+    assert columns(result) == reference.reduce(separator.join, columns(x), x.depth, level, width(x))
+
+
+def test_join_with_no_items():
+    assert lists(rg.join([[], []])) == ["", ""]
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: rg.lookup([[0]], ["a"]), TypeError, "a list needs take"),
+        (lambda: rg.lookup([["a", "b"]], {"a": 1}, default="?"), TypeError, "item 1 .* item 0$"),
+        (lambda: rg.lookup(rg.ngrams([[1, 1]], 2), {1: [2]}), TypeError, "whole items"),
+        (lambda: rg.join([[1]]), TypeError, r"take\(words, ids\)"),
+        (lambda: rg.join([["a"]], 0), TypeError, "separator must be a string"),
+        (lambda: rg.join(rg.tensor([["a", None]], object)), TypeError, "item 1 is not a value$"),
+        (
+            lambda: rg.join(rg.from_lengths(WITH_A_GAP, [0, 2])),
+            rg.RaggedError,
+            "sequence 1, item 1 is missing",
+        ),
+    ],
+)
+def test_refusals(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
