@@ -194,14 +194,29 @@ def test_the_sequences_of_a_tensor_can_be_joined():
     assert np.concatenate(x[:, 0]).tolist() == [1, 2, 3, 4]
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: np.astype(x, np.float64),
+        lambda x: np.nanmean(x, -1) + np.nansum(x, axis=-1) + np.unstack(x, axis=-1)[0],
+        lambda x: np.linalg.vecdot(x, x) + np.linalg.vector_norm(x, axis=-1),
+        lambda x: np.linalg.norm(x, axis=-1) + np.mean(np.concatenate([x, x], -1), -1),
+        lambda x: np.take_along_axis(x, np.argmax(x, -1, keepdims=True).astype("i4"), -1),
+    ],
+)
+def test_gradients_are_kept(torch, call):
+    x = make(NESTED, 3).to("torch").requires_grad_()
+    assert torch.autograd.gradcheck(lambda values: call(x.with_values(values)).values, x.values)
+
+
 def test_gradients_on_torch(torch):
     x = make(FLAT, 3).to("torch")
     x.values.requires_grad_()
     np.sum(np.clip(x, 0, 0.5) * 2, axis=-1).values.sum().backward()
     assert x.values.grad.tolist() == (2.0 * (x.values < 0.5)).tolist()
     assert np.isin(x, [0.0]).dtype == torch.bool
-    with pytest.raises(TypeError, match=r"np\.nansum would lose the gradient"):
-        np.nansum(x, -1)
+    with pytest.raises(TypeError, match=r"np\.nanmax would lose the gradient"):
+        np.nanmax(x, -1)
     with pytest.raises(rg.BackendError, match="different places"):
         np.clip(x, np.zeros(3), 1)
 

@@ -10,10 +10,22 @@ import torch
 
 from ragged._backend.dtypes import is_float
 from ragged._backend.protocol import Backend
+from ragged._backend.torch.bridge import torch_dtype
 from ragged._backend.torch.differentiable import numpy_can_stand_in
 from ragged._types import LISTS, Array
 
-# torch's version sums these in their own dtype, where they overflow.
+# For floats, these make up for what torch's copy of NumPy's interface lacks. Its `fix` rounds.
+_ON_FLOATS: dict[str, Callable[..., Any]] = {
+    "astype": lambda x, dtype: x.to(torch_dtype(dtype), copy=True),
+    "fix": torch.trunc,
+    "nanmean": torch.nanmean,
+    "nansum": torch.nansum,
+    "take_along_axis": lambda x, indices, axis=-1: x.take_along_dim(_widened(indices), axis),
+    "unstack": torch.unbind,
+    "vecdot": torch.linalg.vecdot,
+    "vector_norm": torch.linalg.vector_norm,
+}
+# That copy sums these in their own dtype, where they overflow.
 _NARROW_INTEGERS = torch.int8, torch.uint8, torch.int16, torch.int32
 
 
@@ -26,7 +38,9 @@ def call_numpy(
     if not numpy_can_stand_in(tensors) and tensors[0].dtype not in _NARROW_INTEGERS:
         # It may lack that function, option or dtype.
         with suppress(AttributeError, NotImplementedError, TypeError):
-            return _in_torch(function, arguments, options)
+            if function.__name__ in _ON_FLOATS and tensors[0].is_floating_point():
+                return _ON_FLOATS[function.__name__](*arguments, **options)
+            return _in_torchs_copy(function, arguments, options)
 
     def moved_back(array: Array) -> Array:
         if is_float(array.dtype) and backend.is_tracked(*tensors):
@@ -40,12 +54,15 @@ def call_numpy(
     return _converted(moved_back, np.ndarray, function(*arguments, **options))
 
 
-def _in_torch(function: Callable[..., Any], arguments: object, options: object) -> object:
+def _in_torchs_copy(function: Callable[..., Any], arguments: object, options: object) -> object:
     twins = import_module("torch._numpy")  # NumPy's interface as torch's compiler runs it
-    name = "trunc" if function is np.fix else function.__name__  # its `fix` rounds
-    twin = getattr(twins.linalg if "linalg" in function.__module__ else twins, name)
+    twin = getattr(twins.linalg if "linalg" in function.__module__ else twins, function.__name__)
     by_position, by_name = _converted(_named, (np.generic, np.dtype, type), [arguments, options])
     return _converted(lambda x: x.tensor, twins.ndarray, twin(*by_position, **by_name))
+
+
+def _widened(indices: Array) -> Array:
+    return indices.long() if indices.dtype in _NARROW_INTEGERS else indices
 
 
 def _named(x: np.generic | np.dtype[Any] | type) -> object:
