@@ -12,7 +12,7 @@ def numbered(values: HostArray) -> tuple[Integers, list[Any]]:
     """The distinct elements in the order that they first come, and each element's number there."""
     flat = values.ravel()
     if flat.dtype.kind == "T" and (found := _core.number_strings(flat)) is not None:
-        return found[0].reshape(values.shape), _core.take(flat, found[1]).tolist()
+        return found[0].reshape(values.shape), found[1]
     seen: dict[Any, int] = {}
     numbers = [seen.setdefault(element, len(seen)) for element in flat.tolist()]
     return np.array(numbers, np.int64).reshape(values.shape), list(seen)

@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 from cpython.tuple cimport PyTuple_GetSlice
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 
@@ -96,6 +96,38 @@ def put_row(cnp.ndarray base, cnp.ndarray places, cnp.ndarray row):
             raise IndexError("a row is out of range")
         memcpy(base.data + rows[i] * size, row.data, size)
     return base
+
+
+def put_rows(cnp.ndarray base, cnp.ndarray rows, cnp.ndarray values):
+    """`base[rows] = values`. For one number under a mask, NumPy would branch on every item."""
+    cdef int size = cnp.PyArray_ITEMSIZE(base)
+    cdef bint is_plain = (
+        is_mask(rows) and rows.ndim == base.ndim == 1 and rows.shape[0] == base.shape[0]
+        and is_solid(rows) and is_solid(base) and cnp.PyArray_ISBEHAVED(base)
+        and cnp.PyArray_ISNUMBER(base) and size in (2, 4, 8)
+        and values.ndim == 0 and values.descr == base.descr and cnp.PyArray_ISALIGNED(values)
+    )
+    if not is_plain:
+        base[rows] = values
+    elif size == 2:
+        fill_marked(<uint16_t*>base.data, rows, (<uint16_t*>values.data)[0])
+    elif size == 4:
+        fill_marked(<uint32_t*>base.data, rows, (<uint32_t*>values.data)[0])
+    else:
+        fill_marked(<uint64_t*>base.data, rows, (<uint64_t*>values.data)[0])
+
+
+ctypedef fused Word:
+    uint16_t
+    uint32_t
+    uint64_t
+
+
+cdef void fill_marked(Word* words, cnp.ndarray mask, Word fill) noexcept:
+    cdef const uint8_t* marks = <const uint8_t*>mask.data
+    cdef int64_t i
+    for i in range(mask.shape[0]):
+        words[i] ^= (words[i] ^ fill) & <Word>(0 - <Word>(marks[i] != 0))
 
 
 def marked(cnp.npy_intp size, cnp.ndarray starts, Segments segments):

@@ -75,6 +75,13 @@ struct Kernels {
   void (*copy_ranges)(const Array& values, const Index* from, Index step, Segments, const Index* to,
                       const Array& out);
 
+  // Item k of sequence s gets the number `starts[s] + k * step`.
+  void (*count_ranges)(const Index* starts, Index step, Segments, Index* out);
+
+  // Item i of each sequence goes to i + n, and the one row `fill` to the places that are left. The
+  // arrays are contiguous, and n is at most the number of items either way.
+  void (*shift)(const Array& values, Segments, Index n, const Array& fill, const Array& out);
+
   void (*take)(const Array& values, const Index* indices, const Array& out);
 
   // Item i of sequence s of `wanted` is the one at `positions[i]` in sequence s of `sequences`,

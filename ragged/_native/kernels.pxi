@@ -1,6 +1,6 @@
 # The way in to the C++ kernels. Each entry checks sizes and layouts, then lets go of the GIL.
 #
-# The kernels move bytes. Strings and objects are more than that, so NumPy has to move them.
+# The kernels move bytes. Strings and objects are more than that, so they go another way.
 
 cimport cython
 cimport numpy as cnp
@@ -33,6 +33,8 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
         void weighted_sum_gradients(Array, Array, Array, Sequences, Array, Array) except +
         void repeat(Array, Sequences, int64_t, Array) except +
         void copy_ranges(Array, const int64_t*, int64_t, Sequences, const int64_t*, Array) except +
+        void count_ranges(const int64_t*, int64_t, Sequences, int64_t*) except +
+        void shift(Array, Sequences, int64_t, Array, Array) except +
         void take(Array, const int64_t*, Array) except +
         bint take_within(Array, Sequences, const int64_t*, Sequences, Array) except +
         void compress(Array, const uint8_t*, Array) except +
@@ -158,7 +160,7 @@ cpdef repeat(
         check_item_count(len(rows), segments.count)
         items = cnp.PyArray_Arange(start, stop, 1, cnp.NPY_INT64)
         owners = segments.offsets[1:].searchsorted(items, "right")
-        return copy_to_out(rows[owners], out)
+        return copy_to_out(take_references(rows, owners), out)
     target = target_for(out, &result, stop - start, rows, rows.descr)
     rows = readable(rows, &source, segments.count, &result)
     with nogil:
@@ -171,11 +173,25 @@ cdef const int64_t* starts_in(cnp.ndarray starts, Segments segments) except NULL
     return integers_in(starts)
 
 
+cpdef range_indices(object starts, Segments segments, int64_t step=1):
+    """`starts[s] + k * step` for each child k of each sequence s.
+
+    With starts [10, 20] and lengths [3, 1], that is [10, 11, 12, 20].
+    """
+    cdef cnp.ndarray firsts = as_integers(starts)
+    cdef const int64_t* origins = starts_in(firsts, segments)
+    indices = new_integers(segments.total)
+    cdef int64_t* out = integers_in(indices)
+    with nogil:
+        kernels.count_ranges(origins, step, sequences_of(segments), out)
+    return indices
+
+
 def take_ranges(cnp.ndarray values, cnp.ndarray starts, Segments segments, int64_t step=1):
     cdef Array source, result
     cdef const int64_t* origins = starts_in(starts, segments)
     if PyDataType_REFCHK(values.descr):
-        return values[range_indices(starts, segments, step)]
+        return take_references(values, range_indices(starts, segments, step))
     target = new_target(&result, segments.total, values, values.descr)
     values = readable(values, &source, len(values))
     with nogil:
@@ -197,10 +213,23 @@ def put_ranges(cnp.ndarray out, cnp.ndarray starts, cnp.ndarray values, Segments
     return out
 
 
+def shifted(cnp.ndarray values, Segments segments, int64_t n, cnp.ndarray fill):
+    """`n` is at most the number of items either way."""
+    cdef Array source, row, result
+    if not (-segments.total <= n <= segments.total and are_alike(values, fill)):
+        raise ValueError("the shift or its fill does not suit the values")
+    values, fill = cnp.PyArray_GETCONTIGUOUS(values), cnp.PyArray_GETCONTIGUOUS(fill)
+    target = new_target(&result, segments.total, values, values.descr)
+    values, fill = readable(values, &source, segments.total), readable(fill, &row, 1)
+    with nogil:
+        kernels.shift(source, sequences_of(segments), n, row, result)
+    return target
+
+
 def take(cnp.ndarray values, cnp.ndarray indices):
     cdef Array source, result
     if PyDataType_REFCHK(values.descr):
-        return values[indices]
+        return take_references(values, indices)
     cdef const int64_t* rows = integers_in(indices)
     target = new_target(&result, indices.shape[0], values, values.descr)
     values = readable(values, &source, len(values))
@@ -213,7 +242,7 @@ def take_within(cnp.ndarray values, Segments segments, cnp.ndarray positions, Se
     cdef Array source, result
     if PyDataType_REFCHK(values.descr):  # the kernel can still find their row numbers
         numbers = cnp.PyArray_Arange(0, len(values), 1, cnp.NPY_INT64)
-        return values[take_within(numbers, segments, positions, wanted)]
+        return take_references(values, take_within(numbers, segments, positions, wanted))
     positions = as_integers(positions)
     cdef const int64_t* places = integers_in(positions)
     cdef bint in_range

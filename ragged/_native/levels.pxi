@@ -227,19 +227,3 @@ cdef children_at(Segments level, cnp.ndarray positions):
             out[i] = level.data[s] + position
         row, out = row + row_step, out + width
     return children
-
-
-cpdef range_indices(object starts, Segments segments, int64_t step=1):
-    """`starts[s] + k * step` for each child k of each sequence s.
-
-    With starts [10, 20] and lengths [3, 1], that is [10, 11, 12, 20].
-    """
-    cdef cnp.ndarray firsts = as_integers(starts)
-    cdef const int64_t* origins = starts_in(firsts, segments)
-    indices = new_integers(segments.total)
-    cdef int64_t* out = integers_in(indices)
-    cdef int64_t s, k
-    for s in range(segments.count):
-        for k in range(segments.data[s + 1] - segments.data[s]):
-            out[segments.data[s] + k] = origins[s] + k * step
-    return indices

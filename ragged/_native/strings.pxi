@@ -2,9 +2,8 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcmp
 from libcpp.string cimport string
-from libcpp.string_view cimport string_view
-from libcpp.unordered_map cimport unordered_map
 from libcpp.vector cimport vector
 
 cdef extern from "numpy/arrayobject.h" nogil:
@@ -17,14 +16,28 @@ cdef extern from "numpy/arrayobject.h" nogil:
         const char* buf
 
     npy_string_allocator* NpyString_acquire_allocator(const PyArray_StringDTypeObject*)
+    void NpyString_acquire_allocators(size_t, cnp.PyArray_Descr**, npy_string_allocator**)
+    void NpyString_release_allocators(size_t, npy_string_allocator**)
     void NpyString_release_allocator(npy_string_allocator*)
     int NpyString_pack(npy_string_allocator*, npy_packed_static_string*, const char*, size_t)
     int NpyString_load(npy_string_allocator*, const npy_packed_static_string*, npy_static_string*)
 
+cdef extern from "<string_view>" nogil:
+    """
+    static size_t hash_of(const char* text, size_t size) {
+        return std::hash<std::string_view>()({text, size});
+    }
+    """
+    size_t hash_of(const char* text, size_t size)
+
+
+cdef bint are_flat_strings(cnp.ndarray array) noexcept:
+    is_flat = array.ndim == 1 and cnp.PyArray_ISCARRAY_RO(array)
+    return is_flat and cnp.PyArray_TYPE(array) == NPY_VSTRING
+
 
 cdef PyArray_StringDTypeObject* string_dtype_of(cnp.ndarray array) except NULL:
-    is_flat = array.ndim == 1 and cnp.PyArray_ISCARRAY_RO(array)
-    if not is_flat or cnp.PyArray_TYPE(array) != NPY_VSTRING:
+    if not are_flat_strings(array):
         raise TypeError("expected a contiguous one-dimensional array of strings")
     return <PyArray_StringDTypeObject*>cnp.PyArray_DESCR(array)
 
@@ -79,32 +92,86 @@ def unpack_strings(cnp.ndarray strings):
     return (offsets, text) if missing < 0 else missing
 
 
+cdef take_references(cnp.ndarray values, cnp.ndarray indices):
+    """`values[indices]`, for strings or objects. NumPy is slow to copy strings one at a time."""
+    if not are_flat_strings(values) or indices.ndim != 1:
+        return values[indices]
+    indices = as_integers(indices)
+    cdef const int64_t* rows = integers_in(indices)
+    cdef cnp.ndarray out = new_array(1, indices.shape, values.descr)
+    cdef cnp.PyArray_Descr* dtypes[2]
+    cdef npy_string_allocator* allocators[2]
+    cdef npy_static_string each
+    cdef int64_t i, row
+    cdef bint is_done = True
+    dtypes[0], dtypes[1] = cnp.PyArray_DESCR(values), cnp.PyArray_DESCR(out)
+    NpyString_acquire_allocators(2, dtypes, allocators)
+    for i in range(out.shape[0]):
+        row = rows[i]
+        is_done = (
+            0 <= row < values.shape[0]
+            and allocators[0] != allocators[1]  # or packing could move what has been loaded
+            and NpyString_load(allocators[0], string_at(values.data, row), &each) == 0
+            and NpyString_pack(allocators[1], string_at(out.data, i), each.buf, each.size) == 0
+        )
+        if not is_done:
+            break
+    NpyString_release_allocators(2, allocators)
+    return out if is_done else values[indices]  # which knows of missing strings, and raises
+
+
+cdef struct Known:
+    npy_static_string text
+    size_t hash
+
+
+cdef inline size_t slot_for(vector[int64_t]& slots, vector[Known]& known, Known* new) noexcept:
+    """In a hash table of indices into `known`: the slot with that string, or else a free one."""
+    cdef size_t last = slots.size() - 1, slot = new.hash & last
+    cdef Known* old
+    while slots[slot] >= 0:
+        old = &known[slots[slot]]
+        if old.hash == new.hash and old.text.size == new.text.size:
+            if new.text.size == 0 or memcmp(old.text.buf, new.text.buf, new.text.size) == 0:
+                break
+        slot = (slot + 1) & last
+    return slot
+
+
 def number_strings(cnp.ndarray strings):
-    """Numbers the distinct strings as they first come: each one's number, and where those were.
+    """Each string's number among the distinct ones, and a list of those as they first come.
 
     Returns None if one is missing.
     """
     cdef PyArray_StringDTypeObject* dtype = string_dtype_of(strings)
     numbers = new_integers(strings.shape[0])
     cdef int64_t* out = integers_in(numbers)
-    cdef int64_t* known
     cdef int64_t i
-    cdef npy_static_string each
-    cdef unordered_map[string_view, int64_t] seen  # to one more than the number, so that 0 is new
-    cdef vector[int64_t] firsts
+    cdef size_t slot, number
+    cdef Known each
+    cdef vector[Known] known
+    cdef vector[int64_t] slots
+    cdef list distinct = []
+    slots.assign(1024, -1)
     allocator = NpyString_acquire_allocator(dtype)
     try:
         for i in range(strings.shape[0]):
-            if NpyString_load(allocator, string_at(strings.data, i), &each) != 0:
+            if NpyString_load(allocator, string_at(strings.data, i), &each.text) != 0:
                 return None
-            known = &seen[string_view(each.buf, each.size)]
-            if known[0] == 0:
-                firsts.push_back(i)
-                known[0] = firsts.size()
-            out[i] = known[0] - 1
+            each.hash = hash_of(each.text.buf, each.text.size)
+            slot = slot_for(slots, known, &each)
+            if slots[slot] < 0:
+                slots[slot] = known.size()
+                known.push_back(each)
+                distinct.append(each.text.buf[:each.text.size].decode())
+            out[i] = slots[slot]
+            if 2 * known.size() > slots.size():
+                slots.assign(4 * slots.size(), -1)
+                for number in range(known.size()):
+                    slots[slot_for(slots, known, &known[number])] = number
     finally:
         NpyString_release_allocator(allocator)
-    return numbers, array_of_vector(firsts)
+    return numbers, distinct
 
 
 def join_strings(cnp.ndarray strings, Segments segments, bytes separator):

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from ragged._backend import backend_of, dtype_of
+from ragged._backend import CPU, backend_of, dtype_of
 from ragged._backend.dtypes import is_float
 from ragged._core import whole_windows
 from ragged._errors import RaggedError, counted
@@ -107,7 +107,7 @@ def windows(
     counts = level_from_lengths(np.maximum(-((overlap - outer.lengths) // step), 1))
     source = np.arange(outer.count).repeat(counts.lengths)
     size, step = (each if isinstance(each, int) else each[source] for each in (size, step))
-    begins = outer.offsets[source] + step * range_indices(np.zeros(outer.count), counts)
+    begins = outer.offsets[source] + step * CPU.item_positions(counts, source)
     return Windows(x, source, begins, begins + np.minimum(size, outer.offsets[source + 1] - begins))
 
 

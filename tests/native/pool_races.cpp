@@ -35,6 +35,8 @@ std::vector<float> results(const std::vector<Index>& offsets) {
       reinterpret_cast<char*>(places.data()), Index(places.size()), 1, 8, 8, 8, Dtype::int64};
   kernels.search(view(ranks), all, sorted, all, false, found);
   kernels.copy_ranges(view(items), all.offsets, 1, all, all.offsets, view(copy));
+  kernels.count_ranges(all.offsets, 1, all, places.data());
+  kernels.shift(view(copy), all, 2, view(rows), view(ranks));
   kernels.reduce(Reduction::var, view(copy), nullptr, all, 0, view(rows));
   kernels.repeat(view(rows), all, 0, view(items));
   const std::vector<std::uint8_t> mask(items.size(), 1);

@@ -44,6 +44,7 @@ class CpuBackend(Backend):
     sliding = staticmethod(_core.sliding)
     marked = staticmethod(_core.marked)
     put_row = staticmethod(_core.put_row)
+    put_rows = staticmethod(_core.put_rows)
 
     def softmax(self, values: HostArray, segments: Segments, logarithm: bool) -> HostArray:
         return _core.softmax(values, segments, logarithm, float_dtype(values.dtype))
@@ -78,6 +79,14 @@ class CpuBackend(Backend):
             _core.put_ranges(out, np.array([start], np.int64), array, uniform(1, len(array)))
             start += len(array)
         return out
+
+    def shifted(self, values: HostArray, segments: Segments, n: int, fill: HostArray) -> Array:
+        if values.dtype.hasobject:
+            return super().shifted(values, segments, n, fill)
+        return _core.shifted(values, segments, max(-len(values), min(n, len(values))), fill)
+
+    def item_positions(self, segments: Segments, like: HostArray) -> Integers:
+        return _core.range_indices(_core.multiples(segments.count, 0), segments)
 
     def multiples(self, count: int, step: int, like: HostArray) -> Integers:
         return _core.multiples(count, step)

@@ -107,13 +107,25 @@ inline void check_row(const Array& array, Index row) {
   }
 }
 
+// A short copy goes in whole blocks where both sides have room for the overhang. Most then take one
+// block, so the processor can foresee the branch, as it cannot those inside memcpy.
+RAGGED_INLINE void copy_loosely(char* to, const char* from, Index bytes, Index room) {
+  constexpr Index kBlock = 128, kMost = 4 * kBlock;
+  if (bytes > kMost || bytes + kBlock > room) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  for (Index done = 0; done < bytes; done += kBlock) std::memcpy(to + done, from + done, kBlock);
+}
+
 void copy_ranges(const Array& values, const Index* from, Index step, Segments sequences,
                  const Index* to, const Array& out) {
   const Index size = row_bytes(out), items = sequences.offsets[sequences.count];
   if (size == 0) return;
   const bool in_one_piece = step == 1 && is_solid(values) && is_solid(out);
+  const bool fills_in_order = to == sequences.offsets;  // so that an overhang is written over
   with_row_copier(values, out, [&](auto copy) {
-    const auto copy_stretch = [=](Index s, Index begin, Index end) {
+    const auto copy_stretch = [=](Index s, Index begin, Index end, Index end_of_part) {
       const Index skipped = begin - sequences.offsets[s], count = end - begin;
       if (count == 0) return;
       const Index source = from[s] + skipped * step, target = to[s] + skipped;
@@ -125,14 +137,59 @@ void copy_ranges(const Array& values, const Index* from, Index step, Segments se
       const char* const input = address_of(values, source);
       char* const output = address_of(out, target);
       if (in_one_piece) {
-        std::memcpy(output, input, count * size);
-        return;
+        const Index room = fills_in_order ? std::min(end_of_part, out.rows) - target : 0;
+        return copy_loosely(output, input, count * size,
+                            std::min(room, values.rows - source) * size);
       }
       const Index in_stride = step * values.row_stride, out_stride = out.row_stride;
       for (Index i = 0; i < count; ++i) copy(output + i * out_stride, input + i * in_stride);
     };
     run_parts(items, 2 * items * size + 32 * sequences.count, [&](Index begin, Index end) {
-      for_each_stretch(sequences, begin, end, copy_stretch);
+      for_each_stretch(sequences, begin, end, [=](Index s, Index first, Index last) {
+        copy_stretch(s, first, last, end);
+      });
+    });
+  });
+}
+
+void count_ranges(const Index* starts, Index step, Segments sequences, Index* out) {
+  constexpr Index kBlock = 16;  // as in copy_loosely
+  const Index items = sequences.offsets[sequences.count];
+  run_parts(items, 8 * items + 16 * sequences.count, [&](Index begin, Index end) {
+    for_each_stretch(sequences, begin, end, [=](Index s, Index from, Index to) {
+      // Unsigned, since the overhang may wrap around.
+      const std::uint64_t stride = step, origin = starts[s] - stride * sequences.offsets[s];
+      Index i = from;
+      for (; i < to && i + kBlock <= end; i += kBlock) {
+        const std::uint64_t first = origin + stride * i;
+        for (Index k = 0; k < kBlock; ++k) out[i + k] = Index(first + stride * k);
+      }
+      for (; i < to; ++i) out[i] = Index(origin + stride * i);
+    });
+  });
+}
+
+void shift(const Array& values, Segments sequences, Index n, const Array& fill, const Array& out) {
+  const Index size = row_bytes(out);
+  if (size == 0) return;
+  const Index rows_in_cache = 1 + 16384 / size;
+  with_row_copier(fill, out, [&](auto copy) {
+    // All the items move as one. Those that crossed into another sequence are then written over.
+    const auto shift_block = [=](Index begin, Index end) {
+      const Index first = std::max(begin, n), last = std::min(end, out.rows + n);
+      if (first < last) {
+        std::memcpy(address_of(out, first), address_of(values, first - n), (last - first) * size);
+      }
+      for_each_stretch(sequences, begin, end, [=](Index s, Index from, Index to) {
+        if (n < 0) from = std::max(from, sequences.offsets[s + 1] + n);
+        if (n >= 0) to = std::min(to, sequences.offsets[s] + n);
+        for (Index i = from; i < to; ++i) copy(address_of(out, i), fill.data);
+      });
+    };
+    run_parts(out.rows, 2 * out.rows * size + 8 * sequences.count, [&](Index begin, Index end) {
+      for (Index i = begin; i < end; i += rows_in_cache) {
+        shift_block(i, std::min(i + rows_in_cache, end));
+      }
     });
   });
 }
