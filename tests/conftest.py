@@ -124,7 +124,7 @@ def on_each(request):
 
 @pytest.fixture
 def anywhere(request):
-    """Moves an operand to each of the three back ends in turn. Plain torch has no kernel of ours."""
+    """Moves an operand to each back end in turn. Plain torch is that with no kernel of ours."""
     if "torch" not in request.param:
         return to_gpu if request.param == "cuda" else as_tensor
     torch = request.getfixturevalue("torch")

@@ -61,8 +61,8 @@ def _order(b: Batch, values: Any) -> Any:
     return (b.xp.asarray(values, dtype=b.xp.float64) + 100 * b.row_ids).argsort()
 
 
-def _largest(b: Batch) -> Any:
-    kept = b.positions() < 5
+def _largest(b: Batch, k: Any = 5) -> Any:
+    kept = b.positions() < k
     order = _order(b, -b.values)[kept]
     return b.values[order], order - b.repeat(b.starts)[kept]
 
@@ -72,6 +72,11 @@ def _padded(b: Batch, values: Any) -> Any:
     result = b.xp.zeros((*mask.shape, *values.shape[1:]), dtype=values.dtype)
     result[mask] = values
     return result, mask
+
+
+def _without_heads(b: Batch) -> Any:
+    kept = b.places() & (b.xp.arange(b.longest) >= b.quarters[:, None])
+    return with_offsets(b, b.padded[kept], b.lengths - b.quarters)
 
 
 def _flattened(b: Batch) -> Any:
@@ -157,6 +162,11 @@ ROWS = [
     ),
     Row("topk", lambda b: rg.topk(b.x, 5), {"idiom": _largest}),
     Row(
+        "topk(sizes)",
+        lambda b: rg.topk(b.x, b.halves),
+        {"idiom": lambda b: _largest(b, b.repeat(b.halves))},
+    ),
+    Row(
         "pad",
         lambda b: rg.pad(b.tokens),
         {"idiom": lambda b: _padded(b, b.ids)},
@@ -172,5 +182,10 @@ ROWS = [
         "unpad(like=)",
         lambda b: rg.unpad(b.padded, like=b.x),
         {"idiom": lambda b: b.padded[b.places()]},
+    ),
+    Row(
+        "unpad(skip=sizes)",
+        lambda b: rg.unpad(b.padded, like=b.x, skip=(b.quarters, 0)),
+        {"idiom": _without_heads},
     ),
 ]

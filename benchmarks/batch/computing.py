@@ -203,6 +203,11 @@ ROWS = [
         {"idiom": _running_sums, "loop": joined(lambda part: part.cumsum(0))},
     ),
     Row(
+        "np.argmax(axis=-1), width 64",
+        lambda b: np.argmax(b.wide, axis=-1),
+        {"bare": lambda b: b.vectors.argmax(-1)},
+    ),
+    Row(
         "attention pooling, with gradients",
         _with_gradients(_pool),
         torch={"padded": _with_gradients(_pool_padded), "idiom": _with_gradients(_pool_by_scatter)},

@@ -30,12 +30,12 @@ def _by_words(b: Batch) -> Any:
     return b.ids[np.array(kept)]
 
 
-def _windows(b: Batch) -> Any:
+def _windows(b: Batch, sizes: list[int]) -> Any:
     return b.xp.concatenate(
         [
-            b.ids[begin : min(begin + 16, stop)]
-            for start, stop in b.bounds
-            for begin in range(start, max(stop - 4, start + 1), 12)
+            b.ids[begin : min(begin + size, stop)]
+            for (start, stop), size in zip(b.bounds, sizes, strict=True)
+            for begin in range(start, max(stop - 4, start + 1), size - 4)
         ]
     )
 
@@ -92,7 +92,16 @@ ROWS = [
         lambda b: rg.from_word_ids(b.tokens, b.word_ids, b.word_counts),
         {"loop": _by_words},
     ),
-    Row("windows", lambda b: rg.windows(b.tokens, 16, overlap=4).tensor, {"loop": _windows}),
+    Row(
+        "windows",
+        lambda b: rg.windows(b.tokens, 16, overlap=4).tensor,
+        {"loop": lambda b: _windows(b, [16] * SENTENCES)},
+    ),
+    Row(
+        "windows(sizes)",
+        lambda b: rg.windows(b.tokens, b.quarters + 8, overlap=4).tensor,
+        {"loop": lambda b: _windows(b, (b.quarters + 8).tolist())},
+    ),
     Row(
         "windows(whole=True)",
         lambda b: rg.windows(b.deep, b.longest, whole=True).tensor,

@@ -16,6 +16,19 @@ cdef cnp.ndarray as_integers(object array):
     return cnp.PyArray_FROM_OTF(array, cnp.NPY_INT64, flags)
 
 
+def are_plain_integers(object given, object least=None):
+    """Whether it is an array that native code can take as it is, with no entry below `least`."""
+    if not cnp.PyArray_CheckExact(given) or cnp.PyArray_NDIM(given) != 1:
+        return False
+    if dtype_code(given) != Dtype.int64 or not cnp.PyArray_ISCARRAY_RO(given):
+        return False
+    cdef const int64_t* numbers = <const int64_t*>cnp.PyArray_DATA(given)
+    cdef int64_t i, lowest = INT64_MAX
+    for i in range(cnp.PyArray_DIM(given, 0) if least is not None else 0):
+        lowest = min(lowest, numbers[i])
+    return least is None or lowest >= least
+
+
 # An integer for each sequence s, at `numbers[s * stride]`. With a stride of 0 they all share one.
 cdef struct Sizes:
     const int64_t* numbers
@@ -131,6 +144,23 @@ def summed_level(list versions):
         for i in range(size):
             ends[i] += level.data[i]
     return Segments(offsets)
+
+
+def interleaved_level(list owners, list children):
+    """The children of each first owner, then those of each second one, and so on."""
+    cdef Segments owner, level, joined = summed_level(owners)
+    cdef cnp.ndarray lengths = new_integers(joined.total)
+    cdef cnp.ndarray places = cnp.PyArray_NewCopy(joined.offsets, cnp.NPY_CORDER)
+    cdef int64_t* out = integers_in(lengths)
+    cdef int64_t* next_of = integers_in(places)
+    cdef int64_t s, child
+    for owner, level in zip(owners, children):
+        check_item_count(level.count, owner.total)
+        for s in range(owner.count):
+            for child in range(owner.data[s], owner.data[s + 1]):
+                out[next_of[s]] = level.data[child + 1] - level.data[child]
+                next_of[s] += 1
+    return level_from_lengths(lengths)
 
 
 cpdef tuple levels_between(tuple levels, int64_t start, int64_t stop):

@@ -3,7 +3,8 @@
 cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 
-import numpy as np
+cdef extern from "numpy/arrayobject.h":
+    cnp.npy_intp PyArray_CountNonzero(cnp.ndarray) except -1
 
 
 def level_of_ranges(int64_t count, object given_start, object given_stop, object given_step):
@@ -62,19 +63,18 @@ def levels_of_parts(Segments sequences, cnp.ndarray marks):
     if marks.ndim != 1 or not is_mask(marks):
         raise TypeError("the marks must be a one-dimensional bool array")
     check_item_count(marks.shape[0], sequences.total)
-    marks = cnp.PyArray_GETCONTIGUOUS(marks)
+    marks = cnp.PyArray_NewCopy(marks, cnp.NPY_CORDER)  # which no other thread can change
     cdef const uint8_t* is_marked = <const uint8_t*>marks.data
-    cdef int64_t s, i, count = 0, room = np.count_nonzero(marks) + sequences.count
+    cdef int64_t s, i, count = 0, room = PyArray_CountNonzero(marks) + sequences.count
     outer, inner = new_integers(sequences.count + 1), new_integers(room + 1)
     cdef int64_t* firsts = integers_in(outer)
     cdef int64_t* starts = integers_in(inner)
     for s in range(sequences.count):
         firsts[s], starts[count] = count, sequences.data[s]
-        count = min(count + (sequences.data[s + 1] > sequences.data[s]), room)
-        # Every item is written down as the next start, and only a mark keeps it. `min` is for
-        # another thread that may be changing the marks.
+        count += sequences.data[s + 1] > sequences.data[s]
+        # Every item is written down as the next start, and only a mark keeps it.
         for i in range(sequences.data[s] + 1, sequences.data[s + 1]):
             starts[count] = i
-            count = min(count + (is_marked[i] != 0), room)
+            count += is_marked[i] != 0
     firsts[sequences.count], starts[count] = count, sequences.total
     return Segments(outer), Segments(inner[:count + 1])

@@ -2,9 +2,11 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memcpy
 from libcpp.string cimport string
 from libcpp.vector cimport vector
+
+import numpy as np
 
 cdef extern from "numpy/arrayobject.h" nogil:
     int NPY_VSTRING
@@ -152,7 +154,8 @@ def number_strings(cnp.ndarray strings):
     cdef vector[Known] known
     cdef vector[int64_t] slots
     cdef list distinct = []
-    slots.assign(1024, -1)
+    known.reserve(min(strings.shape[0], 1024))
+    slots.assign(2048, -1)
     allocator = NpyString_acquire_allocator(dtype)
     try:
         for i in range(strings.shape[0]):
@@ -175,25 +178,36 @@ def number_strings(cnp.ndarray strings):
 
 
 def join_strings(cnp.ndarray strings, Segments segments, bytes separator):
-    """The ends and the UTF-8 of one string for each sequence, or the index of a missing one."""
+    """One string for each sequence, or the index of one that is missing."""
     cdef PyArray_StringDTypeObject* dtype = string_dtype_of(strings)
     check_item_count(strings.shape[0], segments.total)
-    stops = new_integers(segments.count)
-    cdef int64_t* ends = integers_in(stops)
-    cdef int64_t s, i, missing = -1
+    cdef cnp.ndarray out = np.empty(segments.count, np.dtypes.StringDType())
+    cdef PyArray_StringDTypeObject* out_dtype = string_dtype_of(out)
+    cdef const char* between = separator
+    cdef size_t size, gap = len(separator)
+    cdef int64_t s, i
     cdef npy_static_string each
-    cdef string text, between = separator
-    allocator = NpyString_acquire_allocator(dtype)
+    cdef vector[char] text
+    source, target = NpyString_acquire_allocator(dtype), NpyString_acquire_allocator(out_dtype)
     try:
         for s in range(segments.count):
+            size = 0
             for i in range(segments.data[s], segments.data[s + 1]):
-                if NpyString_load(allocator, string_at(strings.data, i), &each) != 0:
-                    missing = i if missing < 0 else missing
-                    continue
-                if i > segments.data[s]:
-                    text.append(between)
-                text.append(each.buf, each.size)
-            ends[s] = text.size()
+                if NpyString_load(source, string_at(strings.data, i), &each) != 0:
+                    return i
+                if size + each.size + gap >= text.size():
+                    text.resize(2 * (size + each.size + gap) + 1)
+                if each.size:
+                    memcpy(&text[size], each.buf, each.size)
+                size += each.size
+                if gap == 1:  # as is usual, and much quicker than a call
+                    text[size] = between[0]
+                else:
+                    memcpy(&text[size], between, gap)
+                size += gap
+            if size and NpyString_pack(target, string_at(out.data, s), text.data(), size - gap):
+                raise MemoryError("no memory is left for strings")
     finally:
-        NpyString_release_allocator(allocator)
-    return (stops, text) if missing < 0 else missing
+        NpyString_release_allocator(source)
+        NpyString_release_allocator(target)
+    return out

@@ -8,7 +8,7 @@ from ragged._backend import Backend, as_array, backend_of, dtype_of, is_array, t
 from ragged._backend.dtypes import INT64, computable_dtype, is_float
 from ragged._convert.casting import cast
 from ragged._convert.no_items import is_undecided
-from ragged._core import level_of_ranges
+from ragged._core import are_plain_integers, level_of_ranges
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import NO_LEVELS, LoD, describe_at, levels_of, trusted_lod
 from ragged._lod.parsing import check_depth
@@ -19,7 +19,6 @@ from ragged._tensor.sizes import host_integers
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Sizes
 
-_INT64 = np.iinfo(INT64)
 _NUMBERS = int, float
 
 
@@ -53,14 +52,14 @@ def arange(starts: Any = None, stops: Any = None, step: Any = 1) -> RaggedTensor
 def _read(given: dict[str, Any]) -> tuple[Backend, dict[str, Any], LoD]:
     """Each argument as a Python number or a flat array, and the LoD that those are under."""
     bounds = {name: _as_number(x) for name, x in given.items()}
-    arrays = as_operands({name: x for name, x in bounds.items() if not isinstance(x, _NUMBERS)})
+    named = {name: x for name, x in bounds.items() if not isinstance(x, _NUMBERS)}
+    names, arrays = list(named), as_operands(named)
     if not arrays:
         raise TypeError("arange needs an array of bounds; for one range, put its stop in a list")
     backend, lod = backend_of(*arrays), NO_LEVELS
-    if any(isinstance(x, RaggedTensor) for x in arrays):
+    if not all(map(is_array, arrays)):
         arrays, lod, _ = line_up(arrays)
         arrays = list(map(written_out, arrays))
-    names = [name for name, x in bounds.items() if not isinstance(x, _NUMBERS)]
     for name, array in zip(names, arrays, strict=True):
         if array.ndim != 1 or computable_dtype(backend.dtype_of(array)).kind == "b":
             raise TypeError(
@@ -99,12 +98,13 @@ def _of_integers(backend: Backend, like: Array, lod: LoD, *bounds: Any) -> tuple
 
 
 def _as_int64(bound: Any, lod: LoD) -> Sizes:
-    if not is_array(bound):
-        if not _INT64.min <= bound <= _INT64.max:
+    if isinstance(bound, int):
+        if not -(2**63) <= bound < 2**63:
             raise RaggedError(f"{bound} does not fit int64")
         return int(bound)
-    numbers = cast(to_host(bound), INT64, lambda index: describe_at(lod, lod.depth, index))
-    return host_integers(numbers, "a bound")
+    if not are_plain_integers(bound):
+        bound = cast(to_host(bound), INT64, lambda index: describe_at(lod, lod.depth, index))
+    return host_integers(bound, "a bound")
 
 
 def _of_floats(backend: Backend, like: Array, lod: LoD, *bounds: Any) -> tuple[Array, Segments]:
@@ -112,7 +112,7 @@ def _of_floats(backend: Backend, like: Array, lod: LoD, *bounds: Any) -> tuple[A
     start, stop, step = (to_host(x).astype(float) if is_array(x) else x for x in bounds)
     with np.errstate(all="ignore"):
         lengths = np.ceil((stop - start) / step)
-    _refuse(~(lengths < _INT64.max), lod, "the range has no end")
+    _refuse(~(lengths < 2**63 - 1), lod, "the range has no end")
     level = level_from_lengths(lengths.clip(min=0))
     dtypes = [backend.dtype_of(x) for x in bounds if is_array(x) and _has_floats(x)]
     wide = backend.widest_float(like)

@@ -3,9 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
-from ragged._backend import CPU, Backend, backend_of
+from ragged._backend import Backend, backend_of
 from ragged._convert.no_items import deciding_index
-from ragged._core import are_alike_tensors, even_level, item_shape_of, summed_level
+from ragged._core import (
+    are_alike_tensors,
+    even_level,
+    interleaved_level,
+    item_shape_of,
+    summed_level,
+)
 from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, in_items, level_index, levels_of, named_after, trusted_lod
 from ragged._lod.alignment import check_levels, check_same_depth
@@ -124,8 +130,9 @@ def _joined_levels(lods: list[LoD], level: int) -> Levels:
     levels = [*levels_of(lods[0])[:level], summed_level(owners)]
     for below in range(level + 1, lods[0].depth):
         children = [levels_of(lod)[below] for lod in lods]
-        levels.append(level_from_lengths(_interleave(CPU, owners, *(c.lengths for c in children))))
-        owners = list(map(Segments.counted_in, owners, children))
+        levels.append(interleaved_level(owners, children))
+        if below < lods[0].depth - 1:
+            owners = list(map(Segments.counted_in, owners, children))
     return tuple(levels)
 
 

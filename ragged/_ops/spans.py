@@ -12,7 +12,6 @@ from ragged._lod import (
     innermost,
     levels_of,
     named_after,
-    path_at,
     trusted_lod,
     with_innermost,
 )
@@ -56,10 +55,10 @@ def locate_spans(lod: LoD, name: str, starts: Any, stops: Any) -> tuple[Integers
     listed = named_after(listed, lod, listed, their_lod)
     found = level_of_spans(innermost(lod), innermost(listed), starts, stops)
     if isinstance(found, int):
-        sequence, _ = path_of(found, [innermost(listed)])
+        sequence, number = path_of(found, [innermost(listed)])
         fault = "goes backwards in" if starts[found] > stops[found] else "is out of range for"
         raise OutOfRangeError(
-            f"span {path_at(listed, lod.depth, found)[-1]}, from {starts[found]} to "
+            f"span {number}, from {starts[found]} to "
             f"{stops[found]}, {fault} {describe_at(listed, lod.depth - 1, sequence)}, "
             f"which has length {lod.lengths()[sequence]}"
         )

@@ -1,11 +1,12 @@
 """Reads a size or a position, which may be one number or one for each sequence."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ragged._arguments import as_integer
 from ragged._backend import as_array, is_torch, to_host
+from ragged._core import are_plain_integers
 from ragged._errors import AlignmentError, RaggedError, counted, describe_level
 from ragged._lod import LoD, describe_at, levels_of
 from ragged._lod.alignment import check_levels
@@ -18,6 +19,8 @@ _LARGEST = 2**63 - 1  # no sequence is longer, so any larger size means the same
 
 def read_sizes(given: Any, name: str, lod: LoD, level: int, minimum: int | None = None) -> Sizes:
     """One for each sequence at `level` is a flat array, or a tensor such as a reduction gives."""
+    if are_plain_integers(given, minimum) and len(given) == levels_of(lod)[level].count:
+        return cast(Integers, given)
     if type(given) is int or _is_one_number(given):
         return min(as_integer(given, name, minimum), _LARGEST)
     if isinstance(given, LISTS):
@@ -54,7 +57,8 @@ def size_at(sizes: Sizes, sequence: int) -> int:
 
 def host_integers(values: Array, name: str) -> Integers:
     """Flat integers of any back end, as the native code takes them."""
-    array = to_host(values)
+    if are_plain_integers(array := to_host(values)):
+        return array
     if array.ndim != 1 or (array.dtype.kind not in "iu" and len(array)):
         raise TypeError(
             f"{name} must hold single integers, not {array.dtype} with item shape {array.shape[1:]}"

@@ -8,7 +8,7 @@ import numpy as np
 from ragged._backend import dtype_of
 from ragged._backend.dtypes import STRING
 from ragged._convert.casting import cast
-from ragged._core import join_strings, pack_strings
+from ragged._core import join_strings
 from ragged._errors import RaggedError, with_no_dtype_to_pass
 from ragged._lod import LoD, describe_at, in_items, level_index, outer_lod
 from ragged._ops.operands import TensorLike, as_tensor
@@ -48,10 +48,7 @@ def join(x: TensorLike, separator: str = " ", level: Level = -1) -> Any:
 
 
 def _joined(strings: HostArray, lod: LoD, level: int, separator: str) -> HostArray:
-    segments = in_items(lod, level)
-    found = join_strings(strings.ravel(), segments, separator.encode())
-    if isinstance(found, int):
-        raise RaggedError(f"the string at {describe_at(lod, lod.depth, found)} is missing")
-    joined = np.empty(segments.count, STRING)
-    pack_strings(joined, *found)
+    joined = join_strings(strings.ravel(), in_items(lod, level), separator.encode())
+    if isinstance(joined, int):
+        raise RaggedError(f"the string at {describe_at(lod, lod.depth, joined)} is missing")
     return joined

@@ -2,6 +2,7 @@
 
 import operator
 from collections import OrderedDict, defaultdict, namedtuple
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ import pytest
 import ragged as rg
 from ragged import _core
 from ragged._convert import casting, fills
-from tests.support.strategies import NUMBERS
+from ragged._tensor import sizes
+from tests.support.strategies import LAYOUTS, NUMBERS, laid_out
 
 POWERS = [1, 7, 8, 11, 15, 16, 24, 31, 32, 53, 63, 64]
 INTEGERS = [
@@ -194,3 +196,16 @@ def test_a_subclass_may_have_values_of_its_own():
 
     x = Tenfold(np.array([1, 2]), rg.LoD.from_lengths([2]))
     assert rg.pad(x).values.tolist() == x[:].tolist() == [[10, 20]]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", ["i8", ">i8", "u8", "i4", "f8", "?"])
+def test_sizes_for_each_sequence(monkeypatch, dtype, layout):
+    def outcomes():
+        given = [np.array(each).astype(dtype) for each in ([1, 2], [0, -1], [1], [[1], [2]])]
+        x = rg.tensor([[1, 2, 3], [4, 5, 6]])
+        return [outcome(partial(rg.truncate, x, laid_out(each, layout))) for each in given]
+
+    quick = outcomes()
+    monkeypatch.setattr(sizes, "are_plain_integers", lambda *_: False)
+    assert quick == outcomes()

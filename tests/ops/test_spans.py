@@ -139,3 +139,14 @@ def test_a_shallower_bound_serves_all_that_are_under_it():
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("longest", [3, 200])
+def test_many_ranges_on_several_threads(put, threads, longest):
+    """Short ones are written in whole blocks, which must not reach into another thread's part."""
+    threads(3)
+    lengths = np.random.default_rng(0).integers(0, longest, 400_000 // longest)
+    ranges = rg.arange(put(3 * lengths), 0, -3)
+    expected = [i for length in lengths.tolist() for i in range(3 * length, 0, -3)]
+    assert host(ranges).tolist() == expected
+    assert host(ranges[:, :-1]).tolist() == [i for i in expected if i != 3]

@@ -40,6 +40,12 @@ def test_lookup_of_many_distinct_words():
     assert rg.lookup(rg.tensor([words]), ids).tolist() == [[ids[word] for word in words]]
 
 
+def test_moving_strings_keeps_those_that_are_missing():
+    x = rg.from_lengths(WITH_A_GAP, [2])
+    assert (rg.reverse(x).tolist(), x[:, :1].tolist()) == ([[None, "a"]], [["a"]])
+    assert x[:, :1].dtype == WITH_A_GAP.dtype
+
+
 def test_numbers_stay_on_their_back_end(anywhere):
     x = anywhere([[7, 8], []])
     result = rg.lookup(x, {7: 0.5}, default=0)
