@@ -112,7 +112,7 @@ def _read(
     return with_values(value, fitted.reshape(given.shape))
 
 
-def _lined_up(value: Operand, place: _Place, item_shape: tuple[int, ...]) -> Array:
+def _lined_up(value: Any, place: _Place, item_shape: tuple[int, ...]) -> Array:
     """An array that broadcasts to a row for each of those at `place`."""
     given, own = parts_of(value)
     if not given.ndim:
