@@ -71,8 +71,11 @@ def _on_device(function, waits=False):
     def call(*arguments, **options):
         events["waits"] += waits
         with np.errstate(all="ignore"):
+            # For these, CuPy's None is NumPy's default.
             options = {
-                name: _unwrap(x) for name, x in options.items() if name != "out" or x is not None
+                name: _unwrap(x)
+                for name, x in options.items()
+                if x is not None or name not in ("out", "where")
             }
             return _wrap(function(*_unwrap(arguments), **options))
 
