@@ -1,6 +1,6 @@
 """How each kind of function runs on the values of a tensor, or why it must not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -181,14 +181,14 @@ def on_text(call: Call) -> Any:
 
 
 def against_table(call: Call) -> Any:
-    """Such as `isin`, which compares each element with all those of a plain array or a list."""
+    """Such as `isin`, which compares each element with all those of an array, list or set."""
     _check_inputs(call, 1)
     x = _input(call)
     backend = backend_of(x)
     tables = {
-        key: backend.from_host(np.asarray(given), x.values)
+        key: backend.from_host(np.asarray(list(given)), x.values)
         for key, given in call.arguments.items()
-        if isinstance(given, LISTS)
+        if isinstance(given, (*LISTS, Set))
     }
     return under(x.lod, call.run(tables))
 

@@ -156,6 +156,12 @@ def test_operands_line_up_as_for_an_operator(anywhere):
         np.isclose(x, [[[1, 5], []], [[9, 9]]])
 
 
+def test_isin_takes_a_set():
+    """NumPy itself would take the set for one object, and find nothing."""
+    words = rg.tensor([["the", "cat"], []])
+    assert words[~np.isin(words, {"a", "the"})].tolist() == [["cat"], []]
+
+
 def test_out(anywhere):
     x = anywhere(rg.tensor([[1, 5], [9]]))
     assert np.clip(x, 2, 8, out=x) is np.clip(x, 3, 9, x) is x

@@ -56,13 +56,14 @@ def test_truncate(anywhere, data, x, side, whole):
 def test_balanced_truncation(anywhere, data, x, side):
     level = data.draw(st.integers(0, x.depth - 2))
     limits, depth = sizes_at(data, x, level, most=20), x.depth - level - 1
+    whole = depth > 1 and data.draw(st.booleans())
 
     def cut(children, limit):
         sizes = [len(reference.descend(child, depth - 1)) for child in children]
         kept = zip(children, reference.balanced(sizes, limit), strict=True)
-        return [reference.truncate([child], depth, size, 0, side, False)[0] for child, size in kept]
+        return [reference.truncate([child], depth, size, 0, side, whole)[0] for child, size in kept]
 
-    result = rg.truncate(anywhere(x), limits, level, side=side, balance=True)
+    result = rg.truncate(anywhere(x), limits, level, side=side, whole=whole, balance=True)
     assert lists(result) == one_by_one(cut, x, level, limits)
 
 
