@@ -141,7 +141,7 @@ def test_refusals(call, error, message):
         call()
 
 
-@pytest.mark.parametrize("longest", [3, 200])
+@pytest.mark.parametrize("longest", [6, 200])
 def test_many_ranges_on_several_threads(put, threads, longest):
     """Short ones are written in whole blocks, which must not reach into another thread's part."""
     threads(3)

@@ -107,15 +107,16 @@ inline void check_row(const Array& array, Index row) {
   }
 }
 
-// A short copy goes in whole blocks where both sides have room for the overhang. Most then take one
-// block, so the processor can foresee the branch, as it cannot those inside memcpy.
+// A short copy goes as one whole block, where both sides have room for the overhang. The processor
+// can foresee that branch, as it cannot those inside memcpy.
+constexpr Index kShortCopy = 64;
+
 RAGGED_INLINE void copy_loosely(char* to, const char* from, Index bytes, Index room) {
-  constexpr Index kBlock = 128, kMost = 4 * kBlock;
-  if (bytes > kMost || bytes + kBlock > room) {
+  if (room >= kShortCopy && bytes <= kShortCopy) {
+    std::memcpy(to, from, kShortCopy);
+  } else {
     std::memcpy(to, from, bytes);
-    return;
   }
-  for (Index done = 0; done < bytes; done += kBlock) std::memcpy(to + done, from + done, kBlock);
 }
 
 void copy_ranges(const Array& values, const Index* from, Index step, Segments sequences,
@@ -123,37 +124,35 @@ void copy_ranges(const Array& values, const Index* from, Index step, Segments se
   const Index size = row_bytes(out), items = sequences.offsets[sequences.count];
   if (size == 0) return;
   const bool in_one_piece = step == 1 && is_solid(values) && is_solid(out);
-  const bool fills_in_order = to == sequences.offsets;  // so that an overhang is written over
+  // An overhang has to be written over afterwards, and pays only if most copies are short.
+  const bool is_loose = to == sequences.offsets && 2 * items * size <= kShortCopy * sequences.count;
   with_row_copier(values, out, [&](auto copy) {
-    const auto copy_stretch = [=](Index s, Index begin, Index end, Index end_of_part) {
-      const Index skipped = begin - sequences.offsets[s], count = end - begin;
-      if (count == 0) return;
-      const Index source = from[s] + skipped * step, target = to[s] + skipped;
-      check_row(values, source);
-      check_row(values, source + (count - 1) * step);
-      check_row(out, target);
-      check_row(out, target + count - 1);
-      if (s + 8 < sequences.count) prefetch(values.data, from[s + 8] * values.row_stride);
-      const char* const input = address_of(values, source);
-      char* const output = address_of(out, target);
-      if (in_one_piece) {
-        const Index room = fills_in_order ? std::min(end_of_part, out.rows) - target : 0;
-        return copy_loosely(output, input, count * size,
-                            std::min(room, values.rows - source) * size);
-      }
-      const Index in_stride = step * values.row_stride, out_stride = out.row_stride;
-      for (Index i = 0; i < count; ++i) copy(output + i * out_stride, input + i * in_stride);
-    };
-    run_parts(items, 2 * items * size + 32 * sequences.count, [&](Index begin, Index end) {
-      for_each_stretch(sequences, begin, end, [=](Index s, Index first, Index last) {
-        copy_stretch(s, first, last, end);
+    run_parts(items, 2 * items * size + 32 * sequences.count, [&](Index first, Index last) {
+      const Index writable_end = is_loose ? std::min(last, out.rows) : 0;
+      for_each_stretch(sequences, first, last, [=](Index s, Index begin, Index end) {
+        const Index skipped = begin - sequences.offsets[s], count = end - begin;
+        if (count == 0) return;
+        const Index source = from[s] + skipped * step, target = to[s] + skipped;
+        check_row(values, source);
+        check_row(values, source + (count - 1) * step);
+        check_row(out, target);
+        check_row(out, target + count - 1);
+        if (s + 8 < sequences.count) prefetch(values.data, from[s + 8] * values.row_stride);
+        const char* const input = address_of(values, source);
+        char* const output = address_of(out, target);
+        if (in_one_piece) {
+          const Index room = std::min(writable_end - target, values.rows - source);
+          return copy_loosely(output, input, count * size, room * size);
+        }
+        const Index in_stride = step * values.row_stride, out_stride = out.row_stride;
+        for (Index i = 0; i < count; ++i) copy(output + i * out_stride, input + i * in_stride);
       });
     });
   });
 }
 
 void count_ranges(const Index* starts, Index step, Segments sequences, Index* out) {
-  constexpr Index kBlock = 16;  // as in copy_loosely
+  constexpr Index kBlock = 16;  // written whole, so that short ranges all take the same branches
   const Index items = sequences.offsets[sequences.count];
   run_parts(items, 8 * items + 16 * sequences.count, [&](Index begin, Index end) {
     for_each_stretch(sequences, begin, end, [=](Index s, Index from, Index to) {

@@ -27,37 +27,34 @@ struct RunningExtreme {
 };
 
 // If `resumes`, the tile goes on with the sequence of the one before, whose last row is in `carry`.
-template <class T, class Rule>
+template <bool kOneColumn, class T, class Rule>
 void scan_tile(const Tile<T>& tile, Scan how, Rule rule, bool resumes, typename Rule::Carry* carry,
                T* out) {
-  const Index *const offsets = tile.sequences.offsets, cols = tile.block.cols;
+  const Index *const offsets = tile.sequences.offsets, cols = kOneColumn ? 1 : tile.block.cols;
   const Index step = how.reverse ? -cols : cols;
   const T* const x = tile.values;
   for (Index s = 0; s < tile.sequences.count; ++s) {
     Index rows = offsets[s + 1] - offsets[s];
     Index i = ((how.reverse ? offsets[s + 1] - 1 : offsets[s]) - offsets[0]) * cols;
     if (rows == 0) continue;
+    // A single carry is kept apart, so that it stays in a register.
+    auto single = *carry;
+    auto* const so_far = kOneColumn ? &single : carry;
     if (!resumes) {
       for (Index c = 0; c < cols; ++c) {
-        carry[c] = x[i + c];
+        so_far[c] = x[i + c];
         out[i + c] = how.exclusive ? T(0) : x[i + c];
       }
       --rows, i += step;
     }
-    // Column by column for single numbers, so that the carry stays in a register.
-    const auto advance = [=](auto& so_far, Index at) {
-      const auto before = so_far;
-      so_far = rule(before, x[at]);
-      out[at] = T(how.exclusive ? before : so_far);
-    };
-    if (cols == 1) {
-      auto so_far = *carry;
-      for (; rows > 0; --rows, i += step) advance(so_far, i);
-      *carry = so_far;
-    }
     for (; rows > 0; --rows, i += step) {
-      for (Index c = 0; c < cols; ++c) advance(carry[c], i + c);
+      for (Index c = 0; c < cols; ++c) {
+        const auto before = so_far[c];
+        so_far[c] = rule(before, x[i + c]);
+        out[i + c] = T(how.exclusive ? before : so_far[c]);
+      }
     }
+    if (kOneColumn) *carry = single;
   }
 }
 
@@ -67,7 +64,8 @@ void scan_by(Rule rule, const Array& values, Segments sequences, Scan how, const
     auto* const carry = scratch<typename Rule::Carry>(kCenters);
     bool resumes = false;
     run.each_in_turn(how.reverse, [&](const Tile<T>& tile) {
-      tile.produce(out, [&](T* results) { scan_tile(tile, how, rule, resumes, carry, results); });
+      const auto pass = tile.block.cols == 1 ? scan_tile<true, T, Rule> : scan_tile<false, T, Rule>;
+      tile.produce(out, [&](T* results) { pass(tile, how, rule, resumes, carry, results); });
       resumes = true;
     });
   });
