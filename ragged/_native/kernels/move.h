@@ -125,10 +125,10 @@ void copy_ranges(const Array& values, const Index* from, Index step, Segments se
   if (size == 0) return;
   const bool in_one_piece = step == 1 && is_solid(values) && is_solid(out);
   // An overhang has to be written over afterwards, and pays only if most copies are short.
-  const bool is_loose = to == sequences.offsets && 2 * items * size <= kShortCopy * sequences.count;
+  const bool is_loose =
+      in_one_piece && to == sequences.offsets && 2 * items * size <= kShortCopy * sequences.count;
   with_row_copier(values, out, [&](auto copy) {
     run_parts(items, 2 * items * size + 32 * sequences.count, [&](Index first, Index last) {
-      const Index writable_end = is_loose ? std::min(last, out.rows) : 0;
       for_each_stretch(sequences, first, last, [=](Index s, Index begin, Index end) {
         const Index skipped = begin - sequences.offsets[s], count = end - begin;
         if (count == 0) return;
@@ -140,9 +140,13 @@ void copy_ranges(const Array& values, const Index* from, Index step, Segments se
         if (s + 8 < sequences.count) prefetch(values.data, from[s + 8] * values.row_stride);
         const char* const input = address_of(values, source);
         char* const output = address_of(out, target);
-        if (in_one_piece) {
-          const Index room = std::min(writable_end - target, values.rows - source);
+        if (is_loose) {
+          const Index room = std::min(std::min(last, out.rows) - target, values.rows - source);
           return copy_loosely(output, input, count * size, room * size);
+        }
+        if (in_one_piece) {
+          std::memcpy(output, input, count * size);
+          return;
         }
         const Index in_stride = step * values.row_stride, out_stride = out.row_stride;
         for (Index i = 0; i < count; ++i) copy(output + i * out_stride, input + i * in_stride);
