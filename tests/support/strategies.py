@@ -58,7 +58,9 @@ def laid_out(values, layout):
     if layout == "read-only":
         values.flags.writeable = False
     elif layout == "stepped":
-        values = np.repeat(np.repeat(values, 2, axis=0), 2, axis=-1 if values.ndim > 1 else 0)
+        for axis in (0, -1):  # np.repeat would corrupt long strings in NumPy 2.0
+            twice = np.arange(values.shape[axis]).repeat(2)
+            values = np.ascontiguousarray(values[twice] if axis == 0 else values[..., twice])
         values = values[::2, ..., ::2] if values.ndim > 1 else values[::4]
     elif layout == "reversed":
         values = np.flip(np.flip(values).copy())

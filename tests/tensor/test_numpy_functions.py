@@ -181,7 +181,7 @@ def test_out(anywhere):
         (lambda x: np.concatenate([x, x[::-1]], -1), rg.AlignmentError, "3 against 4"),
         (lambda x: np.zeros_like(x, shape=(8, 2)), TypeError, "no shape="),
         (lambda x: np.zeros_like(x, None, "K", True, 8), TypeError, "no shape="),
-        (lambda x: np.clip(x.values, 0, 1, out=x), TypeError, "cannot write to"),
+        (lambda x: np.round(x.values, out=x), TypeError, "cannot write to"),
         (lambda x: np.isin(x, x), TypeError, "plain arrays as parameters"),
         (lambda x: np.isin([1], x), TypeError, "first argument"),
         (lambda x: np.where(x > 0), TypeError, "values to choose from"),
