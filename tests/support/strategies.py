@@ -58,10 +58,11 @@ def laid_out(values, layout):
     if layout == "read-only":
         values.flags.writeable = False
     elif layout == "stepped":
-        for axis in (0, -1):  # np.repeat would corrupt long strings in NumPy 2.0
-            twice = np.arange(values.shape[axis]).repeat(2)
-            values = np.ascontiguousarray(values[twice] if axis == 0 else values[..., twice])
-        values = values[::2, ..., ::2] if values.ndim > 1 else values[::4]
+        steps = (2, *[1] * (values.ndim - 2), 2) if values.ndim > 1 else (4,)
+        spaced = np.ones(np.multiply(values.shape, steps), values.dtype)
+        spaced = spaced[tuple(slice(None, None, step) for step in steps)]
+        spaced[...] = values  # np.repeat would corrupt long strings in NumPy 2.0
+        values = spaced
     elif layout == "reversed":
         values = np.flip(np.flip(values).copy())
     elif layout == "transposed":
