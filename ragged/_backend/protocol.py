@@ -18,7 +18,7 @@ from ragged._backend.primitives import (
     scanning,
     with_item_axes,
 )
-from ragged._core import Segments, even_level, level_from_lengths, sliced_level
+from ragged._core import Segments, even_level, item_shape_of, level_from_lengths, sliced_level
 from ragged._errors import RaggedError
 from ragged._lod.traced import is_traced
 from ragged._types import Array, Dtype, HostArray, Integers
@@ -259,8 +259,8 @@ class Backend(ABC):
         """The level of the items that `mask` keeps. Its lengths have to come to the host."""
         return level_from_lengths(self.to_host(self.reduce("sum", mask, segments, INT64)))
 
-    def zero_row(self, like: Array) -> Array:
-        return self.from_host(np.zeros((1, *like.shape[1:]), self.dtype_of(like)), like)
+    def zero_row(self, dtype: Dtype, like: Array) -> Array:
+        return self.from_host(np.zeros((1, *item_shape_of(like)), dtype), like)
 
     def lengths(self, segments: Segments, like: Array) -> Array:
         """The lengths, as a column that broadcasts against `like`."""

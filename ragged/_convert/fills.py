@@ -19,9 +19,9 @@ def fill_row(backend: Backend, value: Any, dtype: Dtype, like: Array, name: str)
 
     None is the dtype's zero.
     """
-    item_shape = item_shape_of(like)
     if value is None:
-        return backend.from_host(np.zeros((1, *item_shape), dtype), like)
+        return backend.zero_row(dtype, like)
+    item_shape = item_shape_of(like)
     if library_of(value) in (None, "numpy"):
         return backend.from_host(as_fill(value, dtype, item_shape, name), like)
     backend_of(like, value)  # which refuses one that is elsewhere

@@ -82,7 +82,7 @@ def scan(
         return backend.flipped(results, segments)
     if exclusive:
         sums = backend.scan(name, values, segments, dtype, False, False, decay)
-        return backend.shifted(sums, segments, 1, backend.zero_row(sums))
+        return backend.shifted(sums, segments, 1, backend.zero_row(dtype, sums))
     if name == "sum" or is_float(dtype):
         wide = backend.in_accumulator(values, dtype)
         return backend.astype(_by_doubling(backend, name, wide, segments, decay), dtype, True)
