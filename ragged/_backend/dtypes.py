@@ -12,7 +12,7 @@ from ragged._types import Dtype
 
 BOOL, INT64, UINT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.uint64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-OBJECT, STRING = np.dtype(object), np.dtypes.StringDType()
+OBJECT = np.dtype(object)
 
 
 def is_float(dtype: Dtype) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ragged._backend import dtype_of
-from ragged._backend.dtypes import STRING
 from ragged._convert.casting import cast
 from ragged._core import join_strings
 from ragged._errors import RaggedError, with_no_dtype_to_pass
@@ -36,12 +35,12 @@ def join(x: TensorLike, separator: str = " ", level: Level = -1) -> Any:
         raise TypeError(f"join takes strings, not {dtype}; take(words, ids) gives those of ids")
     if dtype.kind != "T":
         try:
-            values = cast(values, STRING, lambda index: describe_at(lod, lod.depth, index))
+            values = cast(values, np.dtype("T"), lambda index: describe_at(lod, lod.depth, index))
         except TypeError as error:
             raise with_no_dtype_to_pass(error) from None
     if values.ndim == 1:
         return tensor_or_array(_joined(values, lod, level, separator), outer_lod(lod, level))
-    joined = np.empty((lod.count(level), prod(values.shape[1:])), STRING)
+    joined = np.empty((lod.count(level), prod(values.shape[1:])), "T")
     for number, column in enumerate(values.reshape(len(values), joined.shape[1]).T):
         joined[:, number] = _joined(column, lod, level, separator)
     return tensor_or_array(joined.reshape(len(joined), *values.shape[1:]), outer_lod(lod, level))

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ragged._backend import CPU, dtype_of
-from ragged._backend.dtypes import STRING
 from ragged._convert.strings import numbered
 from ragged._errors import RaggedError
 from ragged._lod import LoD, describe_at, innermost, named_after, path_at, with_innermost
@@ -100,7 +99,7 @@ def _parse(tags: list[str], numbers: Integers, lod: LoD) -> tuple[HostArray, ...
             )
         labels.append(_OUTSIDE if tag == "O" else names.setdefault(label or _NO_LABEL, len(names)))
     return (
-        np.array(list(names), STRING),
+        np.array(list(names), "T"),
         np.array(labels, np.int32),
         np.array([tag[0] in _OPENING for tag in tags], bool),
         np.array([tag[0] in _CLOSING for tag in tags], bool),
@@ -136,7 +135,7 @@ def spans_to_tags(
         raise RaggedError(f"{_name(listed, spans.empties[0])} is empty, and has no item to tag")
 
     # Label n has the tags numbered 2n + 1 and 2n + 2.
-    tags = np.array(["O", *(f"{prefix}-{name}" for name in names for prefix in "BI")], STRING)
+    tags = np.array(["O", *(f"{prefix}-{name}" for name in names for prefix in "BI")], "T")
     codes, opening = np.zeros(lod.num_items, np.int64), 2 * numbers + 1
     CPU.put_ranges(codes, firsts, CPU.repeat(opening + 1, spans), spans)
     codes[firsts] = opening
