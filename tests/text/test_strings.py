@@ -1,5 +1,7 @@
 """`lookup` and `join`."""
 
+import subprocess
+import sys
 from collections import Counter, defaultdict
 from types import MappingProxyType
 
@@ -96,6 +98,17 @@ def test_join(data, x, separator):
 
 def test_join_with_no_items():
     assert lists(rg.join([[], []])) == ["", ""]
+
+
+def test_join_lets_go_of_the_text():
+    # A StringDType keeps the text of the first array made with it, hence the fresh process.
+    code = (
+        "import tracemalloc, numpy as np, ragged as rg; "
+        "x = rg.from_lengths(np.full(10_000, 'w' * 200), [10_000]); "
+        "tracemalloc.start(); rg.join(x); print(tracemalloc.get_traced_memory()[0])"
+    )
+    bytes_of_text = 10_000 * 200
+    assert int(subprocess.check_output([sys.executable, "-c", code])) < bytes_of_text / 10
 
 
 @pytest.mark.parametrize(
