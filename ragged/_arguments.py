@@ -1,6 +1,8 @@
 """Checks on arguments that are plain Python values."""
 
 import operator
+from math import isfinite
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,14 @@ def as_size(value: Any, name: str) -> int:
     if number > MAX_SIZE:
         raise RaggedError(f"{name} is {number}, more than any array could hold")
     return number
+
+
+def as_finite(value: Any, name: str) -> float:
+    if not isinstance(value := settled(value), (int, float, Real)):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if not isfinite(value):
+        raise RaggedError(f"{name} must be finite, not {value}")
+    return float(value)
 
 
 def check_side(side: str) -> None:

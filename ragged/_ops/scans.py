@@ -1,14 +1,11 @@
 """Operations that carry items along each innermost sequence: shifts, and running results."""
 
-from math import isfinite
-from numbers import Real
 from typing import Any
 
-from ragged._arguments import as_integer, settled
+from ragged._arguments import as_finite, as_integer
 from ragged._backend import Backend, backend_of
 from ragged._backend.dtypes import REDUCTION_DTYPES, float_dtype
 from ragged._convert.fills import fill_row
-from ragged._errors import RaggedError
 from ragged._lod import innermost
 from ragged._lod.segments import Segments
 from ragged._ops.operands import TensorLike, as_tensor
@@ -52,7 +49,8 @@ def cumsum(
     >>> rg.cumsum([[0, 0, 8]], reverse=True, decay=0.5).tolist()  # discounted returns
     [[2.0, 4.0, 8.0]]
     """
-    return _scan("sum", x, reverse, exclusive, None if decay is None else _checked_decay(decay))
+    decay = None if decay is None else as_finite(decay, "decay")
+    return _scan("sum", x, reverse, exclusive, decay)
 
 
 def cummax(x: TensorLike, *, reverse: bool = False) -> RaggedTensor:
@@ -81,11 +79,3 @@ def _scan(
     dtype = (REDUCTION_DTYPES[name] if decay is None else float_dtype)(backend.dtype_of(values))
     options = bool(reverse), bool(exclusive), 1.0 if decay is None else decay
     return trusted_tensor(backend.scan(name, values, innermost(lod), dtype, *options), lod)
-
-
-def _checked_decay(decay: Any) -> float:
-    if not isinstance(decay := settled(decay), (int, float, Real)):
-        raise TypeError(f"decay must be a number, not {type(decay).__name__}")
-    if not isfinite(decay):
-        raise RaggedError(f"decay must be finite, not {decay}")
-    return float(decay)
