@@ -113,6 +113,31 @@ def weighted_sum_gradients(
     upstream: HostArray, values: HostArray, weights: HostArray, segments: Segments
 ) -> tuple[HostArray, HostArray]: ...
 def softmax_gradient(upstream: HostArray, softmax: HostArray, segments: Segments) -> HostArray: ...
+def attention(
+    q: HostArray,
+    k: HostArray,
+    v: HostArray,
+    queries: Segments,
+    keys: Segments,
+    left: int,
+    right: int,
+    scale: float,
+    dropout: float,
+    seeds: Integers | None,
+) -> HostArray: ...
+def attention_gradients(
+    upstream: HostArray,
+    q: HostArray,
+    k: HostArray,
+    v: HostArray,
+    queries: Segments,
+    keys: Segments,
+    left: int,
+    right: int,
+    scale: float,
+    dropout: float,
+    seeds: Integers | None,
+) -> tuple[HostArray, HostArray, HostArray]: ...
 def pack_strings(out: HostArray, ends: Integers, text: bytes | HostArray) -> None: ...
 def unpack_strings(strings: HostArray) -> tuple[Integers, bytes] | int: ...
 def number_strings(strings: HostArray) -> tuple[Integers, list[str]] | None: ...

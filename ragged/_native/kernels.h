@@ -52,6 +52,22 @@ struct Scan {
   double decay;
 };
 
+// A row of q has `heads` heads, side by side, and one of k or v has `key_heads`. A query sees the
+// keys from `left` before its position to `right` after it. Dropout needs a seed for each query and
+// head.
+struct Attention {
+  Array q, k, v;
+  Segments queries, keys;
+  Index heads, key_heads;
+  Index left, right;
+  double scale, dropout;
+  const Index* seeds;
+};
+
+struct AttentionGradients {
+  Array q, k, v;
+};
+
 struct Kernels {
   const char* name;
 
@@ -66,6 +82,9 @@ struct Kernels {
   // From the gradient of each sequence's weighted sum. Items have at most kPanelCols columns.
   void (*weighted_sum_gradients)(const Array& upstream, const Array& values, const Array& weights,
                                  Segments, const Array& for_values, const Array& for_weights);
+
+  void (*attention)(const Attention&, const Array& out);
+  void (*attention_gradients)(const Attention&, const Array& upstream, const AttentionGradients&);
 
   // Row i of `out` gets the row of the sequence that holds item `first_item + i`.
   void (*repeat)(const Array& rows, Segments, Index first_item, const Array& out);

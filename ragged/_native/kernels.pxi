@@ -25,12 +25,24 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
         cpp_bool reverse, exclusive
         double decay
 
+    cdef struct Attention:
+        Array q, k, v
+        Sequences queries, keys
+        int64_t heads, key_heads, left, right
+        double scale, dropout
+        const int64_t* seeds
+
+    cdef struct AttentionGradients:
+        Array q, k, v
+
     cdef cppclass Kernels:
         const char* name
         void softmax(Array, Sequences, bint, Array) except +
         void reduce(_Reduction, Array, const Array*, Sequences, double, Array) except +
         void softmax_gradient(Array, Array, Sequences, Array) except +
         void weighted_sum_gradients(Array, Array, Array, Sequences, Array, Array) except +
+        void attention(Attention, Array) except +
+        void attention_gradients(Attention, Array, AttentionGradients) except +
         void repeat(Array, Sequences, int64_t, Array) except +
         void copy_ranges(Array, const int64_t*, int64_t, Sequences, const int64_t*, Array) except +
         void count_ranges(const int64_t*, int64_t, Sequences, int64_t*) except +

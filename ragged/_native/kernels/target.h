@@ -2,6 +2,7 @@
 // cannot swap one instruction set's copy of a function for another's.
 #pragma once
 
+#include "kernels/attention.h"
 #include "kernels/gradient.h"
 #include "kernels/move.h"
 #include "kernels/offsets.h"
@@ -19,6 +20,8 @@ const Kernels RAGGED_TARGET = {RAGGED_TARGET_NAME,
                                reduce,
                                softmax_gradient,
                                weighted_sum_gradients,
+                               attention,
+                               attention_gradients,
                                repeat,
                                copy_ranges,
                                count_ranges,
