@@ -20,6 +20,7 @@ from ragged._io.interchange import arrow_udf, from_arrow, to_arrow
 from ragged._io.jagged import from_nested, to_nested
 from ragged._lod import LoD
 from ragged._ops.arange import arange
+from ragged._ops.attention import attention
 from ragged._ops.combine import concat, stack
 from ragged._ops.compare import allclose, array_equal, where
 from ragged._ops.expand import expand
@@ -89,6 +90,7 @@ __all__ = [
     "argsort",
     "array_equal",
     "arrow_udf",
+    "attention",
     "check_aligned",
     "collate",
     "concat",

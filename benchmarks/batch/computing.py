@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.functional import embedding_bag, linear
+from torch.nn.functional import scaled_dot_product_attention as _attend
 
 import ragged as rg
 from benchmarks.batch.data import SENTENCES, WIDTH, Batch, Row, Step, joined, stacked
@@ -55,6 +56,12 @@ def _positions_of(extreme: str) -> Step:
         return hits[b.xp.searchsorted(hits, b.starts)] - b.starts
 
     return step
+
+
+def _attend_in_numpy(x: Any) -> Any:
+    scores = x @ x.T * WIDTH**-0.5
+    exps = np.exp(scores - scores.max(1, keepdims=True))
+    return exps @ x / exps.sum(1, keepdims=True)
 
 
 def _running_sums(b: Batch) -> Any:
@@ -211,6 +218,12 @@ ROWS = [
         "attention pooling, with gradients",
         _with_gradients(_pool),
         torch={"padded": _with_gradients(_pool_padded), "idiom": _with_gradients(_pool_by_scatter)},
+    ),
+    Row(
+        "attention, width 64",
+        lambda b: rg.attention(b.wide, b.wide, b.wide),
+        numpy={"loop": joined(_attend_in_numpy, "vectors")},
+        torch={"loop": joined(lambda part: _attend(*[part[None, None]] * 3)[0, 0], "vectors")},
     ),
     Row("x + y", lambda b: b.x + b.y, {"bare": lambda b: b.values + b.others}),
     Row("x * 2", lambda b: b.x * 2, {"bare": lambda b: b.values * 2}),

@@ -11,6 +11,7 @@ import numpy as np
 
 from ragged._backend.dtypes import FLOAT32, FLOAT64, INT64, UINT64, is_float
 from ragged._backend.primitives import (
+    attending,
     moving,
     normalising,
     ordering,
@@ -50,6 +51,8 @@ class Backend(ABC):
     weighted_sum_gradients = reducing.weighted_sum_gradients
     softmax = normalising.softmax
     softmax_gradient = normalising.softmax_gradient
+    attention = attending.attention
+    attention_gradients = attending.attention_gradients
     scan = scanning.scan
     argsort = ordering.argsort
     sort = ordering.sort
@@ -145,6 +148,14 @@ class Backend(ABC):
     def autocast(self, arrays: list[Array], /) -> list[Array]:
         """Arrays that are to be joined, with one dtype if torch's autocast would give them one."""
         return arrays
+
+    def matmul_dtype(self, dtype: Dtype, like: Array, /) -> Dtype:
+        """What floats are cast to for a product of matrices. Only torch's autocast changes it."""
+        return dtype
+
+    def matmul(self, a: Array, b: Array, /) -> Array:
+        """`a @ b` in their own dtype, even under autocast."""
+        return a @ b
 
     def dtype_of(self, array: Array, /) -> Dtype:
         """The NumPy dtype, whatever the library calls it."""

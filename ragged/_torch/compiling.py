@@ -23,9 +23,9 @@ from ragged._tensor.tensor import RaggedTensor
 from ragged._torch import functions, in_graph, stand_ins
 
 _OPERATIONS = """
-    all any argmax argmin argsort cummax cummin cumsum expand first flatten last log_softmax
-    logsumexp max mean median min pad positions prod regroup reverse row_ids shift softmax sort std
-    sum take var where
+    all any argmax argmin argsort attention cummax cummin cumsum expand first flatten last
+    log_softmax logsumexp max mean median min pad positions prod regroup reverse row_ids shift
+    softmax sort std sum take var where
 """
 _METHODS = ("astype", "detach", "to")
 _OPERATORS = [name for name, value in vars(NDArrayOperatorsMixin).items() if callable(value)]

@@ -33,7 +33,15 @@ def calls(item_shape):
     x, y = rng.normal(size=(2, SEGMENTS.total, *item_shape))
     rows, weights = rng.normal(size=(4, *item_shape)), rng.normal(size=SEGMENTS.total)
     mask, filled = np.arange(9) % 3 > 0, Segments(np.array([0, 3, 4, 9]))
+    q, upstream = rng.normal(size=(2, SEGMENTS.total, 4, sum(item_shape) + 1))
+    k, v = rng.normal(size=(2, KEPT.total, 2, q.shape[2]))
+    attending = [
+        (q, k, v, SEGMENTS, KEPT, 9, 9, 0.5, 0.0, None),
+        (q, k, v, SEGMENTS, KEPT, 1, 0, 0.5, 0.25, rng.integers(0, 2**32, q.shape[:2])),
+    ]
     return {
+        "attention": attending,
+        "attention_gradients": [(upstream, *arguments) for arguments in attending],
         "take": [(x, np.array([8, 0, 0, 3]))],
         "compress": [(x, mask, 6)],
         "take_within": [(x, SEGMENTS, np.array([-1, 0, 0, 4, -5]), KEPT)],
@@ -137,7 +145,7 @@ def test_the_cpu_has_a_kernel_for_every_primitive():
 def test_the_primitives_that_cuda_has_no_kernel_for(cupy):
     kernels = set(vars(type(backend_of(cupy.arange(1)))))
     without = {"take_within", "sort", "search", "softmax_gradient", "weighted_sum_gradients"}
-    assert set(PRIMITIVES) - kernels == without
+    assert set(PRIMITIVES) - kernels == without | {"attention", "attention_gradients"}
 
 
 def test_torch_runs_the_primitive_in_the_guide(torch):

@@ -84,6 +84,7 @@ ON_FLOATS = {
     "arithmetic": lambda x: (
         (2 - x) * np.exp(x / 4) / (1 + rg.sum(x * x, 0)[(slice(None), *(None,) * x.depth)])
     ),
+    "attention": lambda x: rg.attention(*[x.map(lambda v: v.reshape(len(v), -1))] * 3, causal=True),
     "shallower": lambda x: np.tanh(x) - rg.mean(x, empty=0),
     "matmul": lambda x: x[..., None] @ x.values.reshape(-1)[None, :2],
     "in place": in_place,

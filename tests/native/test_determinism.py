@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import ragged as rg
+from ragged import _core
+from tests.conftest import running_on
 from tests.ops.test_reduce import REDUCTIONS
 from tests.support.helpers import bits, host, random_tensor, split
 from tests.support.strategies import laid_out
@@ -36,3 +38,23 @@ def test_same_bits_among_longer_neighbours(put, name):
     crowd = random_tensor([300] * 7 + BATCHES["tiny"][0])
     crowd.values[2100:] = x.values
     assert bits(operation(put(crowd))).endswith(bits(operation(put(x))))
+
+
+@pytest.mark.parametrize("simd", _core.simd_levels())
+@pytest.mark.parametrize(("dtype", "reach"), [("f4", 999), ("f8", 70), ("f2", 3)])
+def test_same_bits_from_attention_and_its_gradients(threads, simd, dtype, reach):
+    def both_passes(lengths, upstream, q, k, v):
+        level = _core.level_from_lengths(np.array(lengths))
+        arguments = q, k, v, level, level, reach, reach, 0.3, 0, None
+        return _core.attention(*arguments), *_core.attention_gradients(upstream, *arguments)
+
+    lengths = [3, 17, 1, 0, 300, 64, 65, 8]
+    tensors = [random_tensor(lengths, dtype, (heads, 11), heads) for heads in (4, 4, 2, 2)]
+    with running_on(simd):
+        threads(1)
+        alone = [both_passes([len(x[0])], *x) for x in zip(*map(split, tensors), strict=True)]
+        expected = [bits(np.concatenate(parts)) for parts in zip(*alone, strict=True)]
+        for count, layout in [(1, "plain"), (2, "stepped"), (5, "unaligned"), (16, "plain")]:
+            threads(count)
+            found = both_passes(lengths, *(laid_out(x.values, layout) for x in tensors))
+            assert list(map(bits, found)) == expected

@@ -1,6 +1,7 @@
 """One call of every operation, for tests of what must hold for them all."""
 
 import marshal
+import math
 import pickle
 from functools import partial
 
@@ -22,6 +23,11 @@ def _assigned(x):
     return y
 
 
+def _attended(x):
+    heads = x.with_values(x.values.reshape(len(x.values), 1, math.prod(x.values.shape[1:])))
+    return rg.attention(heads, heads, heads, window=(70, 3))
+
+
 def _ones(x):
     return rg.RaggedTensor(np.ones(x.lod.num_items, "f4"), x.lod)
 
@@ -31,6 +37,7 @@ OPERATIONS = {
     **{name: getattr(rg, name) for name in _OF_ONE_TENSOR.split()},
     **{name: partial(getattr(rg, name), empty=0) for name in _NEED_EMPTY.split()},
     "weighted sum": lambda x: rg.sum(x, weights=x),
+    "attention": _attended,
     "expand": lambda x: rg.expand(x, x.lod),
     "topk": lambda x: rg.topk(x, 3),
     "concat": lambda x: rg.concat([x, x]),

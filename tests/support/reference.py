@@ -390,3 +390,21 @@ def spans_to_tags(length, spans):
     for start, stop, label in spans:
         tags[start:stop] = [f"B-{label}"] + [f"I-{label}"] * (stop - start - 1)
     return tags
+
+
+def attention(q, k, v, value_width, causal=False, window=None, scale=None):
+    """For one sequence. An item is a list of heads, and a head is a list of numbers."""
+    left, right = (inf if size is None else size for size in window or (None, None))
+
+    def attend(position, query, head):
+        seen = [j for j in range(len(k)) if -left <= j - position <= (0 if causal else right)]
+        factor = (len(query) or 1) ** -0.5 if scale is None else scale
+        scores = [factor * math.fsum(map(operator.mul, query, k[j][head])) for j in seen]
+        weights = dict(zip(seen, scores and softmax(scores), strict=True))
+        return [math.fsum(weights[j] * v[j][head][c] for j in seen) for c in range(value_width)]
+
+    key_heads = len(k[0]) if k else 1
+    return [
+        [attend(i + len(k) - len(q), x, h * key_heads // len(item)) for h, x in enumerate(item)]
+        for i, item in enumerate(q)
+    ]

@@ -71,6 +71,11 @@ def whole_graphs(torch=None):
         "learned empty": lambda x: rg.mean(x, empty=x.values[0]),
         "weights": lambda x: [rg.sum(x, weights=x[..., 0]), rg.mean(x, 0, weights=x, empty=0)],
         "softmax": lambda x: [rg.softmax(x), rg.log_softmax(x, 0), rg.softmax(x, axis=-1)],
+        "attention": lambda x: [
+            rg.attention(x, x * 2, x, "doc", causal=True),
+            rg.attention(x.unflatten(-1, (2, 1)), x[..., :1], x, window=(1, 2), scale=2.0),
+            rg.attention(rg.sum(x), x, x, 0),
+        ],
         "out": lambda x: rg.softmax(y := x * 2, out=y),
         "expand": lambda x: [
             *(rg.expand(rows, x) for rows in (rg.sum(x), rg.sum(x, 0), x)),

@@ -37,8 +37,16 @@ def test_opcheck(torch, name, arguments):
     op, flat = op_call(torch, name, arguments)
     for x in flat:
         if torch.is_tensor(x) and x.is_floating_point():
-            x.requires_grad_()
+            x.requires_grad_(name != "attention_gradients")  # for which, see the next test
     assert set(torch.library.opcheck(op, flat).values()) == {"SUCCESS"}
+
+
+def test_tracing_a_second_derivative_of_attention_is_refused(torch):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    op, flat = op_call(torch, "attention_gradients", calls(())["attention_gradients"][0])
+    with pytest.raises(NotImplementedError, match="second derivatives of attention"):
+        make_fx(lambda upstream: op(upstream, *flat[1:]))(flat[0].requires_grad_())
 
 
 def test_opcheck_of_the_check(torch):

@@ -38,6 +38,8 @@ class CpuBackend(Backend):
     weighted_sum = staticmethod(_core.weighted_sum)
     weighted_sum_gradients = staticmethod(_core.weighted_sum_gradients)
     softmax_gradient = staticmethod(_core.softmax_gradient)
+    attention = staticmethod(_core.attention)
+    attention_gradients = staticmethod(_core.attention_gradients)
     scan = staticmethod(_core.scan)
     search = staticmethod(_core.search)
     ranges = staticmethod(_core.range_indices)

@@ -5,6 +5,7 @@ It has no kernels of its own. `differentiable.py` runs each primitive from its r
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial, reduce
 from importlib import import_module
 from typing import Any
@@ -14,7 +15,15 @@ import torch
 from ragged._backend.dtypes import FLOAT32, FLOAT64
 from ragged._backend.primitives import PRIMITIVES, with_item_axes
 from ragged._backend.protocol import Backend
-from ragged._backend.torch import bridge, custom_ops, differentiable, modes, numpy_functions, ufuncs
+from ragged._backend.torch import (
+    bridge,
+    custom_ops,
+    differentiable,
+    modes,
+    numpy_functions,
+    ufuncs,
+    varlen,
+)
 from ragged._config import memory_limit
 from ragged._core import Segments, is_torch, torch_tensors_in
 from ragged._errors import BackendError
@@ -39,6 +48,7 @@ class TorchBackend(Backend):
             setattr(self, record.name, partial(differentiable.call, self, record))
         for name in ("repeat_into", "softmax_into"):
             setattr(self, name, partial(differentiable.call_into, self, name))
+        vars(self)["attention"] = partial(varlen.attention, self, self.attention)
 
     def rows_at(self, values: Array, indices: Integers) -> Array:
         return self.in_one_step(Backend.rows_at, values, indices)
@@ -102,12 +112,19 @@ class TorchBackend(Backend):
         return modes.is_tracked(torch_tensors_in(arguments))
 
     def autocast(self, arrays: list[Array]) -> list[Array]:
-        kind = arrays[0].device.type
-        is_on = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
-        if not is_on or not all(array.is_floating_point() for array in arrays):
+        if not _is_autocast(arrays[0]) or not all(array.is_floating_point() for array in arrays):
             return arrays
         widest = reduce(torch.promote_types, (array.dtype for array in arrays))
         return [array.to(widest) for array in arrays]
+
+    def matmul_dtype(self, dtype: Dtype, like: Array) -> Dtype:
+        if dtype == FLOAT64 or not _is_autocast(like):
+            return dtype
+        return bridge.numpy_dtype(torch.get_autocast_dtype(like.device.type))
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        with torch.autocast(a.device.type, enabled=False) if _is_autocast(a) else nullcontext():
+            return a @ b
 
     def dtype_of(self, array: Array) -> Dtype:
         return bridge.numpy_dtype(array.dtype)
@@ -147,6 +164,11 @@ class TorchBackend(Backend):
             return result.index_add_(0, rows, values)
         rows = with_item_axes(rows, values).expand_as(values)
         return result.scatter_reduce_(0, rows, values, _SCATTERS[how], include_self=False)
+
+
+def _is_autocast(like: Array) -> bool:
+    kind = like.device.type
+    return bool(torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind))
 
 
 def _indexable(tensor: Array) -> Array:

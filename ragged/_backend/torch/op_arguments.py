@@ -20,6 +20,7 @@ from ragged._types import Array, Dtype
 # A size is a symbol, so that another value of it needs no new graph.
 _SCHEMA_TYPES = {
     Array: "Tensor {0}",
+    Array | None: "Tensor? {0}",
     Segments: "Tensor {0}, SymInt {0}_total",
     Dtype: "ScalarType {0}",
     int: "SymInt {0}",

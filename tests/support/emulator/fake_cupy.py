@@ -92,7 +92,7 @@ class ndarray(NDArrayOperatorsMixin):
     def __getattr__(self, name):
         if name in ("shape", "strides", "dtype", "ndim", "size", "itemsize", "nbytes", "flags"):
             return getattr(self._host, name)
-        if name in ("reshape", "view", "astype", "copy", "clip", "any", "all", "argmax"):
+        if name in _METHODS.split():
             method = _on_device(getattr(np.ndarray, name))
             return lambda *arguments, **options: method(self, *arguments, **options)
         if name in ("item", "tolist"):
@@ -207,7 +207,10 @@ def empty(shape, dtype):
 
 
 flatnonzero = _on_device(np.flatnonzero, waits=True)
-_FUNCTIONS = "arange ascontiguousarray broadcast_to concatenate copyto isclose isin where"
+_METHODS = "all any argmax astype clip copy reshape sum swapaxes view"
+_FUNCTIONS = """
+    amax arange ascontiguousarray broadcast_to concatenate copyto isclose isin where zeros_like
+"""
 
 
 def __getattr__(name):

@@ -1,0 +1,172 @@
+"""Attention on torch values: against torch's own, with dropout, and handed to its GPU kernel."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+import ragged as rg
+from tests.ops.test_attention import assert_close, qkv
+
+
+def tracked(tensors, move=lambda x: x.to("torch")):
+    return [move(x).requires_grad_() for x in tensors]
+
+
+def one_by_one(torch, q, k, v, offsets, key_offsets, left=None, right=None, scale=None):
+    """torch's attention, on each sequence."""
+    parts = []
+    for rows, cols in zip(pairwise(offsets), pairwise(key_offsets), strict=True):
+        m, n = rows[1] - rows[0], cols[1] - cols[0]
+        mask = torch.ones(m, n, dtype=torch.bool, device=q.device)
+        mask = mask if left is None else mask.triu(n - m - left)
+        mask = mask if right is None else mask.tril(n - m + right)
+        heads_first = (
+            x.transpose(0, 1) for x in (q[slice(*rows)], k[slice(*cols)], v[slice(*cols)])
+        )
+        attend = torch.nn.functional.scaled_dot_product_attention
+        parts.append(attend(*heads_first, mask, scale=scale, enable_gqa=True).transpose(0, 1))
+    return torch.cat(parts)
+
+
+@pytest.mark.parametrize("window", [(None, None), (None, 0), (40, 3)])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "bfloat16"])
+def test_results_and_gradients_are_those_of_torch(torch, on_torch, window, dtype):
+    given = [x.astype(dtype) for x in qkv([5, 0, 150, 1, 20], [5, 2, 170, 9, 20], (4, 2), (8, 5))]
+    tensors, exact = tracked(given, on_torch), tracked(x.astype("f8") for x in given)
+    found = rg.attention(*tensors, window=window)
+    offsets = [x.lod.offsets().tolist() for x in given[:2]]
+    expected = one_by_one(torch, *(x.values for x in exact), *offsets, *window)
+    upstream = (
+        torch.linspace(-1, 1, expected.numel()).reshape(expected.shape).to(found.values.dtype)
+    )
+    ours = torch.autograd.grad(found.values, [x.values for x in tensors], upstream.to(found.device))
+    theirs = torch.autograd.grad(expected, [x.values for x in exact], upstream.double())
+    for a, b in zip([found.values, *ours], [expected, *theirs], strict=True):
+        assert a.dtype == found.values.dtype
+        assert_close(a, b.detach(), given[0].dtype)
+
+
+def test_second_derivatives_with_dropout_and_queries_that_see_nothing(torch, on_torch):
+    q, k, v = tracked(qkv([4, 2, 0, 3], [2, 0, 1, 3], (2, 1), (2, 3)), on_torch)
+
+    def attend(*values):
+        torch.manual_seed(0)
+        tensors = map(rg.RaggedTensor.with_values, (q, k, v), values)
+        return rg.attention(*tensors, causal=True, dropout=0.3).values
+
+    for check in (torch.autograd.gradcheck, torch.autograd.gradgradcheck):
+        assert check(attend, (q.values, k.values, v.values), fast_mode=True, nondet_tol=1e-12)
+
+
+def test_dropout(torch, on_torch):
+    """With equal scores and the identity for values, the result is the mask."""
+    zeros = on_torch(rg.from_lengths(np.zeros((400, 2, 1)), [200, 200]))
+    identity = on_torch(zeros.to("numpy").with_values(np.tile(np.eye(200)[:, None], (2, 2, 1))))
+
+    def mask(dropout, seed=None):
+        if seed is not None:
+            torch.manual_seed(seed)
+        return rg.attention(zeros, zeros, identity, dropout=dropout).values.cpu() * 200
+
+    first = mask(0.25, seed=1)
+    assert torch.unique(first.round(decimals=9)).tolist() == pytest.approx([0, 4 / 3])
+    dropped = (first == 0).double()
+    assert dropped.mean() == pytest.approx(0.25, abs=0.005)
+    for axis in range(3):  # neighbouring queries, heads and keys are independent
+        assert (dropped * dropped.roll(1, axis)).mean() == pytest.approx(1 / 16, abs=0.005)
+    assert (dropped[:200] * dropped[200:]).mean() == pytest.approx(1 / 16, abs=0.005)
+    assert not torch.equal(mask(0.25), first)
+    assert torch.equal(mask(0.25, seed=1), first)
+    assert not mask(1).any()
+
+
+def test_autograd_keeps_only_the_arguments(torch, on_torch):
+    tensors, kept = tracked(qkv([300, 200]), on_torch), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.numel()), lambda x: x):
+        rg.attention(*tensors, dropout=0.1)
+    assert sum(kept) == 3 * 500 * 2 * 4 + 500 * 2  # and a seed for each query and head
+
+
+def test_autocast(torch, on_torch):
+    q, k, v = (on_torch(x) for x in qkv([70, 3], dtype="f4"))
+    expected = rg.attention(*(x.to(torch.bfloat16) for x in (q, k, v)))
+    with torch.autocast(q.device.type, torch.bfloat16):
+        assert torch.equal(rg.attention(q, k, v.to(torch.bfloat16)).values, expected.values)
+        assert rg.attention(*[q.to(torch.float64)] * 3).values.dtype == torch.float64
+
+
+@pytest.fixture
+def flash_calls(torch, monkeypatch):
+    """Lets torch's `varlen_attn` run on the CPU, with a definition in place of its kernels."""
+    if torch.__version__ < "2.13":
+        pytest.skip("needs torch 2.13")
+    from ragged._backend.torch import varlen
+
+    calls = []
+
+    def define(
+        q, k, v, offsets, key_offsets, is_causal, scale, window_size_left, window_size_right
+    ):
+        sides = [None if size == -1 else size for size in (window_size_left, window_size_right)]
+        assert is_causal == (sides == [None, 0])
+        levels = offsets.tolist(), key_offsets.tolist()
+        return one_by_one(torch, q.float(), k.float(), v.float(), *levels, *sides, scale)
+
+    def forward(q, k, v, offsets, key_offsets, longest, longest_key, _, is_causal, __, **options):
+        assert offsets.dtype == key_offsets.dtype == torch.int32
+        assert all(x.is_contiguous() for x in (q, k, v))
+        assert (longest, longest_key) == (offsets.diff().max(), key_offsets.diff().max())
+        calls.append(options)
+        result = define(q, k, v, offsets, key_offsets, is_causal, **options).to(q.dtype)
+        return result, *(torch.zeros(q.shape[1], len(q)) for _ in range(4))
+
+    monkeypatch.setattr(varlen, "has_flash_attention", lambda _: True)
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("_flash_attention_forward", forward, "CPU")
+        yield calls
+
+
+@pytest.mark.parametrize(
+    ("shapes", "options", "is_handed_over"),
+    [
+        ({}, {}, True),
+        ({}, {"causal": True}, True),
+        ({"heads": (4, 2)}, {"window": (2, None), "scale": 0.1}, True),
+        ({"keys": [1, 2, 9]}, {}, True),
+        ({"keys": [1, 2, 9]}, {"causal": True}, False),
+        ({"keys": [0, 2, 9]}, {}, False),
+        ({"queries": [0, 0]}, {}, False),
+        ({"dtype": "f4"}, {}, False),
+        ({"widths": (12, 12)}, {}, False),
+        ({"widths": (8, 16)}, {}, False),
+        ({"widths": (200, 200)}, {}, False),
+        ({}, {"scale": -1}, False),
+        ({}, {"dropout": 1}, False),
+    ],
+)
+def test_what_goes_to_torchs_kernel(torch, flash_calls, shapes, options, is_handed_over):
+    given = qkv(**{"queries": [5, 0, 7], "widths": (8, 8), "dtype": "f2"} | shapes)
+    given[0] = given[0].map(np.asfortranarray)
+    found = rg.attention(*(x.to("torch") for x in given), **options)
+    assert len(flash_calls) == is_handed_over
+    expected = rg.attention(*(x.to("torch", torch.float64) for x in given), **options)
+    assert_close(found, expected.values, given[0].dtype)
+
+
+@pytest.mark.parametrize("window", [(None, None), (None, 0), (40, 3)])
+def test_torchs_kernel_on_a_gpu(request, torch, window):
+    from ragged._backend.torch import varlen
+
+    if not request.config.getoption("gpu"):
+        pytest.skip("needs a GPU and --gpu")
+    given = qkv([5, 0, 150, 1, 20], heads=(4, 2), widths=(64, 64), dtype="f2")
+    tensors, exact = tracked(given, lambda x: x.to("cuda")), tracked(x.astype("f8") for x in given)
+    if not varlen.has_flash_attention(tensors[0].values):
+        pytest.skip("needs a card and a torch with flash attention")
+    found, expected = (rg.attention(*x, window=window).values for x in (tensors, exact))
+    assert "varlen" in type(found.grad_fn).__name__
+    ours = torch.autograd.grad(found.sum(), [x.values for x in tensors])
+    theirs = torch.autograd.grad(expected.sum(), [x.values for x in exact])
+    for a, b in zip([found, *ours], [expected, *theirs], strict=True):
+        assert_close(a, b.detach(), "f2")
