@@ -50,16 +50,17 @@ def attention(
     with_heads = [_with_heads(array, name) for array, name in zip(arrays, "qkv", strict=True)]
     _check_items(*with_heads)
     check_same_structure(key_lod, value_lod, ("k", "v"))
-    levels = _matching_levels(lod, named_after(key_lod, key_lod, value_lod), level)
-    left, right = _reach(window)
+    of_queries, of_keys = _matching_levels(lod, named_after(key_lod, key_lod, value_lod), level)
+    left, right = _reach(window, causal)
     width = settled(arrays[0].shape[-1])
     scale = max(width, 1) ** -0.5 if scale is None else as_finite(scale, "scale")
 
     backend, dropout = backend_of(*arrays), as_finite(dropout, "dropout")
     seeds = _seeds(backend, with_heads[0], dropout)
     queries, keys, values = _in_one_dtype(backend, with_heads)
-    options = left, 0 if causal else right, scale, dropout, seeds
-    result = backend.attention(queries, keys, values, *levels, *options)
+    result = backend.attention(
+        queries, keys, values, of_queries, of_keys, left, right, scale, dropout, seeds
+    )
     return trusted_tensor(result[:, 0] if arrays[0].ndim == 2 else result, lod)
 
 
@@ -112,16 +113,15 @@ def _level_of_keys(lod: LoD, key_lod: LoD, level: Level) -> int:
         raise AlignmentError(f"in k, {error}") from None
 
 
-def _reach(window: Any) -> tuple[int, int]:
-    if window is None:
-        return MAX_SIZE, MAX_SIZE
-    if not isinstance(window, LISTS) or len(window) != 2:
+def _reach(window: Any, causal: bool) -> tuple[int, int]:
+    """How many keys a query sees before its position, and how many after."""
+    if window is not None and not (isinstance(window, LISTS) and len(window) == 2):
         raise TypeError(f"window must be a pair (left, right), not {window!r}")
     left, right = (
         MAX_SIZE if size is None else min(as_integer(size, f"window[{side}]", 0), MAX_SIZE)
-        for side, size in enumerate(window)
+        for side, size in enumerate(window or (None, None))
     )
-    return left, right
+    return left, 0 if causal else right
 
 
 def _seeds(backend: Backend, q: Array, dropout: float) -> Array | None:

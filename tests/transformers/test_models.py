@@ -1,0 +1,281 @@
+"""Every listed model gives the outputs, loss and gradients of each sequence run alone."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import ragged as rg
+from tests.transformers.models import (
+    DECODERS,
+    ENCODERS,
+    PAD,
+    assert_close,
+    assert_same_gradients,
+    each_alone,
+    eager_twin,
+    some_ids,
+)
+
+IDS = some_ids()
+each_family = pytest.mark.parametrize("family", ENCODERS + DECODERS)
+
+
+def joined(torch, outputs, name):
+    return torch.cat([output[name][0] for output in outputs])
+
+
+def check_loss(torch, model, output, twin, alone, counts):
+    """The loss is the mean over all the labels that count."""
+    expected = sum(each.loss * n for each, n in zip(alone, counts, strict=True) if n) / sum(counts)
+    assert_close(output.loss, expected)
+    torch.autograd.backward([output.loss, expected])
+    assert_same_gradients(model, twin)
+
+
+def test_every_family_is_tested(rt):
+    assert sorted(rt._models.FAMILIES) == sorted(ENCODERS + DECODERS)
+
+
+@each_family
+def test_base_models(torch, rt, tiny, family):
+    model = tiny(family)
+    alone = each_alone(eager_twin(model), IDS)
+    output = rt.forward(model, IDS, output_hidden_states=True)
+    assert output.last_hidden_state.lod == output.hidden_states[0].lod == rg.tensor(IDS).lod
+    assert_close(output.last_hidden_state.values, joined(torch, alone, "last_hidden_state"))
+    assert output.keys() - {"hidden_states"} == alone[0].keys() - {"cache", "past_key_values"}
+    if "pooler_output" in output:
+        expected = torch.cat([each.pooler_output for each in alone])
+        assert_close(output.pooler_output, expected)
+        assert_close(model(**rt.model_inputs(model, IDS), return_dict=False)[1], expected)
+
+
+@pytest.mark.parametrize(
+    ("family", "head"),
+    [(family, "TokenClassification") for family in ENCODERS + DECODERS]
+    + [(family, "MaskedLM") for family in ENCODERS],
+)
+def test_a_label_for_each_token(torch, rt, tiny, family, head):
+    model = tiny(family, head).eval()  # some heads have a dropout that is in no setting
+    labels = [[x % 3 if x % 4 else -100 for x in row] for row in IDS]
+    alone = each_alone(twin := eager_twin(model), IDS, labels=labels)
+    output = rt.forward(model, IDS, labels=rg.tensor(labels, "int32"))
+    assert_close(output.logits.values, joined(torch, alone, "logits"))
+    check_loss(torch, model, output, twin, alone, [len(row) - row.count(-100) for row in labels])
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize(
+    ("family", "attention"),
+    [(family, attention) for family in DECODERS for attention in ("ragged", "sdpa", "eager")]
+    + [("bert", "ragged"), ("roberta", "ragged")],
+)
+def test_causal_heads(torch, rt, tiny, family, attention, is_packed):
+    settings = {"is_decoder": True} if family in ENCODERS else {}
+    model = tiny(family, "CausalLM", attention, **settings).eval()
+    alone = each_alone(twin := eager_twin(model), IDS, labels=IDS)
+    if is_packed:  # in rows that are longer than a table of positions
+        output = rt.forward(model, rg.pack({"input_ids": IDS, "labels": IDS}, 35))
+    else:
+        output = rt.forward(model, IDS, labels=IDS)
+    assert_close(output.logits.values, joined(torch, alone, "logits"))
+    check_loss(torch, model, output, twin, alone, [len(row) - 1 for row in IDS])
+
+
+CLASSES, NUMBERS = [0, 2, 1, 1, 0], [0.5, -1.0, 2.0, 0.0, 1.0]
+SEVERAL = np.eye(3)[CLASSES].tolist()
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "labels"),
+    [
+        *((family, {}, CLASSES) for family in ENCODERS + DECODERS),
+        *((family, {"num_labels": 1}, NUMBERS) for family in ("bert", "gpt2", "llama")),
+        *((family, {}, SEVERAL) for family in ("roberta", "gpt2", "qwen3")),
+        *((family, {"pad_token_id": None}, CLASSES) for family in ("gpt2", "llama")),
+        ("modernbert", {"classifier_pooling": "mean"}, CLASSES),
+        ("llama", {"attention": "sdpa"}, CLASSES),
+    ],
+)
+def test_sequence_classification(torch, rt, tiny, family, settings, labels):
+    model = tiny(family, "SequenceClassification", **settings).float()
+    alone = each_alone(twin := eager_twin(model), IDS, labels=labels)
+    output = model(**rt.model_inputs(model, IDS, labels=labels))
+    assert type(output.logits) is type(output.loss) is torch.Tensor
+    assert_close(output.logits, torch.cat([each.logits for each in alone]))
+    assert_close(rt.forward(model, IDS).logits, output.logits)
+    check_loss(torch, model, output, twin, alone, [1] * len(IDS))
+    # The hooks that pooled for the classifier leave other calls alone.
+    assert rt.forward(model.base_model, IDS).last_hidden_state.shape == (5, None, 16)
+    assert_close(each_alone(model, IDS)[2].logits, alone[2].logits)
+
+
+@each_family
+def test_question_answering(torch, rt, tiny, family):
+    model = tiny(family, "QuestionAnswering", num_labels=2)
+    alone, output = each_alone(eager_twin(model), IDS), rt.forward(model, IDS)
+    for name in ("start_logits", "end_logits"):
+        assert_close(output[name].values, joined(torch, alone, name))
+
+
+def test_a_decoder_that_is_set_to_see_both_ways(torch, rt, tiny):
+    model = tiny("llama", is_causal=False)
+    expected = joined(torch, each_alone(eager_twin(model), IDS), "last_hidden_state")
+    assert_close(rt.forward(model, IDS).last_hidden_state.values, expected)
+    with pytest.raises(rg.RaggedError, match="could mix"):
+        rt.forward(eager_twin(model), IDS)
+
+
+def test_words_types_and_an_empty_sentence(torch, rt, tiny):
+    words = rg.tensor([[[2], [5, 6], [], [3]], [], [[2], [7]]], names=("sent", "word"))
+    ids, types, model = [[2, 5, 6, 3], [2, 7]], [[0, 0, 1, 1], [1, 0]], tiny("bert")
+    alone = each_alone(eager_twin(model), ids, token_type_ids=types)
+    output = rt.forward(model, words.to("torch"), token_type_ids=[types[0], [], types[1]])
+    hidden = output.last_hidden_state
+    assert (hidden.lod, hidden.lod.names) == (words.lod, ("sent", "word"))
+    assert_close(hidden.values, joined(torch, alone, "last_hidden_state"))
+    assert_close(output.pooler_output[::2], torch.cat([each.pooler_output for each in alone]))
+
+
+def test_positions_of_your_own(torch, rt, tiny):
+    model, places = tiny("gpt2"), [list(range(3, len(row) + 3)) for row in IDS]
+    alone = each_alone(eager_twin(model), IDS, position_ids=places)
+    found = rt.forward(model, IDS, position_ids=places).last_hidden_state
+    assert_close(found.values, joined(torch, alone, "last_hidden_state"))
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "modernbert"])
+def test_a_packed_encoder(rt, tiny, family):
+    model = tiny(family)
+    packed, expected = rg.pack({"ids": IDS}, 70, fill=-100), rt.forward(model, IDS)
+    found = rt.forward(model, packed)
+    assert_close(found.last_hidden_state.values, expected.last_hidden_state.values)
+    assert_close(found.get("pooler_output"), expected.get("pooler_output"))
+
+
+def test_the_parts_of_a_split_sequence_are_apart(rt, tiny):
+    model, packed = tiny("llama", "CausalLM"), rg.pack({"ids": IDS}, 8, too_long="split")
+    parts = [row[start : start + 8] for row in IDS for start in range(0, len(row), 8)]
+    expected = rt.forward(model, parts, labels=parts).loss
+    for labels in (IDS, packed.fields["ids"]):
+        assert_close(model(**rt.model_inputs(model, packed, labels=labels)).loss, expected)
+
+
+def test_the_keywords_are_those_of_flash_attention(torch, transformers, rt, tiny):
+    model, samples = tiny("llama", "CausalLM"), [{"input_ids": x, "labels": x} for x in IDS]
+    theirs = transformers.DataCollatorWithFlattening(return_flash_attn_kwargs=True)(samples)
+    # They need no hook, so a model that was never given to us takes them too.
+    assert_close(copy.deepcopy(model)(**theirs).loss, rt.forward(model, IDS, labels=IDS).loss)
+    model.config._attn_implementation = "flash_attention_2"
+    for ours in (rt.model_inputs(model, IDS, labels=IDS), rt.Collator(model)(samples)):
+        torch.testing.assert_close(ours, theirs | {"use_cache": False}, rtol=0, atol=0)
+
+
+@each_family
+def test_no_mask_of_all_pairs_is_built(rt, tiny, monkeypatch, family):
+    monkeypatch.setattr(rt._attention, "_usual_implementation", None)
+    assert len(rt.forward(tiny(family), IDS).last_hidden_state) == len(IDS)
+
+
+def test_attention_dropout_is_for_training(torch, rt, tiny):
+    model = tiny("bert", attention_probs_dropout_prob=0.5)
+
+    def twice():
+        return [rt.forward(model, IDS).last_hidden_state.values for _ in range(2)]
+
+    assert not torch.equal(*twice())
+    model.eval()
+    assert torch.equal(*twice())
+
+
+@pytest.mark.filterwarnings("ignore:`gradient_checkpointing_enable` is deprecated")
+def test_gradient_checkpointing_replays_the_dropout(torch, rt, tiny):
+    models = [tiny("llama", "CausalLM", attention_dropout=0.3) for _ in range(2)]
+    models[1].gradient_checkpointing_enable()
+    for model in models:
+        torch.manual_seed(0)
+        rt.forward(model, IDS, labels=IDS).loss.backward()
+    assert_same_gradients(*models)
+
+
+@pytest.mark.parametrize("family", ["distilbert", "llama"])
+def test_autocast(torch, rt, tiny, family):
+    model = tiny(family, "SequenceClassification", initializer_range=0.1).float()
+    expected = rt.forward(model, IDS).logits
+    with torch.autocast("cpu", torch.bfloat16):
+        output = rt.forward(model, IDS, labels=CLASSES)
+    output.loss.backward()
+    assert_close(output.logits, expected, 0.03)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore:The .grad attribute")
+@pytest.mark.parametrize("family", ["bert", "llama"])
+def test_a_compiled_model(torch, rt, tiny, family):
+    model = tiny(family, "SequenceClassification", num_hidden_layers=1)
+    torch.compiler.reset()
+    compiled = torch.compile(model, backend="aot_eager")
+    for ids in (IDS, some_ids([9, 4, 4])):
+        assert_close(rt.forward(compiled, ids).logits, rt.forward(model, ids).logits)
+
+
+def test_lora_interop(torch, rt, tiny, optional):
+    peft = optional("peft")
+    settings = peft.LoraConfig(task_type="SEQ_CLS", init_lora_weights=False)
+    model = peft.get_peft_model(tiny("llama", "SequenceClassification"), settings)
+    expected = torch.cat([each.logits for each in each_alone(model, IDS)])
+    assert_close(rt.forward(model, IDS).logits, expected)
+
+
+def test_a_prepared_model_can_be_copied_and_saved(transformers, rt, tiny, tmp_path):
+    model = tiny("roberta", "SequenceClassification")
+    inputs = rt.model_inputs(model, IDS)
+    expected = model(**inputs).logits
+    assert_close(pickle.loads(pickle.dumps(model))(**inputs).logits, expected)
+    model.save_pretrained(tmp_path)
+    loaded = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path)
+    assert_close(each_alone(loaded, IDS)[0].logits[0], expected[0])
+
+
+# Each of these has something that ragged attention lacks, or does not use the interface at all.
+OTHERS = {
+    "mpnet": {},
+    "deberta-v2": {},
+    "convbert": {"embedding_size": 16},
+    "gemma2": {"num_key_value_heads": 2, "head_dim": 4, "attn_logit_softcapping": 0.5},
+    "gpt_oss": {"num_key_value_heads": 2, "head_dim": 4, "num_local_experts": 4},
+    "lfm2": {"num_key_value_heads": 2, "layer_types": ["conv", "full_attention"]},
+    "mamba": {},
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("family", ENCODERS + DECODERS + list(OTHERS))
+def test_padded_batches_stay_right(rt, tiny, family, side):
+    model, twin = (
+        tiny(family, "", x, **OTHERS.get(family, {})).float() for x in ("ragged", "eager")
+    )
+    if family in OTHERS:
+        with pytest.raises(rg.RaggedError, match=f"a {family} model is not known to keep"):
+            rt.forward(model, IDS)
+    else:
+        rt.forward(model, IDS)
+    ids, mask = rg.pad(rg.tensor(IDS).to("torch"), PAD, side=side)
+    found, expected = (m(input_ids=ids, attention_mask=mask.long())[0][mask] for m in (model, twin))
+    assert_close(found, expected, 1e-4)
+
+
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+@pytest.mark.parametrize("family", DECODERS)
+def test_generate(torch, rt, tiny, family, cache):
+    model = tiny(family, "CausalLM").float().eval()
+    twin = eager_twin(model)
+    rt.forward(model, IDS)
+    ids, mask = rg.pad(rg.tensor([[5, 6, 7, 8, 9, 10], [11, 12]]).to("torch"), PAD, side="left")
+    options = {"min_new_tokens": 8, "max_new_tokens": 8, "cache_implementation": cache}
+    options |= {"output_logits": True, "return_dict_in_generate": True}
+    found, expected = (m.generate(ids, attention_mask=mask, **options) for m in (model, twin))
+    assert torch.equal(found.sequences, expected.sequences)
+    assert_close(found.logits, expected.logits, 1e-4)
