@@ -1,4 +1,4 @@
-"""Tags the named entities of whole documents with a BERT model, word by word.
+"""Tags the named entities of whole documents with a BERT model, word by word and with no padding.
 
 It needs the `ner` extra, and downloads dslim/bert-base-NER from the Hugging Face hub.
 """
@@ -12,8 +12,10 @@ from tqdm import tqdm
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
 import ragged as rg
+from ragged.transformers import forward
 
 MODEL = "dslim/bert-base-NER"
+BATCH_SIZE = 16
 
 
 def to_pieces(words: rg.RaggedTensor, tokenizer: Any) -> rg.RaggedTensor:
@@ -22,21 +24,15 @@ def to_pieces(words: rg.RaggedTensor, tokenizer: Any) -> rg.RaggedTensor:
     return rg.group(rg.tensor(encoded, "int64", names=["word"]), words.lod.lengths(), name="doc")
 
 
-def inputs_for(windows: rg.RaggedTensor, tokenizer: Any) -> dict[str, Any]:
-    wrapped = rg.wrap(windows, tokenizer.cls_token_id, tokenizer.sep_token_id)
-    ids, mask = rg.pad(wrapped.to("torch"), tokenizer.pad_token_id)
-    return {"input_ids": ids, "attention_mask": mask}
+def with_special_tokens(windows: rg.RaggedTensor, tokenizer: Any) -> rg.RaggedTensor:
+    return rg.wrap(windows, tokenizer.cls_token_id, tokenizer.sep_token_id)
 
 
-def predict(windows: rg.RaggedTensor, model: Any, tokenizer: Any) -> rg.RaggedTensor:
-    """The logits of each piece of each window."""
-    batches = list(rg.TokenBudgetSampler(windows.lod.lengths() + 2, 2048, shuffle=False))
-    outputs = []
-    for batch in tqdm(batches, disable=None):
-        inputs = inputs_for(windows[batch], tokenizer)
-        outputs.append(rg.unpad(model(**inputs).logits, mask=inputs["attention_mask"], skip=(1, 1)))
-    logits: rg.RaggedTensor = rg.concat(outputs)[rg.tensor(batches).values.argsort()]
-    return logits
+def predict(ids: rg.RaggedTensor, model: Any) -> rg.RaggedTensor:
+    """The logits of each piece of each window, without the special tokens."""
+    starts = tqdm(range(0, len(ids), BATCH_SIZE), disable=None)
+    logits = [forward(model, ids[start : start + BATCH_SIZE]).logits for start in starts]
+    return rg.concat(logits)[:, 1:-1]
 
 
 @torch.no_grad()  # type: ignore[untyped-decorator,unused-ignore]
@@ -44,20 +40,20 @@ def main() -> None:
     documents = documents_from_command_line(argparse.ArgumentParser(description=__doc__))
     sentences = rg.tensor(documents, depth=2, names=("doc", "sent"))
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    model = AutoModelForTokenClassification.from_pretrained(MODEL).eval()
+    model = AutoModelForTokenClassification.from_pretrained(MODEL, attn_implementation="ragged")
 
     words = rg.flatten(sentences)
     pieces = to_pieces(words, tokenizer)
     windows = rg.windows(pieces, 510, overlap=64, whole=True)
-    logits = windows.merge(predict(windows.tensor, model, tokenizer), how="center")
+    ids = with_special_tokens(windows.tensor, tokenizer)
+    logits = windows.merge(predict(ids, model), how="center")
     # A word takes its first piece's tag. Zero logits give tag 0, which is "O".
     word_logits = rg.first(logits, empty=0)
     tags = word_logits.with_values(word_logits.values.argmax(-1)).to("numpy")
 
     # To fine-tune, label each word's first piece. The model's own tags stand in for real labels.
     labels = windows.cut(rg.expand(tags, pieces, rest=-100))[:4]
-    targets, _ = rg.pad(rg.wrap(labels, -100, -100).to("torch"), -100)
-    loss = model(**inputs_for(windows.tensor[:4], tokenizer), labels=targets).loss
+    loss = forward(model, ids[:4], labels=rg.wrap(labels, -100, -100)).loss
 
     long_documents = (rg.flatten(pieces).lod.lengths() > 510).sum()
     print(f"{len(words):,} documents, {sentences.lod.count():,} sentences,", end=" ")
