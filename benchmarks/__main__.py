@@ -10,11 +10,12 @@ import ragged as rg
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a regex for 'operation workload'")
-    parser.add_argument("--conllu", metavar="FILE", help="add rows with its sentence lengths")
+    parser.add_argument("--conllu", metavar="FILE", help="add rows with its sentences")
     parser.add_argument("--length", type=float, default=20, help="of a sentence in --batch")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--check", action="store_true", help="on small inputs, only check results")
     mode.add_argument("--batch", action="store_true", help="time calls on 32 sentences instead")
+    mode.add_argument("--attention", action="store_true", help="time attention and a real model")
     mode.add_argument("--gpu", action="store_true", help="time the CUDA kernels instead")
     mode.add_argument("--plot", metavar="FILE", help="draw throughput against sequence length")
     mode.add_argument("--growth", action="store_true", help="time ten times the input")
@@ -36,13 +37,17 @@ def main() -> None:
         from benchmarks import scaling
 
         scaling.plot(arguments.plot) if arguments.plot else scaling.growth()
-    else:
+    elif not arguments.attention:
         from benchmarks import batch, cpu
 
         if not arguments.batch:
             cpu.report(arguments.only, arguments.check, arguments.conllu)
         if arguments.batch or arguments.check:
             batch.report(arguments.only, arguments.check, arguments.length)
+    if arguments.attention or arguments.check:
+        from benchmarks import attention
+
+        attention.report(arguments.only, arguments.check, arguments.conllu)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,116 @@
+"""Attention within sequences against torch's, alone and inside a real model."""
+
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AutoTokenizer
+
+import ragged as rg
+from benchmarks import sentence_model
+from benchmarks.harness import Contest, check_agreement
+from benchmarks.lengths import draw_lengths
+from benchmarks.timing import Call, time_in_turn
+
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
+
+from attention_pooling import read_documents
+
+_HEADS, _WIDTH = 12, 64
+
+
+def _corpus(path: str | None) -> tuple[rg.RaggedTensor, rg.RaggedTensor]:
+    """The ids of each sentence and of each document: those of a file, or else random ones."""
+    if path is None:
+        rng = np.random.default_rng(0)
+        lengths = draw_lengths("sentences", 50_000, rng)[:2040]
+        ids = rg.from_lengths(rng.integers(1000, 30_000, lengths.sum()), lengths)
+        return ids, rg.flatten(rg.group(ids, [6] * 340))
+    words = rg.tensor(read_documents(Path(path)), depth=2)
+    tokenizer = AutoTokenizer.from_pretrained(sentence_model.NAME)
+    sentences, documents = (
+        rg.tensor(tokenizer(texts.tolist(), verbose=False).input_ids)
+        for texts in (rg.join(words).values, rg.join(words, level=0))
+    )
+    return sentences, documents
+
+
+def _contest(lengths: Any, with_gradients: bool) -> Contest:
+    """All start from flat values and end with them, except the padded one, which is spared that."""
+    torch.manual_seed(0)
+    lod = rg.LoD.from_lengths(lengths)
+    *flat, upstream = (torch.randn(lod.num_items, _HEADS, _WIDTH) for _ in range(4))
+    *dense, dense_upstream = (rg.pad(rg.RaggedTensor(x, lod)).values for x in (*flat, upstream))
+    mask = torch.arange(lengths.max()) < torch.tensor(lengths)[:, None]
+    sizes, offsets = lengths.tolist(), torch.tensor(lod.offsets())
+
+    def attend(*arrays: Any, **options: Any) -> Any:
+        heads_first = (x.transpose(1, 2) for x in arrays)
+        return scaled_dot_product_attention(*heads_first, **options).transpose(1, 2)
+
+    def ours() -> Any:
+        fresh = rg.LoD.from_lengths(lengths)
+        q, k, v = (rg.RaggedTensor(x, fresh) for x in flat)
+        return rg.attention(q, k, v).values
+
+    def loop() -> Any:
+        parts = zip(*(x[None].split(sizes, 1) for x in flat), strict=True)
+        return torch.cat([attend(*part) for part in parts], 1)[0]
+
+    def jagged() -> Any:
+        nest = torch.nested.nested_tensor_from_jagged
+        return attend(*(nest(x, offsets, max_seqlen=max(sizes)) for x in flat)).values()
+
+    def both_passes(forward: Call, leaves: list[Any], gradient: Any) -> Call:
+        if not with_gradients:
+            return lambda: (forward(),)
+        tracked = [x.requires_grad_() for x in leaves]
+        return lambda: torch.autograd.grad(forward(), tracked, gradient)
+
+    padded = both_passes(
+        lambda: attend(*dense, attn_mask=mask[:, None, None]), dense, dense_upstream
+    )
+    peers = {f.__name__: both_passes(f, flat, upstream) for f in (loop, jagged)}
+    contest = Contest(both_passes(ours, flat, upstream), peers)
+    check_agreement(Contest(contest.ours, peers | {"padded": _unpadded(padded, mask)}))
+    return Contest(contest.ours, peers | {"padded": padded})
+
+
+def _unpadded(call: Callable[[], tuple[Any, ...]], mask: Any) -> Call:
+    return lambda: tuple(x[mask] for x in call())
+
+
+def _row(name: str, contest: Contest) -> str:
+    times = time_in_turn(contest.peers | {"ours": contest.ours}, contest.rounds, 0.1)
+    cells = [f"{1e3 * times[each]:.3g}" for each in ("ours", "loop", "padded", "jagged")]
+    ratio = min(times[peer] for peer in contest.peers) / times["ours"]
+    return f"| {name} | {' | '.join(f'{float(cell):,g}' for cell in cells)} | **{ratio:.2f}x** |"
+
+
+def report(only: str, check_only: bool, path: str | None) -> None:
+    sentences, documents = _corpus(path)
+    rng = np.random.default_rng(0)
+    workloads = {
+        "32 sentences": rng.choice(sentences.lod.lengths(), 32),
+        "256 sentences": rng.choice(sentences.lod.lengths(), 256),
+        "32 documents": rng.choice(documents.lod.lengths(), 32),
+        "4 of 512 to 2,048": rng.integers(512, 2049, 4),
+    }
+    if check_only:
+        for with_gradients in (False, True):
+            _contest(workloads["32 sentences"][:4], with_gradients)
+        sentence_model.check(sentences[:40])
+        print("attention: the peers agree", flush=True)
+        return
+    print("\n| attention | ms | loop | padded | jagged | ratio |\n|---|--:|--:|--:|--:|--:|")
+    for with_gradients in (False, True):
+        for workload, lengths in workloads.items():
+            name = workload + (", with gradients" if with_gradients else "")
+            if re.search(only, name):
+                print(_row(name, _contest(lengths, with_gradients)), flush=True)
+    sentence_model.report(only, sentences)
