@@ -44,6 +44,18 @@ std::vector<float> results(const std::vector<Index>& offsets) {
   return copy;
 }
 
+std::vector<float> attended() {
+  const std::vector<Index> offsets{0, 30, 730, 731, 900};
+  const Segments all{offsets.data(), 4};
+  std::vector<float> items(900), result(items), for_q(items), for_k(items), for_v(items);
+  for (std::size_t i = 0; i < items.size(); ++i) items[i] = float(i % 3);
+  const Array x = view(items);
+  const Attention call{x, x, x, all, all, 1, 1, 900, 900, 1, 0, nullptr};
+  baseline_kernels.attention(call, view(result));
+  baseline_kernels.attention_gradients(call, view(result), {view(for_q), view(for_k), view(for_v)});
+  return for_k;
+}
+
 bool passes_on_an_exception() {
   try {
     run_tasks(16, [](Index i) {
@@ -61,13 +73,14 @@ int main() {
   std::vector<Index> offsets{0};
   for (Index s = 0; s < 8000; ++s)
     offsets.push_back(offsets.back() + (s == 99 ? 150000 : 1 + s % 40));
-  const std::vector<float> expected = results(offsets);
+  const std::vector<float> expected = results(offsets), gradients = attended();
 
   std::atomic<int> failures{0};
   const auto call = [&](int rounds) {
     for (int round = 0; round < rounds; ++round) {
       set_thread_count(2 + round % 4);
       failures += results(offsets) != expected || !passes_on_an_exception();
+      failures += round == 0 && attended() != gradients;
     }
   };
   call(4);

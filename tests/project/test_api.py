@@ -7,6 +7,9 @@ from pathlib import Path
 import ragged as rg
 import ragged.paddle
 
+MODULES = ["paddle", "transformers"]
+PROMISED = (Path(__file__).parents[1] / "api.txt").read_text().splitlines()
+
 
 def public(thing):
     return [name for name in dir(thing) if not name.startswith("_")]
@@ -36,11 +39,15 @@ def describe(name, value):
         yield from describe(f"{name}.{member}", getattr(value, member))
 
 
+def exports(module):
+    assert set(public(module)) - set(MODULES) == set(module.__all__) - {"__version__"}
+    for name in sorted(module.__all__):
+        yield from describe(f"{module.__name__}.{name}", getattr(module, name))
+
+
 def interface():
     for module in (rg, ragged.paddle):
-        assert set(public(module)) - {"paddle"} == set(module.__all__) - {"__version__"}
-        for name in sorted(module.__all__):
-            yield from describe(f"{module.__name__}.{name}", getattr(module, name))
+        yield from exports(module)
     x = rg.tensor([[1]])
     results = [rg.pad(x), rg.topk(x, 1), rg.windows(x, 1), rg.pack({"x": x}, 1)]
     for result in (*results, rg.LoDError(""), rg.AlignmentError(""), rg.EmptySequenceError("")):
@@ -49,10 +56,17 @@ def interface():
 
 
 def test_the_public_names_and_signatures():
-    assert list(interface()) == (Path(__file__).parents[1] / "api.txt").read_text().splitlines()
+    assert list(interface()) == [line for line in PROMISED if "ragged.transformers." not in line]
+
+
+def test_those_of_the_transformers_module(torch):
+    import ragged.transformers
+
+    expected = [line for line in PROMISED if "ragged.transformers." in line]
+    assert list(exports(ragged.transformers)) == expected
 
 
 def test_the_public_modules():
-    for package, expected in ((rg, ["paddle"]), (ragged.paddle, [])):
+    for package, expected in ((rg, MODULES), (ragged.paddle, [])):
         names = [module.name for module in pkgutil.iter_modules(package.__path__)]
         assert [name for name in names if not name.startswith("_")] == expected

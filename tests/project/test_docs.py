@@ -34,6 +34,10 @@ def run_examples(text, name, names):
     return result.attempted
 
 
+def run_page(text, name):
+    run_examples(re.sub(r"(?m)^```.*$", "", text), name, {})
+
+
 DOCUMENTED = dict(public_objects(), ragged=rg, paddle=ragged.paddle)
 DOCUMENTED |= {f"paddle.{name}": getattr(rg.paddle, name) for name in rg.paddle.__all__}
 
@@ -47,19 +51,34 @@ def test_docstring(request, name):
     assert run_examples(DOCUMENTED[name].__doc__, name, {"rg": rg, "np": np}) > 0
 
 
+def test_the_docstrings_of_the_transformers_module(torch):
+    import ragged.transformers as module
+
+    for name in module.__all__:
+        examples = [inspect.getdoc(each) for each in (module, getattr(module, name))]
+        assert ">>>" in examples[1]
+        run_examples("\n\n".join(examples), name, {"rg": rg})
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
 def test_page(request, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if page.name == "torch.md":
+    if page.name in ("torch.md", "transformers.md"):
         request.getfixturevalue("torch")
     if page.name == "migrating.md":
         for library in ("awkward", "tensorflow"):
             request.getfixturevalue("optional")(library)
     text = page.read_text(encoding="utf-8")
     assert "```python" not in text, "write examples as ```pycon, so that they run"
-    run_examples(re.sub(r"(?m)^```.*$", "", text), page.name, {})
+    if page.name == "README.md":  # the next test has this part
+        text = re.sub(r"```pycon\n>>> from ragged.transformers[^`]*```", "", text)
+    run_page(text, page.name)
+
+
+def test_the_whole_readme(torch):
+    run_page((ROOT / "README.md").read_text(encoding="utf-8"), "README.md")
 
 
 def test_the_command_page(tmp_path, monkeypatch, capsys):

@@ -41,3 +41,8 @@ def test_a_torch_that_we_do_not_know_can_still_be_imported(tmp_path):
     result = python(["-c", "import ragged, torch.utils.checkpoint; print('imported')"], tmp_path)
     assert result.stdout.strip() == "imported"
     assert "will not work with this torch.utils.checkpoint" in result.stderr
+
+
+def test_the_transformers_module_names_its_extra(tmp_path):
+    code = "import sys; sys.modules['torch'] = None; import ragged.transformers"
+    assert "needs the transformers extra" in python(["-c", code], tmp_path).stderr

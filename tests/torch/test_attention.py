@@ -170,3 +170,11 @@ def test_torchs_kernel_on_a_gpu(request, torch, window):
     theirs = torch.autograd.grad(expected.sum(), [x.values for x in exact])
     for a, b in zip([found, *ours], [expected, *theirs], strict=True):
         assert_close(a, b.detach(), "f2")
+
+
+def test_torchs_own_attention_points_to_ours(torch, nn):
+    x = qkv([2, 3], dtype="f4")[0].to("torch")
+    with pytest.raises(TypeError, match=r"use ragged\.attention"):
+        nn.functional.scaled_dot_product_attention(x, x, x)
+    with pytest.raises(TypeError, match=r"use ragged\.attention"):
+        nn.MultiheadAttention(4, 1)(*[x[..., 0, :]] * 3)

@@ -220,7 +220,7 @@ def test_a_compiled_model(torch, rt, tiny, family):
         assert_close(rt.forward(compiled, ids).logits, rt.forward(model, ids).logits)
 
 
-def test_lora_interop(torch, rt, tiny, optional):
+def test_lora(torch, rt, tiny, optional):
     peft = optional("peft")
     settings = peft.LoraConfig(task_type="SEQ_CLS", init_lora_weights=False)
     model = peft.get_peft_model(tiny("llama", "SequenceClassification"), settings)
