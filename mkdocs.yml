@@ -26,6 +26,7 @@ nav:
       - files.md
       - command.md
       - torch.md
+      - transformers.md
       - gpu.md
   - Migrating:
       - migrating.md

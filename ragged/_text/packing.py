@@ -120,7 +120,9 @@ def pack(
     """Packs aligned tensors of depth 1 into rows of `length`, by best fit, longest first.
 
     `fill` is one value or a dict by field, and by default zero. The result has `.fields`,
-    `.position_ids`, `.sequence_ids`, `.cu_seqlens`, `.max_seqlen` and `.unpack(dense)`.
+    `.position_ids`, `.sequence_ids`, `.cu_seqlens`, `.max_seqlen` and `.unpack(dense)`. For a
+    Hugging Face model, pass it to `ragged.transformers.model_inputs`: the fields as they are would
+    give a wrong loss.
 
     >>> packed = rg.pack({"ids": [[1], [2, 3, 4], [5, 6]]}, 4)
     >>> packed.fields["ids"].tolist(), packed.sequence_ids.tolist()

@@ -26,6 +26,8 @@ _JOINS = ("cat", "concat", "concatenate")
 _WITH_NO_RULE = {
     "allclose": "use ragged.allclose",
     "equal": "use ragged.array_equal",
+    "multi_head_attention_forward": "project with nn.Linear, and use ragged.attention",
+    "scaled_dot_product_attention": "use ragged.attention, whose items are (heads, width)",
 }
 _ANY_OTHER = (
     "x.map(f) calls f on the items of all the sequences at once, so it is right only if f treats "
