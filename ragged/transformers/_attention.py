@@ -12,6 +12,7 @@ from ragged.transformers._models import FAMILIES, IMPLEMENTATION, Config, Model,
 
 try:
     import torch
+    import transformers
     from transformers import AttentionInterface, AttentionMaskInterface
 except ImportError as error:
     message = f"ragged.transformers needs the transformers extra: {error}"
@@ -21,6 +22,9 @@ _NOT_IMPLEMENTED = ("softcap", "s_aux", "position_bias", "head_mask", "output_at
 
 
 def register() -> None:
+    version = transformers.__version__
+    if tuple(map(int, version.split(".")[:2])) < (5, 5):  # GPT-2 would be wrong, with no error
+        raise ImportError(f"ragged.transformers needs transformers 5.5 or later, not {version}")
     AttentionInterface.register(IMPLEMENTATION, _attend)
     AttentionMaskInterface.register(IMPLEMENTATION, _mask)
 
@@ -70,28 +74,33 @@ def _attend_within_sequences(
 ) -> Array:
     """From `(rows, heads, length, width)` to `(rows, length, heads, width)`."""
     family_of(module.config)
-    _check_options(options, attention_mask, is_prepared=ragged_segments is not None)
+    _check_options(options, attention_mask, has_hooks=ragged_segments is not None)
     segments = segments_in(options) if ragged_segments is None else ragged_segments
     rows, _, length, _ = query.shape
-    if (rows * length, key.shape[2]) != (segments.num_items, length):
+    if key.shape[2] != length:
+        raise RaggedError("a batch with cu_seq_lens_q cannot follow a cache")
+    if rows * length != segments.num_items:
         raise RaggedError(
-            f"cu_seq_lens_q covers {segments.num_items} tokens, but the model has {rows * length} "
-            f"queries and {rows * key.shape[2]} keys. The batch cannot be split, nor follow a cache"
+            f"cu_seq_lens_q covers {segments.num_items} tokens, but the model was given "
+            f"{rows * length}. Was the batch split, as by DataParallel or dispatch_batches=True?"
         )
     q, k, v = (RaggedTensor(x.transpose(1, 2).flatten(0, 1), segments) for x in (query, key, value))
     causal = module.is_causal if is_causal is None else is_causal
-    reach = None if sliding_window is None else sliding_window - 1  # it counts the token itself
-    result = attention(
-        q, k, v, causal=causal, window=(reach, reach), scale=scaling, dropout=dropout
-    )
+    window = None if sliding_window is None else _window(module.config, causal, sliding_window)
+    result = attention(q, k, v, causal=causal, window=window, scale=scaling, dropout=dropout)
     return result.values.unflatten(0, (rows, length))
 
 
-def _check_options(options: dict[str, Any], mask: Array | None, is_prepared: bool) -> None:
+def _window(config: Config, causal: bool, size: int) -> tuple[int, int]:
+    """As transformers' masks have it. A causal one counts the token itself, and the other not."""
+    return (size - 1, 0) if causal else (config.sliding_window, config.sliding_window)
+
+
+def _check_options(options: dict[str, Any], mask: Array | None, has_hooks: bool) -> None:
     for name in _NOT_IMPLEMENTED:
         if options.get(name) is not None and options[name] is not False:
             raise RaggedError(f"ragged attention has no {name}; pad the batch, and use eager")
-    if options.get("pooled_tokens") is not None and not is_prepared:
+    if options.get("pooled_tokens") is not None and not has_hooks:
         raise RaggedError(
             "this model would pool the whole batch as one sequence, since these inputs were made "
             "for another; give this one to model_inputs or Collator"

@@ -4,7 +4,7 @@ They do nothing unless a call has `cu_seq_lens_q`. A pickled model names them, s
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -13,6 +13,9 @@ from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array
 from ragged.transformers._attention import segments_in
 from ragged.transformers._models import IMPLEMENTATION, Model, family_of, implementation_of
+
+# Their places in the output of a base model.
+_HIDDEN_STATES, _POOLER_OUTPUT = 0, 1
 
 
 def prepare(model: Model) -> None:
@@ -39,13 +42,15 @@ def pool_each_sequence(base: Model, arguments: Any, keywords: dict[str, Any], ou
     pooler, chosen = getattr(base, "pooler", None), keywords.get("pooled_tokens")
     if "ragged_segments" not in keywords or (pooler is None and chosen is None):
         return None
-    hidden = RaggedTensor(output[0].flatten(0, 1), keywords["ragged_segments"])
+    hidden = RaggedTensor(output[_HIDDEN_STATES].flatten(0, 1), keywords["ragged_segments"])
     if pooler is not None:
-        output = _replaced(output, 1, pooler_output(pooler, hidden))
+        output = _replaced(output, _POOLER_OUTPUT, pooler_output(pooler, hidden))
     if chosen is not None:
         pooled = mean(hidden[RaggedTensor(chosen.flatten().to(hidden.device), hidden.lod)])
         is_decoder = family_of(base.config).is_decoder
-        output = _replaced(output, 0, _Pooled(pooled) if is_decoder else pooled[:, None])
+        output = _replaced(
+            output, _HIDDEN_STATES, _Pooled(pooled) if is_decoder else pooled[:, None]
+        )
     return output
 
 
@@ -79,3 +84,9 @@ class _Pooled:
 
     def __getitem__(self, _: object) -> Array:
         return self.rows
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"with no padding, the classifier of a decoder must be a plain layer, but it asked its "
+            f"input for {name}. Under LoRA, list it in modules_to_save and not target_modules"
+        )

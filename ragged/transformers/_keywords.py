@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from ragged._arguments import MAX_SIZE
 from ragged._backend import is_array, to_host
+from ragged._backend.dtypes import is_float
 from ragged._errors import AlignmentError, EmptySequenceError, RaggedError
 from ragged._lod import describe_at, innermost
-from ragged._lod.alignment import check_batch_sizes, check_longest
+from ragged._lod.alignment import check_batch_sizes, first_longer
 from ragged._ops.expand import expand
 from ragged._ops.levels import positions
 from ragged._ops.operands import as_operand
@@ -29,6 +31,7 @@ from ragged.transformers._models import (
 NO_LOSS = -100
 _FIELDS = ("input_ids", "labels", "token_type_ids", "attention_mask", "position_ids")
 _PASSED_ON = ("output_hidden_states", "num_items_in_batch")
+_CHANGE_NOTHING = {"use_cache": False, "output_attentions": False, "return_dict": True}
 
 
 def keywords_for(
@@ -37,11 +40,13 @@ def keywords_for(
     """They are on the CPU. Flash attention has the same names for offsets and their longest."""
     check_settings(config)
     _check_fields(fields, head, layout)
-    ids = layout.place(_token_ids(config, layout, fields["input_ids"]), 0)
+    ids = _table_rows(layout, fields, "input_ids", config.vocab_size)
     per_token = {"input_ids": ids, "position_ids": _position_ids(config, layout, ids, fields)}
     if "token_type_ids" in fields:
-        types = layout.read(fields["token_type_ids"], "token_type_ids")
-        per_token["token_type_ids"] = layout.place(types, 0)
+        types = getattr(
+            config, "type_vocab_size", config.vocab_size
+        )  # GPT-2 has one table for both
+        per_token["token_type_ids"] = _table_rows(layout, fields, "token_type_ids", types)
     keywords = {name: fields[name] for name in _PASSED_ON if name in fields}
     if head is Head.SEQUENCE:
         per_token["pooled_tokens"] = _pooled_tokens(config, layout, ids)
@@ -51,7 +56,8 @@ def keywords_for(
         per_token["labels"] = labels = layout.place(
             layout.read(fields["labels"], "labels"), NO_LOSS
         )
-        if head is Head.NEXT_TOKEN:  # or the token before, of another sequence, would predict it
+        if head is Head.NEXT_TOKEN:
+            # The first of each segment, which would be predicted from the segment before.
             labels[:, :1] = NO_LOSS
     if family_of(config).is_decoder or getattr(config, "is_decoder", False):
         keywords["use_cache"] = False  # with one, sdpa and eager attention ignore the boundaries
@@ -70,7 +76,7 @@ def keywords_for(
 
 def _check_fields(fields: dict[str, Any], head: Head, layout: Layout) -> None:
     for name, field in fields.items():
-        if name not in _FIELDS + _PASSED_ON and not (name == "use_cache" and field is False):
+        if name not in _FIELDS + _PASSED_ON and field is not _CHANGE_NOTHING.get(name):
             known = ", ".join(_FIELDS + _PASSED_ON)
             raise TypeError(f"a batch with no padding cannot have {name}; it can have {known}")
     if head is Head.NONE and "labels" in fields:
@@ -89,34 +95,37 @@ def _first_token(layout: Layout, is_at_fault: HostArray) -> str:
     return describe_at(layout.lod, layout.lod.depth, int(is_at_fault.argmax()))
 
 
-def _token_ids(config: Config, layout: Layout, field: Any) -> HostArray:
-    ids = layout.read(field, "input_ids")
-    if (is_unknown := (ids < 0) | (ids >= config.vocab_size)).any():
+def _table_rows(layout: Layout, fields: dict[str, Any], name: str, size: int) -> RaggedTensor:
+    """A field whose items the model looks up in a table of that size."""
+    ids = layout.read(fields[name], name)
+    if (is_outside := (ids < 0) | (ids >= size)).any():
         raise RaggedError(
-            f"input_ids has {ids[is_unknown][0]} at {_first_token(layout, is_unknown)}, but the "
-            f"model's vocabulary has {config.vocab_size} tokens"
+            f"{name} has {ids[is_outside][0]} at {_first_token(layout, is_outside)}, but the model "
+            f"takes only 0 to {size - 1}"
         )
-    return ids
+    return layout.place(ids, 0)
 
 
 def _position_ids(
     config: Config, layout: Layout, ids: RaggedTensor, fields: dict[str, Any]
 ) -> RaggedTensor:
+    kind = family_of(config).positions
+    size = MAX_SIZE if kind is Positions.ROTARY else config.max_position_embeddings
     if "position_ids" in fields:
         if not reads_offsets(config):
             raise RaggedError('position_ids of your own need attn_implementation="ragged"')
-        return layout.place(layout.read(fields["position_ids"], "position_ids"), 0)
-    kind = family_of(config).positions
-    first = config.pad_token_id + 1 if kind is Positions.AFTER_PAD else 0
-    room = config.max_position_embeddings - first
-    if kind is not Positions.ROTARY and layout.shape[1] > room:
-        advice = "the model has no more positions, so use ragged.truncate or ragged.windows"
-        check_longest(layout.sequences, room, "the limit", advice)
+        return _table_rows(layout, fields, "position_ids", size)
+    room = size - (config.pad_token_id + 1 if kind is Positions.AFTER_PAD else 0)
+    if min(innermost(layout.sequences).longest, layout.shape[1]) > room:
+        too_long = first_longer(layout.sequences, 0, room, f"the model's {room} positions")
+        raise RaggedError(f"{too_long}; use ragged.truncate or ragged.windows")
     is_counted = layout.place(np.ones(layout.lod.num_items, bool), False)
     if kind is not Positions.AFTER_PAD:
         return positions(ids) * is_counted
+    # With a pad id of 1, the ids [0, 7, 1, 2] have the positions [2, 3, 1, 4].
     is_counted &= ids != config.pad_token_id
-    return cumsum(is_counted) * is_counted + (first - 1)
+    found: RaggedTensor = cumsum(is_counted) * is_counted + config.pad_token_id
+    return found
 
 
 def _pooled_tokens(config: Config, layout: Layout, ids: RaggedTensor) -> RaggedTensor:
@@ -143,6 +152,6 @@ def _sequence_labels(layout: Layout, field: Any) -> Array:
         field = field.values.reshape(len(field), -1)
     labels = to_host(field)
     check_batch_sizes(len(layout.lod), len(labels), ("input_ids", "labels"))
-    if labels.dtype.kind not in "biuf":
+    if labels.dtype.kind not in "biu" and not is_float(labels.dtype):
         raise TypeError(f"labels must be numbers, not {labels.dtype}")
-    return torch.from_numpy(labels.astype(np.float32 if labels.dtype.kind == "f" else np.int64))
+    return torch.from_numpy(labels.astype(np.float32 if is_float(labels.dtype) else np.int64))

@@ -1,5 +1,6 @@
 """Where each token of a batch stands in the rows that a model is given."""
 
+from collections.abc import Mapping
 from math import prod
 from typing import Any
 
@@ -13,7 +14,7 @@ from ragged._lod.alignment import check_item_counts, check_levels
 from ragged._ops.operands import as_tensor
 from ragged._tensor.tensor import RaggedTensor
 from ragged._text.packing import Packed
-from ragged._types import Array, HostArray
+from ragged._types import LISTS, Array, HostArray
 
 
 class Layout:
@@ -65,18 +66,27 @@ def read_batch(input_ids: Any, fields: dict[str, Any]) -> tuple[Layout, dict[str
     """The layout, and all the fields by name: those that were given, and any that were packed."""
     fields = {name: field for name, field in fields.items() if field is not None}
     if not isinstance(input_ids, Packed):
-        if is_array(input_ids) and input_ids.ndim == 2:
-            raise TypeError(
-                "input_ids must be ragged, not a padded array; "
-                "tokenize without padding, or use ragged.unpad(input_ids, mask=attention_mask)"
-            )
+        _refuse_common_mistakes(input_ids)
         ids = as_tensor(input_ids, "input_ids")
         return Layout(ids.lod), {"input_ids": ids, **fields}
     packed = input_ids.fields
     if len(packed) == 1:
-        packed = dict(zip(["input_ids"], packed.values(), strict=True))
+        packed = {"input_ids": next(iter(packed.values()))}
     if "input_ids" not in packed:
         raise RaggedError(f"one packed field must be called input_ids, but they are {list(packed)}")
     if twice := packed.keys() & fields.keys():
         raise TypeError(f"{min(twice)} is both packed and given as a keyword")
     return Layout(input_ids.unpack(packed["input_ids"]).lod, input_ids), packed | fields
+
+
+def _refuse_common_mistakes(input_ids: Any) -> None:
+    if is_array(input_ids):
+        raise TypeError(
+            "input_ids must be ragged, not an array; tokenize a list of texts without padding or "
+            "return_tensors, or use ragged.unpad(input_ids, mask=attention_mask)"
+        )
+    if isinstance(input_ids, Mapping):
+        raise TypeError("input_ids is a dict; pass a tokenizer's output as keywords, with **")
+    first = input_ids[0] if isinstance(input_ids, LISTS) and input_ids else input_ids
+    if isinstance(first, str):
+        raise TypeError("input_ids must be integers, not text; tokenize it first")

@@ -4,7 +4,10 @@ Nothing that a model declares shows whether it does: a convolution or a state-sp
 the sequences with no error. So a family is listed here only once it has been read and tested.
 """
 
+import sys
+from collections.abc import Callable
 from enum import Enum, auto
+from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple, TypeAlias
 
 from ragged._errors import RaggedError
@@ -61,17 +64,31 @@ _HEADS = {
     "ForSequenceClassification": Head.SEQUENCE,
     "ForQuestionAnswering": Head.NONE,
 }
+_WRAPPERS: list[tuple[str, str, Callable[[Model], Model]]] = [
+    ("torch._dynamo", "OptimizedModule", attrgetter("_orig_mod")),
+    ("torch.nn.parallel", "DistributedDataParallel", attrgetter("module")),
+    ("peft", "PeftModel", methodcaller("get_base_model")),
+]
 _LENGTH_DEPENDENT_ROPE = ("dynamic", "longrope")
 
 
 def unwrapped(model: Model) -> Model:
     """The model inside what torch.compile, DistributedDataParallel or PEFT made of it."""
-    if hasattr(model, "get_base_model"):
-        return unwrapped(model.get_base_model())
-    for name in ("_orig_mod", "module"):
-        if hasattr(model, name):
-            return unwrapped(getattr(model, name))
+    _check_adapters(getattr(model, "peft_config", {}))
+    for package, name, inner in _WRAPPERS:
+        if isinstance(model, getattr(sys.modules.get(package), name, ())):  # if that is imported
+            return unwrapped(inner(model))
     return model
+
+
+def _check_adapters(adapters: dict[str, Any]) -> None:
+    """Others add tokens to the row, or act from a certain token to its end."""
+    for name, settings in adapters.items():
+        if settings.peft_type != "LORA" or getattr(settings, "alora_invocation_tokens", None):
+            raise RaggedError(
+                f"the PEFT adapter {name!r} is not known to keep sequences apart, as LoRA with no "
+                "invocation tokens is; pad the batches with ragged.pad"
+            )
 
 
 def library_class(model: Model) -> type:

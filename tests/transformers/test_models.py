@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -120,8 +121,9 @@ def test_question_answering(torch, rt, tiny, family):
         assert_close(output[name].values, joined(torch, alone, name))
 
 
-def test_a_decoder_that_is_set_to_see_both_ways(torch, rt, tiny):
-    model = tiny("llama", is_causal=False)
+@pytest.mark.parametrize("family", ["llama", "mistral", "qwen3"])
+def test_a_decoder_that_is_set_to_see_both_ways(torch, rt, tiny, family):
+    model = tiny(family, is_causal=False)
     expected = joined(torch, each_alone(eager_twin(model), IDS), "last_hidden_state")
     assert_close(rt.forward(model, IDS).last_hidden_state.values, expected)
     with pytest.raises(rg.RaggedError, match="could mix"):
@@ -226,6 +228,35 @@ def test_lora(torch, rt, tiny, optional):
     model = peft.get_peft_model(tiny("llama", "SequenceClassification"), settings)
     expected = torch.cat([each.logits for each in each_alone(model, IDS)])
     assert_close(rt.forward(model, IDS).logits, expected)
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="needs Linux, for the name of the loopback interface"
+)
+def test_a_distributed_model(torch, rt, tiny, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    model = tiny("bert", "SequenceClassification")
+    torch.distributed.init_process_group(
+        "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
+    )
+    try:
+        found = rt.forward(torch.nn.parallel.DistributedDataParallel(model), IDS).logits
+    finally:
+        torch.distributed.destroy_process_group()
+    assert_close(found, rt.forward(model, IDS).logits)
+
+
+def test_options_that_change_nothing(rt, tiny):
+    model, usual = (
+        tiny("gpt2"),
+        {"use_cache": False, "output_attentions": False, "return_dict": True},
+    )
+    assert_close(rt.forward(model, IDS, **usual)[0].values, rt.forward(model, IDS)[0].values)
+
+
+def test_labels_in_bfloat16(torch, rt, tiny):
+    model, labels = tiny("bert", "SequenceClassification"), torch.tensor(NUMBERS).bfloat16()
+    assert rt.model_inputs(model, IDS, labels=labels)["labels"].tolist() == NUMBERS
 
 
 def test_a_prepared_model_can_be_copied_and_saved(transformers, rt, tiny, tmp_path):

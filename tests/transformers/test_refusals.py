@@ -47,9 +47,37 @@ def test_classes_of_the_users_own(torch, transformers, rt, tiny):
 
     config = tiny("bert").config
     assert rt.forward(Renamed(config), IDS).logits.shape == (2, None, 3)
-    for model in (Changed(config), torch.nn.Linear(1, 1), Renamed(config).bert.encoder, "bert"):
+    wrapper = torch.nn.ModuleDict({"module": Renamed(config)})
+    for model in (
+        Changed(config),
+        wrapper,
+        torch.nn.Linear(1, 1),
+        Renamed(config).bert.encoder,
+        "bert",
+    ):
         with pytest.raises(rg.RaggedError, match="not one of transformers' own models"):
             rt.forward(model, IDS)
+
+
+def test_adapters(rt, tiny, optional):
+    peft = optional("peft")
+    for settings in [
+        peft.LoraConfig(task_type="CAUSAL_LM", alora_invocation_tokens=[5]),
+        peft.PrefixTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3),
+        peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3),
+    ]:
+        model = peft.get_peft_model(tiny("llama", "CausalLM", "sdpa"), settings)
+        with pytest.raises(rg.RaggedError, match="adapter 'default'"):
+            rt.forward(model, IDS)
+    model = peft.get_peft_model(tiny("llama", SEQUENCES), peft.LoraConfig(target_modules=["score"]))
+    with pytest.raises(AttributeError, match="modules_to_save"):
+        rt.forward(model, IDS)
+
+
+def test_a_transformers_that_is_too_old(transformers, rt, monkeypatch):
+    monkeypatch.setattr(rt._attention.transformers, "__version__", "5.0.0")
+    with pytest.raises(ImportError, match=r"5\.5 or later, not 5\.0\.0"):
+        rt._attention.register()
 
 
 def test_positions_that_depend_on_the_longest_sequence(rt, tiny):
@@ -88,7 +116,11 @@ TOKENS, SEQUENCES = "TokenClassification", "SequenceClassification"
         (TOKENS, [[], []], {}, rg.RaggedError, "no tokens"),
         (TOKENS, [IDS], {}, rg.AlignmentError, "depth 1"),
         (TOKENS, [2, 5, 3], {}, rg.RaggedError, "a batch of one"),
-        (TOKENS, np.ones((2, 3), int), {}, TypeError, "not a padded array"),
+        (TOKENS, np.ones((2, 3), int), {}, TypeError, "not an array"),
+        (TOKENS, ["Rain is due."], {}, TypeError, "not text; tokenize"),
+        (TOKENS, {"input_ids": IDS}, {}, TypeError, r"with \*\*"),
+        (TOKENS, IDS, {"token_type_ids": [[0] * 3, [0, 2]]}, rg.RaggedError, "2 at sequence 1"),
+        (TOKENS, IDS, {"position_ids": [[0] * 3, [24, 0]]}, rg.RaggedError, "24 at sequence 1"),
         (TOKENS, PACKED, {"labels": IDS}, TypeError, "labels is both packed and given"),
         (TOKENS, rg.pack({"a": IDS, "b": IDS}, 4), {}, rg.RaggedError, "called input_ids"),
         ("", IDS, {"labels": IDS}, TypeError, "no head that takes labels"),
@@ -122,7 +154,7 @@ def test_keywords_that_were_changed_afterwards(torch, rt, tiny):
         ({"output_attentions": True}, "has no output_attentions"),
         ({"cu_seq_lens_k": torch.tensor([0, 2, 5])}, "differ"),
         ({"input_ids": torch.tensor([[2, 3]]), "position_ids": None}, "covers 5 tokens"),
-        ({"past_key_values": model(torch.tensor([[2]]), use_cache=True)[1]}, "6 keys"),
+        ({"past_key_values": model(torch.tensor([[2]]), use_cache=True)[1]}, "follow a cache"),
     ]:
         with pytest.raises(rg.RaggedError, match=message):
             model(**inputs | change)

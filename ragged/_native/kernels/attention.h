@@ -181,6 +181,7 @@ void for_each_share(const Attention& call, Grain grain, Callback<Attender<T>&, c
     starts[s + 1] = starts[s] + call.key_heads * grains_in(s) * grain_cost(s);
   }
 
+  // The pool counts work in bytes copied. A score takes longer for wider and for shared heads.
   const Index bytes_per_score = 1 + (call.q.cols + call.v.cols) / call.key_heads / 4;
   run_parts(starts.back(), starts.back() * bytes_per_score, [&](Index begin, Index end) {
     Attender<T> attender(call);
