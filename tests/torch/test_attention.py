@@ -178,3 +178,16 @@ def test_torchs_own_attention_points_to_ours(torch, nn):
         nn.functional.scaled_dot_product_attention(x, x, x)
     with pytest.raises(TypeError, match=r"use ragged\.attention"):
         nn.MultiheadAttention(4, 1)(*[x[..., 0, :]] * 3)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+def test_torchs_kernel_is_called_from_a_compiled_graph(torch, flash_calls):
+    def attend(x):
+        return rg.attention(x, x * 2, x, causal=True)
+
+    torch.compiler.reset()
+    compiled = torch.compile(attend, backend="aot_eager", fullgraph=True)
+    for lengths in ([5, 0, 7], [2, 9, 4, 3]):
+        x = qkv(lengths, widths=(8, 8), dtype="f2")[0]
+        assert_close(compiled(x.to("torch")), attend(x).values, "f2")
+    assert len(flash_calls) == 2
