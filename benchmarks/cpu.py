@@ -65,7 +65,7 @@ ROWS: list[tuple[str, Callable[[Workload], Contest], str]] = [
     ("wrap", nlp.wrap, "ids"),
     *((row.name, everyday.at_scale(row), "sentences") for row in everyday.ROWS),
     ("pack 1M sentences", nlp.pack, "ids"),
-    ("attention, with gradients", nlp.attention, "sentences, wide"),
+    ("attention pooling, with gradients", nlp.attention_pooling, "sentences, wide"),
     ("compiled step, against eager", training.against_eager, "documents"),
     ("compiled step, against padded", training.against_padded, "documents"),
     ("tensor", core.from_lists, "ids"),

@@ -15,7 +15,7 @@ from benchmarks.timing import Call
 from benchmarks.workloads import Workload
 
 
-def attention(w: Workload) -> Contest:
+def attention_pooling(w: Workload) -> Contest:
     """Forward and backward: softmax of a score per item, then the weighted sum of the items."""
     values, lengths, offsets = w.tensors
     values, scores = values.clone().requires_grad_(), torch.randn(w.total, requires_grad=True)
