@@ -5,6 +5,7 @@ import gc
 import mmap
 import random
 import signal
+import subprocess
 import sys
 import threading
 
@@ -174,3 +175,20 @@ def test_the_fuzz_targets_on_random_bytes(name):
     rng = random.Random(0)
     for _ in range(3000):
         fuzz.TARGETS[name](bytes(rng.randrange(32) * 8 + rng.randrange(4) for _ in range(20)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux, for a process's peak memory")
+def test_attention_never_holds_all_the_scores():
+    """In a process of its own. Its `ru_maxrss` would start from this one's, and hide the growth."""
+    code = """
+import pathlib, numpy as np, ragged as rg
+from ragged import _core
+peak = lambda: int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+rg.set_num_threads(2)
+x, level, before = np.ones((8000, 1, 1), "f4"), _core.Segments(np.array([0, 8000])), peak()
+_core.attention(x, x, x, level, level, 8000, 8000, 1, 0, None)
+_core.attention_gradients(x, x, x, x, level, level, 8000, 8000, 1, 0, None)
+print(peak() - before)
+"""
+    kilobytes = int(subprocess.check_output([sys.executable, "-c", code]))
+    assert kilobytes < 64_000  # a quarter of what the scores would take

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import tracemalloc
 
 import numpy as np
@@ -211,22 +209,6 @@ def test_the_portable_definition_never_holds_all_the_scores(monkeypatch):
         assert (
             peak_memory(lambda given=arguments: WithNoKernels().attention_gradients(*given)) < 4e6
         )
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux, for the units of ru_maxrss")
-def test_the_kernel_never_holds_all_the_scores():
-    code = """
-import resource, numpy as np, ragged as rg
-from ragged import _core
-rg.set_num_threads(2)
-x, level = np.ones((8000, 1, 1), "f4"), _core.Segments(np.array([0, 8000]))
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-_core.attention(x, x, x, level, level, 8000, 8000, 1, 0, None)
-_core.attention_gradients(x, x, x, x, level, level, 8000, 8000, 1, 0, None)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
-"""
-    kilobytes = int(subprocess.check_output([sys.executable, "-c", code]))
-    assert kilobytes < 64_000  # a quarter of what the scores would take
 
 
 Q, K, V = qkv([[2, 1], [3, 1, 2]], heads=(4, 2))
