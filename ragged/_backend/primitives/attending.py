@@ -158,12 +158,11 @@ class _DenseAttention:
         for_q, for_k, for_v = [], xp.zeros_like(self.k), xp.zeros_like(self.v)
         for rows, cols, weights in self._blocks():
             q, k, v = self.q[..., rows, :], self.k[..., cols, :], self.v[..., cols, :]
-            for_result = upstream[..., rows, :]
-            for_weights = self._dropped(matmul(for_result, v.swapaxes(3, 4)), rows, cols)
-            for_scores = weights * (for_weights - (weights * for_weights).sum(4)[..., None])
+            for_result, kept = upstream[..., rows, :], self._dropped(weights, rows, cols)
+            weighted = kept * matmul(for_result, v.swapaxes(3, 4))
+            for_scores = weighted - weights * weighted.sum(4)[..., None]
             for_q.append(matmul(for_scores, k) * self.call.scale)
             for_k[:, 0, :, cols] += matmul(for_scores.swapaxes(3, 4), q).sum(1)
-            kept = self._dropped(weights, rows, cols)
             for_v[:, 0, :, cols] += matmul(kept.swapaxes(3, 4), for_result).sum(1)
         for_queries = self._flat(self.queries, xp.concatenate(for_q, 3))
         return for_queries, self._flat(self.keys, for_k), self._flat(self.keys, for_v)
