@@ -10,14 +10,7 @@ from ragged._text.packing import Packed
 from ragged.transformers._hooks import pooler_output, prepare
 from ragged.transformers._keywords import keywords_for
 from ragged.transformers._layout import Layout, read_batch
-from ragged.transformers._models import (
-    Head,
-    Model,
-    check_settings,
-    head_of,
-    library_class,
-    unwrapped,
-)
+from ragged.transformers._models import Head, Model, checked_head, library_class, unwrapped
 
 
 def model_inputs(model: Model, input_ids: TensorLike | Packed, **fields: Any) -> dict[str, Any]:
@@ -93,13 +86,12 @@ class Collator:
         if "label" in fields and "labels" not in fields:
             fields["labels"] = fields.pop("label")
         layout, fields = read_batch(one_level(fields.pop("input_ids"), "input_ids"), fields)
-        return keywords_for(self._config, head_of(self._kind, self._config), layout, fields)
+        return keywords_for(self._config, checked_head(self._kind, self._config), layout, fields)
 
 
 def _prepared_head(model: Model) -> Head:
     """Refuses the model, or gives it our hooks."""
-    head = head_of(library_class(model), model.config)
-    check_settings(model.config)
+    head = checked_head(library_class(model), model.config)
     prepare(model)
     return head
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ragged._arguments import MAX_SIZE
-from ragged._backend import is_array, to_host
+from ragged._backend import to_host
 from ragged._backend.dtypes import is_float
 from ragged._errors import AlignmentError, EmptySequenceError, RaggedError
 from ragged._lod import describe_at, innermost
@@ -19,14 +19,7 @@ from ragged._ops.scans import cumsum
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, HostArray
 from ragged.transformers._layout import Layout
-from ragged.transformers._models import (
-    Config,
-    Head,
-    Positions,
-    check_settings,
-    family_of,
-    reads_offsets,
-)
+from ragged.transformers._models import Config, Head, Positions, family_of, reads_offsets
 
 NO_LOSS = -100
 _FIELDS = ("input_ids", "labels", "token_type_ids", "attention_mask", "position_ids")
@@ -38,7 +31,6 @@ def keywords_for(
     config: Config, head: Head, layout: Layout, fields: dict[str, Any]
 ) -> dict[str, Any]:
     """They are on the CPU. Flash attention has the same names for offsets and their longest."""
-    check_settings(config)
     _check_fields(fields, head, layout)
     ids = _table_rows(layout, fields, "input_ids", config.vocab_size)
     per_token = {"input_ids": ids, "position_ids": _position_ids(config, layout, ids, fields)}
@@ -145,7 +137,8 @@ def _pooled_tokens(config: Config, layout: Layout, ids: RaggedTensor) -> RaggedT
 
 def _sequence_labels(layout: Layout, field: Any) -> Array:
     """A class, a number or a row of numbers for each sequence."""
-    if not is_array(field) and isinstance(field := as_operand(field, "labels"), RaggedTensor):
+    field = as_operand(field, "labels")
+    if isinstance(field, RaggedTensor):
         lengths = field.lod.lengths()
         if field.depth != 1 or (lengths != lengths[:1]).any():
             raise AlignmentError("labels must have one label for each sequence, or equally many")

@@ -103,8 +103,9 @@ def library_class(model: Model) -> type:
     )
 
 
-def head_of(kind: type, config: Config) -> Head:
-    family_of(config)
+def checked_head(kind: type, config: Config) -> Head:
+    """The model's head, unless that or its family or settings could mix the sequences."""
+    _check_settings(config)
     for ending, head in _HEADS.items():
         if kind.__name__.endswith(ending):
             return head
@@ -134,7 +135,7 @@ def reads_offsets(config: Config) -> bool:
     return implementation_of(config) == IMPLEMENTATION or "flash" in implementation_of(config)
 
 
-def check_settings(config: Config) -> None:
+def _check_settings(config: Config) -> None:
     """Refuses those with which a sequence's result would depend on the others."""
     is_causal = family_of(config).is_decoder and getattr(config, "is_causal", True)
     masks_by_positions = is_causal and implementation_of(config) in ("sdpa", "eager")
