@@ -13,6 +13,7 @@ from ragged._types import Dtype
 BOOL, INT64, UINT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.uint64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 OBJECT = np.dtype(object)
+INT32_MAX = 2**31 - 1
 
 
 def is_float(dtype: Dtype) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from ragged import _core
 from ragged._arguments import as_integer
 from ragged._backend import CPU, Backend, backend_of
+from ragged._backend.dtypes import INT32_MAX
 from ragged._convert.fills import fill_row
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import innermost, named_after, trusted_lod
@@ -19,8 +20,6 @@ from ragged._tensor.operands import as_values
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._text.edges import truncate
 from ragged._types import Array, Integers
-
-_INT32_MAX = 2**31 - 1
 
 
 class Packed:
@@ -48,7 +47,7 @@ class Packed:
         order = np.argsort(-parts.lengths, kind="stable")
         self._starts, rows = _core.best_fit(parts, order, length)
         self._shape = rows, length
-        if rows * length > _INT32_MAX:
+        if rows * length > INT32_MAX:
             raise RaggedError(f"{rows} rows of {length} are too many for int32 offsets; pack fewer")
 
         self.fields = {
@@ -135,7 +134,7 @@ def pack(
     if too_long not in ("error", "truncate", "split"):
         raise RaggedError(f"too_long must be 'error', 'truncate' or 'split', not {too_long!r}")
     length = as_integer(length, "length", minimum=1)
-    if length > _INT32_MAX:
+    if length > INT32_MAX:
         raise RaggedError(f"length must fit in int32, and {length} does not")
     tensors = dict(zip(fields, as_tensors(dict(fields), combined=False), strict=True))
     backend = backend_of(*(x.values for x in tensors.values()))

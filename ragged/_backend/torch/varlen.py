@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 
+from ragged._backend.dtypes import INT32_MAX
 from ragged._backend.primitives.attending import AttentionCall
 from ragged._backend.protocol import Backend
 from ragged._backend.torch import modes
 from ragged._core import Segments
 from ragged._types import Array
 
-_INT32_MAX = 2**31 - 1
 _WIDEST_HEAD = 192  # that has a backward pass on every card
 _NO_LIMIT = -1
 
@@ -52,14 +52,14 @@ def _suits(call: AttentionCall) -> bool:
         call.q.dtype in (torch.float16, torch.bfloat16)
         and (0 < width <= _WIDEST_HEAD and width % 8 == 0 and call.v.shape[2] == width)
         and (call.dropout == 0 and call.scale > 0)
-        and all(0 < level.total <= _INT32_MAX for level in (call.queries, call.keys))
+        and all(0 < level.total <= INT32_MAX for level in (call.queries, call.keys))
         and (sees_all or call.queries.same_as(call.keys))
         and not modes.is_transformed()
     )
 
 
 def _window(call: AttentionCall) -> tuple[int, ...]:
-    return tuple(_NO_LIMIT if size >= _INT32_MAX else size for size in (call.left, call.right))
+    return tuple(_NO_LIMIT if size >= INT32_MAX else size for size in (call.left, call.right))
 
 
 def _at_least_the_longest(level: Segments) -> int:

@@ -14,10 +14,6 @@ struct Share {
   Index sequence, key_head, first_block, end_block;
 };
 
-inline Index length_of(Segments sequences, Index s) {
-  return sequences.offsets[s + 1] - sequences.offsets[s];
-}
-
 // One thread's buffers, and the two passes that use them.
 template <class T>
 class Attender {

@@ -18,6 +18,10 @@ namespace {
 
 constexpr Index kBlockQueries = 64, kChunkKeys = 64;
 
+inline Index length_of(Segments sequences, Index s) {
+  return sequences.offsets[s + 1] - sequences.offsets[s];
+}
+
 // A head's rows lie too far apart for the processor to see what is coming, and a short sequence has
 // little arithmetic to hide the wait.
 RAGGED_INLINE void prefetch_next_head(const Array& array, const Block& block) {
@@ -101,8 +105,8 @@ class QueryBlock {
   // The block that starts with query `first` of sequence `s`.
   QueryBlock(const Attention& call, Index s, Index head, Index first)
       : call_(call), head_(head), row_(call.queries.offsets[s] + first) {
-    const Index queries_left = call.queries.offsets[s + 1] - row_;
-    const Index keys = call.keys.offsets[s + 1] - call.keys.offsets[s];
+    const Index queries_left = length_of(call.queries, s) - first;
+    const Index keys = length_of(call.keys, s);
     size_ = std::min(kBlockQueries, queries_left);
     position_ = keys - queries_left;
     first_key_ = std::max<Index>(position_ - call.left, 0);
