@@ -76,9 +76,9 @@ def _contest(lengths: Any, with_gradients: bool) -> Contest:
         lambda: attend(*dense, attn_mask=mask[:, None, None]), dense, dense_upstream
     )
     peers = {f.__name__: both_passes(f, flat, upstream) for f in (loop, jagged)}
-    contest = Contest(both_passes(ours, flat, upstream), peers)
-    check_agreement(Contest(contest.ours, peers | {"padded": _unpadded(padded, mask)}))
-    return Contest(contest.ours, peers | {"padded": padded})
+    timed = both_passes(ours, flat, upstream)
+    check_agreement(Contest(timed, peers | {"padded": _unpadded(padded, mask)}))
+    return Contest(timed, peers | {"padded": padded})
 
 
 def _unpadded(call: Callable[[], tuple[Any, ...]], mask: Any) -> Call:

@@ -24,10 +24,6 @@ def to_pieces(words: rg.RaggedTensor, tokenizer: Any) -> rg.RaggedTensor:
     return rg.group(rg.tensor(encoded, "int64", names=["word"]), words.lod.lengths(), name="doc")
 
 
-def with_special_tokens(windows: rg.RaggedTensor, tokenizer: Any) -> rg.RaggedTensor:
-    return rg.wrap(windows, tokenizer.cls_token_id, tokenizer.sep_token_id)
-
-
 def predict(ids: rg.RaggedTensor, model: Any) -> rg.RaggedTensor:
     """The logits of each piece of each window, without the special tokens."""
     starts = tqdm(range(0, len(ids), BATCH_SIZE), disable=None)
@@ -45,7 +41,7 @@ def main() -> None:
     words = rg.flatten(sentences)
     pieces = to_pieces(words, tokenizer)
     windows = rg.windows(pieces, 510, overlap=64, whole=True)
-    ids = with_special_tokens(windows.tensor, tokenizer)
+    ids = rg.wrap(windows.tensor, tokenizer.cls_token_id, tokenizer.sep_token_id)
     logits = windows.merge(predict(ids, model), how="center")
     # A word takes its first piece's tag. Zero logits give tag 0, which is "O".
     word_logits = rg.first(logits, empty=0)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import ragged as rg
 from ragged._backend import CPU
 from ragged._backend.primitives import attending, padded_groups
-from ragged._core import Segments
+from ragged._lod import innermost
 from tests.backends.test_primitives import WithNoKernels
 from tests.support import reference
 from tests.support.helpers import bits, host, random_tensor
@@ -79,7 +79,7 @@ def test_each_kernel_agrees_with_the_portable_definition(put, case, dropout):
     )
     rng = np.random.default_rng(0)
     rest = (
-        *(Segments(x.lod.offsets().copy()) for x in (q, k)),
+        *(innermost(x.lod) for x in (q, k)),
         *(left, 0 if options["causal"] else right, options["scale"] or 0.05, dropout),
     )
     drawn = rng.integers(0, 2**32, q.values.shape[:2])
@@ -104,7 +104,7 @@ def test_the_portable_definition_in_small_parts(monkeypatch, options):
     q, k, v = qkv([3, 20, 3, 0, 3, 11, 4], [3, 9, 3, 2, 3, 25, 0])
     upstream = random_tensor(q.lod.lengths(), "f8", (2, 4)).values
     left, right = options.get("window", (NO_LIMIT, 0 if options else NO_LIMIT))
-    levels = [Segments(x.lod.offsets().copy()) for x in (q, k)]
+    levels = [innermost(x.lod) for x in (q, k)]
     drawn = np.arange(88).reshape(44, 2)
     arguments = q.values, k.values, v.values, *levels, left, right, 0.5, 0.25, drawn
     for module in (attending, padded_groups):
@@ -204,7 +204,7 @@ def test_the_portable_definition_never_holds_all_the_scores(monkeypatch):
         monkeypatch.setattr(module, "MOST_ELEMENTS", 1 << 14)
     for lengths in ([2000], [100] * 400, [2000] + [1] * 2000):  # 4 million scores or more
         x = random_tensor(lengths, "f4", (1, 1))
-        level = Segments(x.lod.offsets().copy())
+        level = innermost(x.lod)
         arguments = *[x.values] * 4, level, level, NO_LIMIT, NO_LIMIT, 1.0, 0.0, None
         assert (
             peak_memory(lambda given=arguments: WithNoKernels().attention_gradients(*given)) < 4e6
