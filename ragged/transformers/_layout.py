@@ -25,16 +25,19 @@ class Layout:
     segments of the `Packed`.
     """
 
-    def __init__(self, lod: LoD, packed: Packed | None = None) -> None:
-        self.lod, self.packed = lod, packed
-        self.sequences = trusted_lod((in_items(lod, 0),), lod.names[:1])
-        if packed is None:
-            self.shape, self.segments = (1, lod.num_items), self.sequences
-            self._places = np.arange(lod.num_items)
+    def __init__(self, batch: RaggedTensor | Packed) -> None:
+        self.packed = batch if isinstance(batch, Packed) else None
+        if isinstance(batch, Packed):
+            self.shape = tuple(batch.sequence_ids.shape)
+            self.segments = LoD.from_offsets(to_host(batch.cu_seqlens))
+            places = batch.unpack(np.arange(prod(self.shape)).reshape(self.shape))
+            self.lod, self._places = places.lod, places.values
+            self.sequences = self.lod
         else:
-            self.shape = tuple(packed.sequence_ids.shape)
-            self.segments = LoD.from_offsets(to_host(packed.cu_seqlens))
-            self._places = packed.unpack(np.arange(prod(self.shape)).reshape(self.shape)).values
+            self.lod, self._places = batch.lod, np.arange(batch.lod.num_items)
+            self.shape = 1, self.lod.num_items
+            self.sequences = trusted_lod((in_items(self.lod, 0),), self.lod.names[:1])
+            self.segments = self.sequences
 
     def read(self, field: Any, name: str) -> HostArray:
         """The integers of a field that has one for each token, in the user's order."""
@@ -68,7 +71,7 @@ def read_batch(input_ids: Any, fields: dict[str, Any]) -> tuple[Layout, dict[str
     if not isinstance(input_ids, Packed):
         _refuse_common_mistakes(input_ids)
         ids = as_tensor(input_ids, "input_ids")
-        return Layout(ids.lod), {"input_ids": ids, **fields}
+        return Layout(ids), {"input_ids": ids, **fields}
     packed = input_ids.fields
     if len(packed) == 1:
         packed = {"input_ids": next(iter(packed.values()))}
@@ -76,7 +79,7 @@ def read_batch(input_ids: Any, fields: dict[str, Any]) -> tuple[Layout, dict[str
         raise RaggedError(f"one packed field must be called input_ids, but they are {list(packed)}")
     if twice := packed.keys() & fields.keys():
         raise TypeError(f"{min(twice)} is both packed and given as a keyword")
-    return Layout(input_ids.unpack(packed["input_ids"]).lod, input_ids), packed | fields
+    return Layout(input_ids), packed | fields
 
 
 def _refuse_common_mistakes(input_ids: Any) -> None:
