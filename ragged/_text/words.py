@@ -15,17 +15,17 @@ from ragged._lod.parsing import one_level_of
 from ragged._ops.operands import TensorLike, one_level
 from ragged._tensor.construct import from_lengths, tensor
 from ragged._tensor.tensor import RaggedTensor
-from ragged._types import Array, Integers, IntegersLike, Nested
+from ragged._types import Array, Integers, IntegersLike
 
 
 def from_word_ids(
-    pieces: TensorLike | Array, word_ids: Nested, word_counts: IntegersLike
+    pieces: TensorLike | Array, word_ids: TensorLike, word_counts: IntegersLike
 ) -> RaggedTensor:
     """Groups per-piece data by word, into levels named ("sent", "word").
 
     `pieces` has depth 1, or is a padded `(batch, length, ...)` array such as hidden states.
-    `word_ids` has one id per piece, or None for a piece to drop. `word_counts` says how many words
-    each sentence has, so that those with no pieces stay, as empty sequences.
+    `word_ids` has one id per piece, or None or -1 for a piece to drop. `word_counts` says how many
+    words each sentence has, so that those with no pieces stay, as empty sequences.
 
     >>> pieces = [["[CLS]", "a", "play", "##ing", "[SEP]"]]
     >>> rg.from_word_ids(pieces, [[None, 0, 2, 2, None]], [4]).tolist()
@@ -41,6 +41,8 @@ def from_word_ids(
 
     kept, listed = without_nones(given.values.tolist())
     ids = array_of(listed, INT64, lambda i: describe_at(given.lod, 1, kept[i]))
+    is_word = ids != -1
+    kept, ids = kept[is_word], ids[is_word]
     sentences = np.arange(len(x)).repeat(given.lod.lengths())[kept]
     _check_ids(ids, sentences, kept, words.lengths(), given.lod)
     lengths = np.bincount(words.offsets()[sentences] + ids, minlength=words.num_items)

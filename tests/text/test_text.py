@@ -22,6 +22,12 @@ def test_a_word_with_no_pieces(on_each):
     assert (x.tolist(), x.lod.names) == ([[[5], [], [6, 7], []], [[]]], ("sent", "word"))
 
 
+@pytest.mark.parametrize("given", [list, rg.tensor, np.array])
+def test_minus_one_drops_a_piece_as_none_does(given):
+    x = rg.from_word_ids([[101, 5, 6], [7, 8, 102]], given([[-1, 0, 0], [0, 1, -1]]), [1, 2])
+    assert x.tolist() == [[[5, 6]], [[7], [8]]]
+
+
 def test_padded_hidden_states(on_each):
     hidden = np.arange(12.0).reshape(2, 3, 2)
     x = rg.from_word_ids(on_each(hidden), [[None, 0, 0], [0, 1, None]], np.array([1, 2]))
@@ -34,7 +40,8 @@ def test_padded_hidden_states(on_each):
         ([0, 1, None, 0], [2], "restart at sent 1, item 3"),
         ([0, None, 0, 1], [2], "restart at sent 1, item 2"),
         ([0, 1, 2, None], [2], "id 2 at sent 1, item 2"),
-        ([0, -1, 1, 1], [2], "id -1"),
+        ([0, -2, 1, 1], [2], "id -2"),
+        ([0, -1, 0, 1], [2], "restart at sent 1, item 2"),
         ([0, 0.5, 1, 1], [2], "sent 1, item 1"),
         ([0, 1, 1], [2], "differ at sent 1: 4 against 3"),
         ([0, 1, 1, 1], [], "word_counts differ in batch size"),
