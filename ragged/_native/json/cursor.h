@@ -4,8 +4,6 @@
 #include <charconv>
 #include <cstdint>
 #include <limits>
-#include <locale>
-#include <sstream>
 #include <string>
 #include <string_view>
 
@@ -18,17 +16,6 @@ struct Number {
   std::uint64_t magnitude;
   bool overflows;
 };
-
-// False if the number is too large or too small for a double.
-inline bool parse_double(std::string_view text, double& value) {
-#ifdef __cpp_lib_to_chars
-  return std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc();
-#else
-  std::istringstream stream{std::string(text)};
-  stream.imbue(std::locale::classic());
-  return bool(stream >> value);
-#endif
-}
 
 // A place in one line of JSON. Each method moves past what it is named for, or returns false.
 // The text is UTF-8, in which bytes that could not be decoded stand as surrogates.

@@ -8,6 +8,7 @@
 
 #include "access.h"
 #include "json/cursor.h"
+#include "json/doubles.h"
 
 namespace ragged::json {
 

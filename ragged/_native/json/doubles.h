@@ -1,0 +1,87 @@
+// Turns the text of a JSON number into the nearest double, in any locale.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+#include "access.h"
+
+namespace ragged::json {
+
+#ifdef __cpp_lib_to_chars
+
+// False if the number is too large or too small for a double.
+inline bool parse_double(std::string_view text, double& value) {
+  return std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc();
+}
+
+#else  // libc++, whose from_chars takes only integers
+
+constexpr int kMostDigits = 19, kMostPlaces = 27;  // 10^19 and 5^27 fit in 64 bits
+
+constexpr auto kPowersOfFive = [] {
+  std::array<std::uint64_t, kMostPlaces + 1> powers{1};
+  for (int i = 1; i <= kMostPlaces; ++i) powers[i] = 5 * powers[i - 1];
+  return powers;
+}();
+
+// digits / 10^places, rounded once. The quotient has ten bits to spare, of which the last records
+// whether anything was left over.
+inline double divided(std::uint64_t digits, int places) {
+  const std::uint64_t divisor = kPowersOfFive[places];
+  const int shift = 63 + __builtin_clzll(digits) - __builtin_clzll(divisor);
+  const __uint128_t dividend = __uint128_t(digits) << shift;
+  const std::uint64_t quotient = dividend / divisor;
+  const bool has_remainder = __uint128_t(quotient) * divisor != dividend;
+  const double scale = bit_cast<double>(std::uint64_t(1023 - shift - places) << 52);
+  return double(quotient | has_remainder) * scale;
+}
+
+inline bool parse_double(std::string_view text, double& value) {
+  const bool is_negative = text[0] == '-';
+  std::uint64_t digits = 0;
+  std::size_t end = is_negative, point = 0;
+  long long significant = 0;
+  for (; end < text.size() && text[end] <= '9'; ++end) {  // up to any 'e' or 'E'
+    if (text[end] == '.') {
+      point = end;
+    } else if (significant || text[end] != '0') {
+      digits = 10 * digits + (text[end] - '0');
+      ++significant;
+    }
+  }
+  long long places = point ? end - point - 1 : 0;
+  if (end < text.size()) {
+    constexpr long long kBeyondAnyText = 1ll << 40;
+    const long long exponent = std::strtoll(std::string(text.substr(end + 1)).c_str(), nullptr, 10);
+    places -= std::clamp(exponent, -kBeyondAnyText, kBeyondAnyText);
+  }
+  if (significant && (significant > kMostDigits || places < 0 || places > kMostPlaces)) {
+    // With no decimal point, strtod reads it alike in every locale.
+    std::string plain(text.substr(0, end));
+    if (point) plain.erase(point, 1);
+    value = std::strtod((plain + 'e' + std::to_string(-places)).c_str(), nullptr);
+    return value != 0 && std::isfinite(value);
+  }
+  value = significant ? divided(digits, int(places)) : 0;
+  if (is_negative) value = -value;
+  return true;
+}
+
+#endif
+
+// Whether `value` is just the integer that `text` spells out.
+inline bool is_exactly(double value, std::string_view text) {
+  char digits[320];  // the largest double has 309
+  std::snprintf(digits, sizeof digits, "%.0f", value);
+  return text == digits;
+}
+
+}  // namespace ragged::json
