@@ -15,7 +15,7 @@ from ragged._errors import (
     LoDError,
     RaggedError,
 )
-from ragged._io.files import load, save
+from ragged._io.files import iter_batches, load, save
 from ragged._io.interchange import arrow_udf, from_arrow, to_arrow
 from ragged._io.jagged import from_nested, to_nested
 from ragged._lod import LoD
@@ -109,6 +109,7 @@ __all__ = [
     "get_num_threads",
     "group",
     "is_valid",
+    "iter_batches",
     "join",
     "last",
     "load",

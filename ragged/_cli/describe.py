@@ -1,87 +1,110 @@
-"""`ragged describe`: the levels and lengths of each field, a chunk at a time."""
+"""`ragged describe`: the levels and lengths of each field, a block at a time."""
 
 from argparse import Namespace
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from ragged._cli.terminal import Report, bar, fault_data
+from ragged._cli.reading import examined, flag_for, rows_without, tallied
+from ragged._cli.terminal import Report, bar, fault_data, fault_text
 from ragged._errors import counted, describe_level
-from ragged._io.files import format_of
-from ragged._io.records import Fault, Outline, as_columns
-from ragged._types import HostArray, Names
+from ragged._io.records.blocks import Block
+from ragged._io.records.faults import Fault, Flaw
+from ragged._io.records.fields import Field, as_columns
+from ragged._io.shards import Shards
+from ragged._lod.segments import Levels
+from ragged._types import HostArray
 
 _PERCENTILES = {"min": 0, "p25": 25, "p50": 50, "p75": 75, "p90": 90, "p99": 99, "max": 100}
 _MOST_BINS = 10
 
 
-@dataclass
-class _Tally:
+class _LeftOut:
+    """The bad records of one field, or those that are not records at all."""
+
+    def __init__(self) -> None:
+        self.count, self._advice = 0, ""
+        self._first: Fault | None = None
+
+    def add(self, block: Block, flaws: Sequence[Flaw]) -> HostArray:
+        """Returns which of the records are sound."""
+        is_sound = rows_without(flaws, block)
+        self.count += len(is_sound) - int(is_sound.sum())
+        if flaws and self._first is None:
+            flaw = min(flaws, key=lambda each: each.rows[0])
+            self._first, self._advice = block.fault(flaw, flaw.rows[0]), flag_for(flaw)
+        return is_sound
+
+    def data(self, with_file: bool) -> dict[str, Any]:
+        first = self._first and fault_data(self._first, with_file)
+        return {"bad_records": self.count, "first_fault": first}
+
+    def lines(self, with_file: bool) -> Iterator[str]:
+        if self._first is not None:
+            first = fault_text(self._first, with_file) + self._advice
+            yield f"  {counted(self.count, 'bad record')} left out, first {first}"
+
+
+class _Lengths:
     """One field, over its sound records."""
 
-    item_type: str = "unknown"
-    names: Names = ()
-    records: int = 0
-    # For each level, how many sequences have each length.
-    lengths: list[Counter[int]] = field(default_factory=list)
-    bad_records: int = 0
-    first_fault: Fault | None = None
+    def __init__(self, field: Field) -> None:
+        self.field, self.left_out, self._records = field, _LeftOut(), 0
+        # For each level, how many sequences have each length.
+        self._counts: list[Counter[int]] = [Counter() for _ in range(field.depth)]
 
-    def add(self, outline: Outline, is_sound: HostArray) -> None:
-        self.item_type, self.names = outline.item_type, outline.names
-        self.records += int(is_sound.sum())
-        self.lengths += [Counter() for _ in outline.levels[len(self.lengths) :]]
-        for depth, level in enumerate(outline.levels):
+    def add(self, levels: Levels, is_sound: HostArray) -> None:
+        self._records += int(is_sound.sum())
+        for depth, level in enumerate(levels):
             if depth:
-                is_sound = is_sound.repeat(outline.levels[depth - 1].lengths)
+                is_sound = is_sound.repeat(levels[depth - 1].lengths)
             lengths, counts = np.unique(level.lengths[is_sound], return_counts=True)
-            self.lengths[depth].update(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
+            self._counts[depth].update(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
 
-    def add_fault(self, fault: Fault) -> None:
-        self.bad_records += 1
-        self.first_fault = self.first_fault or fault
+    def summary(self) -> dict[str, Any]:
+        """As `--json` prints it."""
+        named = zip(self.field.level_names, self._counts, strict=True)
+        levels = [_level(name, counter) for name, counter in named if counter]
+        items = levels[-1]["children"] if levels else self._records
+        padded = self._records * prod(level["lengths"]["max"] for level in levels)
+        return {
+            "type": self.field.items.name,
+            "depth": self.field.depth,
+            "items": items,
+            "levels": levels,
+            "padding_waste": 1 - items / padded if padded else 0.0,
+        }
 
 
-def run(arguments: Namespace, progress: Callable[[float], None]) -> Report:
-    source, total = format_of(arguments.file), 0
-    tallies: dict[str, _Tally] = defaultdict(_Tally)
-    unreadable = _Tally()
-    for chunk in source.chunks(arguments.file, as_columns(arguments.fields), progress):
-        total += len(chunk.records)
-        bad = defaultdict(list)
-        for fault in chunk.faults:
-            bad[fault.field].append(fault.record)
-        for name, outline in chunk.fields.items():
-            tallies[name].add(outline, ~np.isin(chunk.records, bad[name] + bad[None]))
-        for fault in chunk.faults:
-            (unreadable if fault.field is None else tallies[fault.field]).add_fault(fault)
+class _Tally:
+    def __init__(self, optional: set[str], fields: list[Field]) -> None:
+        self.records, self.broken, self._optional = 0, _LeftOut(), optional
+        self.fields = list(map(_Lengths, fields))
 
-    fields = {name: _summary(tally, source.UNIT) for name, tally in tallies.items()}
-    lines = [counted(total, "record"), *_left_out(unreadable, source.UNIT)]
-    for name, tally in tallies.items():
-        lines += ["", *_lines(name, fields[name]), *_left_out(tally, source.UNIT)]
-    is_clean = not any(tally.bad_records for tally in (unreadable, *tallies.values()))
-    data = {"records": total, **_faults(unreadable, source.UNIT), "fields": fields}
+    def add(self, block: Block) -> None:
+        self.records += len(block.records)
+        is_record = self.broken.add(block, block.flaws)
+        for each in self.fields:
+            column, flaws = examined(block, each.field, self._optional)
+            each.add(column.levels, is_record & each.left_out.add(block, flaws))
+
+
+def run(arguments: Namespace, shards: Shards, progress: Callable[[float], None]) -> Report:
+    new_tally = partial(_Tally, set(arguments.optional))
+    tally, _ = tallied(shards, as_columns(arguments.fields) or None, new_tally, progress)
+    with_file, fields = len(shards.files) > 1, {}
+    lines = [counted(tally.records, "record"), *tally.broken.lines(with_file)]
+    for each in tally.fields:
+        name = each.field.name
+        fields[name] = each.summary() | each.left_out.data(with_file)
+        lines += ["", *_lines(name, fields[name]), *each.left_out.lines(with_file)]
+    is_clean = not tally.broken.count and not any(each.left_out.count for each in tally.fields)
+    data = {"records": tally.records, **tally.broken.data(with_file), "fields": fields}
     return Report(is_clean, lines, data)
-
-
-def _summary(tally: _Tally, unit: str) -> dict[str, Any]:
-    """One field, as `--json` prints it."""
-    levels = [_level(n, c) for n, c in zip(tally.names, tally.lengths, strict=True) if c]
-    items = levels[-1]["children"] if levels else tally.records
-    padded = tally.records * prod(level["lengths"]["max"] for level in levels)
-    return {
-        "type": tally.item_type,
-        "depth": len(tally.lengths),
-        "items": items,
-        "levels": levels,
-        "padding_waste": 1 - items / padded if padded else 0.0,
-        **_faults(tally, unit),
-    }
 
 
 def _level(name: str | None, counter: Counter[int]) -> dict[str, Any]:
@@ -119,19 +142,8 @@ def _bins(shortest: int, usual: int, longest: int) -> Iterator[tuple[int, int]]:
         yield low + width, longest
 
 
-def _faults(tally: _Tally, unit: str) -> dict[str, Any]:
-    first = tally.first_fault and fault_data(tally.first_fault, unit)
-    return {"bad_records": tally.bad_records, "first_fault": first}
-
-
-def _left_out(tally: _Tally, unit: str) -> Iterator[str]:
-    if tally.first_fault is not None:
-        count = counted(tally.bad_records, "bad record")
-        yield f"  {count} left out, first {tally.first_fault.describe(unit)}"
-
-
 def _lines(name: str, summary: dict[str, Any]) -> Iterator[str]:
-    """A `_summary` as text."""
+    """The summary of a field, as text."""
     depth = f"depth {summary['depth']}" if summary["depth"] else "one per record"
     yield f"{name}: {summary['type']}, {depth}, {counted(summary['items'], 'item')}"
     names = tuple(level["name"] for level in summary["levels"])

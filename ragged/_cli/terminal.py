@@ -6,7 +6,7 @@ import sys
 import time
 from typing import Any, NamedTuple
 
-from ragged._io.records import Fault
+from ragged._io.records.faults import Fault
 
 _BAR_WIDTH, _LINE_WIDTH = 30, 40
 
@@ -20,8 +20,20 @@ class Report(NamedTuple):
     data: dict[str, Any]
 
 
-def fault_data(fault: Fault, unit: str) -> dict[str, Any]:
-    return {unit: fault.record, "field": fault.field, "path": fault.path, "reason": fault.reason}
+def fault_text(fault: Fault, with_file: bool) -> str:
+    return (f"{fault.file}: " if with_file else "") + fault.describe()
+
+
+def fault_data(fault: Fault, with_file: bool) -> dict[str, Any]:
+    place = ({"file": fault.file} if with_file else {}) | {fault.unit: fault.record}
+    return place | {"field": fault.field, "path": fault.path, "reason": fault.reason}
+
+
+def replace_closed_streams() -> None:
+    """Python has None for one that the shell closed, as with `>&-`."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, io.StringIO())
 
 
 def printable(text: str) -> str:

@@ -1,1 +1,1 @@
-"""Files and other libraries' data. `arrow` and `jsonl` are imported only when they are needed."""
+"""Files and other libraries' data. Each format is imported only when it is needed."""

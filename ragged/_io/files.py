@@ -1,37 +1,18 @@
 """Saves and loads fields, in the format that a file's extension names."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, BinaryIO, Protocol
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
+from ragged._arguments import as_integer
 from ragged._errors import RaggedError
 from ragged._io.atomic import replacing
 from ragged._io.interchange import host_fields
-from ragged._io.records import Chunk, Fault, Nulls, as_columns, check_nulls
+from ragged._io.records.fields import as_columns
+from ragged._io.records.gaps import Fill, Gaps, Nulls
 from ragged._types import FilePath
 
 _SAVED = (".arrow", ".parquet", ".jsonl", ".jsonl.gz")
-_BINARY = (".arrow", ".parquet", ".arrows", ".feather", ".ipc")
-_TEXT = (".jsonl", ".ndjson", ".json")
-
-
-class Format(Protocol):
-    """A module that reads and writes one kind of file. `UNIT` is what it calls a record."""
-
-    UNIT: str
-
-    def save(self, file: BinaryIO, name: str, fields: dict[str, Any]) -> None: ...
-
-    def load(self, path: FilePath, columns: list[str] | None, nulls: Nulls) -> dict[str, Any]: ...
-
-    def chunks(
-        self, path: FilePath, columns: list[str] | None, progress: Callable[[float], None]
-    ) -> Iterator[Chunk]: ...
-
-    def raw_records(
-        self, path: FilePath, columns: list[str], progress: Callable[[float], None]
-    ) -> Iterator[tuple[int, list[Any]] | Fault]:
-        """Each record's values and offsets, which need not be alike from record to record."""
 
 
 def save(path: FilePath, fields: Mapping[str, Any]) -> None:
@@ -51,42 +32,63 @@ def save(path: FilePath, fields: Mapping[str, Any]) -> None:
     name = os.fsdecode(path).lower()
     if not name.endswith(_SAVED):
         raise RaggedError(f"cannot save {os.fsdecode(path)}: end it in one of {', '.join(_SAVED)}")
-    writer, fields = format_of(path), host_fields(fields, "fields")
+    if name.removesuffix(".gz").endswith(".jsonl"):
+        from ragged._io.jsonl.writing import save as write
+    else:
+        from ragged._io.arrow.files import save as write
+    fields = host_fields(fields, "fields")
     with replacing(os.fsdecode(path)) as file:
-        writer.save(file, name, fields)
+        write(file, name, fields)
 
 
 def load(
-    path: FilePath, columns: Iterable[str] | None = None, *, nulls: Nulls = "error"
+    path: FilePath | Iterable[FilePath],
+    columns: Iterable[str] | None = None,
+    *,
+    nulls: Nulls = "error",
+    fill: Fill | None = None,
 ) -> dict[str, Any]:
-    """Reads an Arrow, Parquet or JSON Lines file, as a dict of tensors and plain arrays.
+    """Reads Arrow, Parquet, JSON Lines, JSON or CoNLL-U, as a dict of tensors and plain arrays.
 
-    `columns` chooses the fields, and `nulls` is as for `from_arrow`. An Arrow file is
-    memory-mapped, so its numbers are read from disk only when they are used.
+    `path` is a file, or shards of one schema: a folder, a glob or a list. The leaves of objects
+    have dotted names, and a name in `columns` takes all that is beneath it. A missing field counts
+    as null, and `nulls` and `fill` are as for `from_arrow`. An Arrow file is memory-mapped, so its
+    numbers are read from disk only when they are used.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "0.jsonl").write_text('{"id": 7, "spans": [{"end": 4}]}')
+    ...     _ = pathlib.Path(folder, "1.jsonl").write_text('{"id": null}')
+    ...     rg.load(folder, nulls="empty", fill={"id": -1})
+    {'id': array([ 7, -1]), 'spans.end': RaggedTensor([[4], []], dtype=int64)}
+    """
+    from ragged._io import loading
+
+    gaps, columns = Gaps(nulls, fill), as_columns(columns)
+    return loading.all_at_once(path, columns, gaps)
+
+
+def iter_batches(
+    path: FilePath | Iterable[FilePath],
+    batch_size: int,
+    columns: Iterable[str] | None = None,
+    *,
+    nulls: Nulls = "error",
+    fill: Fill | None = None,
+) -> Iterator[dict[str, Any]]:
+    """What `load` gives, `batch_size` records at a time, in constant memory.
+
+    Every batch has the same fields and dtypes. To learn those, it reads text formats through once
+    before the first batch, and so too binary shards whose schemas differ.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     rg.save(f"{folder}/x.parquet", {"ids": rg.tensor([[1, 2], []], "int8", names="sent")})
-    ...     rg.load(f"{folder}/x.parquet")
-    {'ids': RaggedTensor([[1, 2], []], dtype=int8, names=('sent',))}
+    ...     rg.save(f"{folder}/x.parquet", {"ids": [[1, 2], [], [3]]})
+    ...     [batch["ids"].tolist() for batch in rg.iter_batches(f"{folder}/x.parquet", 2)]
+    [[[1, 2], []], [[3]]]
     """
-    check_nulls(nulls)
-    columns = as_columns(columns)
-    try:
-        return format_of(path).load(path, columns, nulls)
-    except RaggedError as error:
-        error.args = (f"{os.fsdecode(path)}: {error}",)
-        raise
+    from ragged._io import loading
 
-
-def format_of(path: FilePath) -> Format:
-    name = os.fsdecode(path).lower()
-    if name.endswith(_BINARY):
-        from ragged._io.arrow import files
-
-        return files
-    if name.removesuffix(".gz").endswith(_TEXT):
-        from ragged._io import jsonl
-
-        return jsonl
-    raise RaggedError(f"the format is unknown; the name should end in one of {', '.join(_SAVED)}")
+    gaps, columns = Gaps(nulls, fill), as_columns(columns)
+    size = as_integer(batch_size, "batch_size", minimum=1)
+    return loading.in_batches(path, size, columns, gaps)

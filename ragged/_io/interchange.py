@@ -6,7 +6,8 @@ from functools import partial, update_wrapper
 from typing import Any, TypeAlias
 
 from ragged._backend import to_host
-from ragged._io.records import Nulls, as_columns, check_nulls
+from ragged._io.records.fields import as_columns
+from ragged._io.records.gaps import Fill, Gaps, Nulls
 from ragged._lod.alignment import check_batch_sizes
 from ragged._ops.operands import TensorLike, as_operand
 from ragged._tensor.tensor import RaggedTensor
@@ -15,25 +16,33 @@ from ragged._types import Array
 Transform: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
 
 
-def from_arrow(obj: Any, *, columns: Iterable[str] | None = None, nulls: Nulls = "error") -> Any:
+def from_arrow(
+    obj: Any,
+    *,
+    columns: Iterable[str] | None = None,
+    nulls: Nulls = "error",
+    fill: Fill | float | str | None = None,
+) -> Any:
     """Reads data from pyarrow, Polars, `datasets` or any other Arrow producer.
 
-    Lists give a tensor, with fixed-size lists as its item shape. Other arrays give a plain array,
-    and a table gives a dict, of `columns` if they are given. Numbers are read-only, and shared if
-    they are in one chunk. A null time is NaT. Any other null is refused, but `nulls="empty"` reads
-    a null list as empty.
+    Lists give a tensor, with fixed-size lists as its item shape. Other arrays give a plain array.
+    A table gives a dict, of `columns` if they are given, in which the leaves of structs have dotted
+    names. Numbers are read-only, and shared if they are in one chunk.
+
+    A null time is NaT. Other nulls are refused, unless `nulls="empty"` reads null lists as empty,
+    and `fill` has a value for the null items of each field. For a single array it is that value.
 
     >>> import pyarrow as pa
-    >>> rg.from_arrow(pa.array([["a"], None, ["b", "c"]]), nulls="empty").tolist()
-    [['a'], [], ['b', 'c']]
-    >>> rg.from_arrow(pa.table({"ids": [[1], [2, None]]}))
+    >>> rg.from_arrow(pa.array([["a"], None, ["b", None]]), nulls="empty", fill="?").tolist()
+    [['a'], [], ['b', '?']]
+    >>> rg.from_arrow(pa.table({"spans": [[{"end": 1}], [{"end": 2}, {"end": None}]]}))
     Traceback (most recent call last):
-    ragged.RaggedError: row 1, ids[1]: null in place of a value
+    ragged.RaggedError: row 1, spans.end[1]: null in place of a value;
+    fill={"spans.end": -1} reads it as -1
     """
     from ragged._io.arrow import reading
 
-    check_nulls(nulls)
-    return reading.read(obj, as_columns(columns), nulls)
+    return reading.read(obj, as_columns(columns), nulls, fill)
 
 
 def to_arrow(x: TensorLike | Array | Mapping[str, Any]) -> Any:
@@ -51,14 +60,18 @@ def to_arrow(x: TensorLike | Array | Mapping[str, Any]) -> Any:
 
 
 def arrow_udf(
-    fn: Transform, *, columns: Iterable[str] | None = None, nulls: Nulls = "error"
+    fn: Transform,
+    *,
+    columns: Iterable[str] | None = None,
+    nulls: Nulls = "error",
+    fill: Fill | None = None,
 ) -> Callable[[Any], Any]:
     """Turns a function of dicts of tensors into a picklable function of Arrow data.
 
     That takes a table, a record batch or an iterator of them, and returns the same kind, as
-    `datasets.Dataset.map` and Spark's `mapInArrow` need. `fn` gets only `columns`, if they are
-    given. Results are `list` rather than `large_list` wherever their offsets fit. In a Spark task,
-    item axes become lists too, and a dtype that Spark lacks becomes the nearest that it has.
+    `datasets.Dataset.map` and Spark's `mapInArrow` need. `fn` gets what `from_arrow` gives with
+    these options. Results are `list` rather than `large_list` wherever their offsets fit. In a
+    Spark task, item axes become lists too, and a dtype that Spark lacks becomes its nearest.
 
     >>> import pyarrow as pa
     >>> def add_totals(batch):
@@ -68,15 +81,15 @@ def arrow_udf(
     """
     if not callable(fn):
         raise TypeError(f"fn must be a function, not {type(fn).__name__}")
-    check_nulls(nulls)
-    return _ArrowFunction(fn, as_columns(columns), nulls)
+    Gaps(nulls, fill)  # to refuse bad options here, and not in a worker
+    return _ArrowFunction(fn, {"columns": as_columns(columns), "nulls": nulls, "fill": fill})
 
 
 class _ArrowFunction:
     """What `arrow_udf` returns. It is a class so that it can be pickled."""
 
-    def __init__(self, fn: Transform, columns: list[str] | None, nulls: Nulls) -> None:
-        self._fn, self._columns, self._nulls = fn, columns, nulls
+    def __init__(self, fn: Transform, options: dict[str, Any]) -> None:
+        self._fn, self._options = fn, options
         update_wrapper(self, fn, updated=())
         vars(self).pop("__wrapped__")  # or our signature would be taken for that of fn
 
@@ -91,7 +104,7 @@ class _ArrowFunction:
                 f"expected an Arrow table or record batch, not {type(data).__name__}; "
                 'with datasets, use .with_format("arrow").map(udf, batched=True)'
             )
-        result = self._fn(reading.read_table(data, self._columns, self._nulls))
+        result = self._fn(reading.read(data, **self._options))
         fields = host_fields(result, "the result of fn")
         table = writing.table_of(fields, "spark" if _is_spark_task() else "udf")
         table = writing.with_time_zones(table, data.schema)
@@ -104,7 +117,7 @@ class _ArrowFunction:
         module, name = sys.modules.get(self.__module__), getattr(self._fn, "__qualname__", "")
         if getattr(module, name, None) is self:
             self._fn.__qualname__ = f"{name}._fn"
-        return partial(arrow_udf, columns=self._columns, nulls=self._nulls), (self._fn,)
+        return partial(arrow_udf, **self._options), (self._fn,)
 
 
 def _is_spark_task() -> bool:

@@ -48,27 +48,29 @@ cdef inline npy_packed_static_string* string_at(char* data, int64_t i) noexcept 
     return <npy_packed_static_string*>(data + i * 2 * sizeof(size_t))
 
 
-def pack_strings(cnp.ndarray out, cnp.ndarray ends, const uint8_t[::1] text):
-    """Fills `out` with the strings that end at these places in `text`, which is valid UTF-8."""
+def pack_strings(cnp.ndarray out, cnp.ndarray starts, cnp.ndarray ends, const uint8_t[::1] text):
+    """Fills `out` with these stretches of `text`, which are valid UTF-8."""
     cdef PyArray_StringDTypeObject* dtype = string_dtype_of(out)
+    cdef const int64_t* firsts = integers_in(starts)
     cdef const int64_t* stops = integers_in(ends)
     cdef int64_t i, start = 0, stop = 0, count = ends.shape[0], size = text.shape[0]
     cdef const char* data = ""
     cdef int status = 0
     check_item_count(out.shape[0], count)
+    check_item_count(starts.shape[0], count)
     if size:
         data = <const char*>&text[0]
     with nogil:
         allocator = NpyString_acquire_allocator(dtype)
         for i in range(count):
-            start, stop = stop, stops[i]
-            if not start <= stop <= size:
+            start, stop = firsts[i], stops[i]
+            if not 0 <= start <= stop <= size:
                 break
             status |= NpyString_pack(allocator, string_at(out.data, i), data + start, stop - start)
         NpyString_release_allocator(allocator)
     if status:
         raise MemoryError("no memory is left for strings")
-    if not start <= stop <= size:
+    if not 0 <= start <= stop <= size:
         raise ValueError("a string lies outside the text")
 
 

@@ -156,7 +156,9 @@ def test_the_first_null_is_named(list_of):
     kind = list_of(list_of(pa.int64()))
     chunks = pa.chunked_array([[[[1]]], [[[2]], [[], [3, None]], None, [None]]], kind)
     for nulls in ("error", "empty"):
-        with pytest.raises(rg.RaggedError, match=r"^row 2, x\[1\]\[1\]: null in place of a value$"):
+        with pytest.raises(
+            rg.RaggedError, match=r"^row 2, x\[1\]\[1\]: null in place of a value; fill="
+        ):
             rg.from_arrow(pa.table({"x": chunks}), nulls=nulls)
     assert rg.from_arrow(chunks[3:], nulls="empty").tolist() == [[], [[]]]
 
@@ -192,7 +194,13 @@ def test_text_is_validated():
     ("call", "error", "message"),
     [
         (lambda: rg.from_arrow([[1]]), TypeError, "use tensor"),
-        (lambda: rg.from_arrow(pa.array([[{"a": 1}]])), TypeError, "holds struct<a: int64>"),
+        (
+            lambda: rg.from_arrow(pa.array([[1]], pa.list_(pa.time32("s")))),
+            TypeError,
+            "holds time32",
+        ),
+        (lambda: rg.from_arrow(pa.array([1]), fill={"x": 1}), TypeError, "fill= needs a table"),
+        (lambda: rg.from_arrow(pa.table({"x": [1]}), fill=1), TypeError, "fill must be a dict"),
         (lambda: rg.from_arrow(pa.array([[1]]), nulls="drop"), rg.RaggedError, "nulls must be"),
         (lambda: rg.to_arrow(rg.tensor([[1, "a"]], object)), TypeError, "dtype object"),
         (lambda: rg.to_arrow({"a": [1], "b": [[], []]}), rg.AlignmentError, "a and b differ"),

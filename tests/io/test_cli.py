@@ -167,7 +167,9 @@ def test_describe_leaves_out_only_the_field_at_fault(run, write):
 @pytest.mark.parametrize("suffix", ["arrow", "parquet", "jsonl"])
 def test_a_file_with_no_records(run, tmp_path, suffix):
     rg.save(tmp_path / f"x.{suffix}", {name: rg.tensor([]) for name in ALIGNED[1:]})
-    assert run("check", tmp_path / f"x.{suffix}", *ALIGNED) == (0, "0 records, no faults\n")
+    message = "there are no records, so 'tokens', 'labels' could not be examined\n"
+    assert run("check", tmp_path / f"x.{suffix}", *ALIGNED) == (0, message)
+    assert run("check", tmp_path / f"x.{suffix}") == (0, "0 records, no faults\n")
     assert run("describe", tmp_path / f"x.{suffix}")[0] == 0
 
 

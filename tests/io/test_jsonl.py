@@ -98,6 +98,8 @@ def test_it_reads_what_python_writes(read, items, ascii_only):
         ([[-(2**63)], [2**63 - 1]], "i8", 1),
         ([[-1, 2**60], [0.5]], "f8", 1),
         ([[2**63], [0.5]], "f8", 1),
+        ([[0.5, 10**20], [-(2**64), -1, 2**63]], "f8", 1),
+        ([[1e-310], [0.1, 1e22, 1e23, 9007199254740993.0]], "f8", 1),
         ([[5e-324], [1.7976931348623157e308]], "f8", 1),
     ],
 )
@@ -118,18 +120,17 @@ def test_later_lines_widen_a_field(read, values, dtype, depth):
         ("[1, 2]", r": \[1, 2\] is not a record"),
         ("null", ": null is not a record"),
         (b'{"x": ["caf\xe9"]}', ": byte 12 is not UTF-8"),
-        ('{"y": [1]}', ", x: the field is missing; the line has 'y'"),
-        ('{"x": [1], "y": 2}', ", y: the field is missing from line 1"),
+        ("{}", ', x: the field is missing, though line 1 has it; nulls="empty" reads it as \\[]$'),
         ('{"x": [1], "x": [2]}', ", x: the field is given 2 times"),
         ('{"x": null}', ', x: null in place of a list; nulls="empty"'),
-        ('{"x": [1, null]}', r", x\[1\]: null in place of a value$"),
+        ('{"x": [1, null]}', r', x\[1\]: null in place of a value; fill={"x": float\("nan"\)}'),
         ('{"x": 1}', ", x: 1 is not a list, but line 1 has one there"),
         ('{"x": [[1]]}', r", x\[0\]: a list, but line 1 has a float at that depth"),
         ('{"x": ["1"]}', r", x\[0\]: '1' is a string, but line 1 has a float"),
         ('{"x": [true]}', r", x\[0\]: true is true or false, but line 1 has a float"),
-        ('{"x": [{}]}', r", x\[0\]: objects cannot be loaded"),
+        ('{"x": [{}]}', r", x\[0\]: {\.\.\.} is an object, but line 1 has a float"),
         ('{"x": [9007199254740993]}', r", x\[0\]: 9007199254740993 is .* float64 would round"),
-        ('{"x": [18446744073709551616]}', r", x\[0\]: \d+ does not fit in 64 bits"),
+        ('{"x": [18446744073709551617]}', r", x\[0\]: \d+ does not fit in 64 bits"),
         ('{"x": [' + "9" * 5000 + "]}", r", x\[0\]: 9+\.\.\.9+ does not fit in 64 bits"),
         ('{"x": [1e400]}', r", x\[0\]: 1e400 does not fit"),
         ('{"x": [1e-400]}', r", x\[0\]: 1e-400 does not fit"),
@@ -150,7 +151,9 @@ def test_a_bad_line_is_named(read, line, message):
         ('{"x": 9007199254740993}\n{"x": 0.5}', "line 2, x: 0.5 is a float, but line 1 has an int"),
         ('{"x": [-1, 9223372036854775808]}', r"line 1, x\[1\]: .* beyond int64, .* negative"),
         ('{"x": ' + "[" * 33 + "]" * 33 + "}", "line 1, x.* more than 32 deep"),
-        ('{"x": [null, 1]}', r"line 1, x\[0\]: null in place of a value$"),
+        ('{"x": [null, 1]}', r'line 1, x\[0\]: null in place of a value; fill={"x": -1}'),
+        ('{"x": [100000000000000000000]}', r"line 1, x\[0\]: 10+ does not fit in 64 bits"),
+        ('{"x": 1}\n{"x": 1, "y": 2}', "line 1, y: the field is missing, though line 2 has it"),
         (json.dumps([{"x": 1}], indent=1), "it is one JSON array"),
         (json.dumps([{"x": 1}]), "it is one JSON array"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "the gzip data is damaged"),
@@ -178,7 +181,7 @@ def test_null_lists_can_be_empty(read):
 
 
 def test_a_null_that_turns_out_to_be_an_item(read):
-    with pytest.raises(rg.RaggedError, match="1 is not a list, but line 1 has a null for one"):
+    with pytest.raises(rg.RaggedError, match=r"line 1, x\[0\]: null in place of a value; fill="):
         read('{"x": [null]}\n' * 30 + '{"x": [1]}', nulls="empty")
 
 

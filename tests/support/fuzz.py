@@ -3,13 +3,15 @@
 Each takes any bytes. It must get one of our errors, or else the result that plain Python gives.
 """
 
+import io
 import json
 import math
 import os
+import re
 import sys
 import tempfile
 from codecs import BOM_UTF8
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from itertools import accumulate
 from pathlib import Path
 
@@ -21,10 +23,10 @@ if __name__ == "__main__":
 with atheris.instrument_imports(include=["ragged"]) if __name__ == "__main__" else nullcontext():
     import ragged as rg
     import ragged.paddle
-    from ragged._io import jsonl
+    from ragged._cli import main
     from ragged._io.jsonl import text as json_text
 
-from ragged._io.jsonl.schema import is_blank
+from tests.support.records import names_in, value_at
 
 SCALARS = [
     *(0, 1, 2, 3, 5, -1, 255, 2**31, 2**53 + 1, 2**62, 2**63 - 1, 2**63, 2**64, -(2**63), 10**400),
@@ -120,22 +122,45 @@ def paddle_files(data):
 
 def json_lines(data):
     json_text.BLOCK_SIZE = 1 if len(data) % 2 else 1 << 20
-    for columns in (None, ["a"]):
-        try:
-            chunks = in_file(data, ".jsonl", lambda p, c=columns: list(jsonl.chunks(p, c, abs)))
-            # The scanner and Python's parser may disagree on nothing but great depth.
-            is_deep = data.count(b"[") + data.count(b"{") > 200
-            assert is_deep or not any("deeply" in f.reason for c in chunks for f in c.faults)
-            fields = in_file(data, ".jsonl", lambda p, c=columns: rg.load(p, c))
-        except rg.RaggedError:
-            continue
-        if json.detect_encoding(data).startswith("utf-8") and not data.startswith(b"\x1f"):
-            lines = [
-                line for line in data.splitlines() if not is_blank(line.removeprefix(BOM_UTF8))
-            ]
-            records = [json.loads(line.decode().lstrip("\ufeff")) for line in lines]
-            for name in columns or (records[0] if records else ()):
-                assert same(fields[name].tolist(), [record[name] for record in records])
+    in_file(data, ".json", lambda path: [read_json(path, data, c) for c in (None, ["a"])])
+
+
+def read_json(path, data, columns):
+    report = command("check", path, *(["--fields", *columns] if columns else []))
+    command("describe", path)
+    command("check", path, "--values", "a", "--offsets", "b")
+    # The scanner and Python's parser may disagree on nothing but great depth.
+    is_deep = data.count(b"[") + data.count(b"{") > 256
+    assert is_deep or not any("deeply" in fault["reason"] for fault in report.get("faults", ()))
+    fields, with_gaps = (loaded(path, columns, nulls) for nulls in ("error", "empty"))
+    assert report["ok"] == (fields is not None)
+    if with_gaps is None or json.detect_encoding(data)[:5] != "utf-8" or data[:1] in b"\x1f(P":
+        return
+    lines = [line.removeprefix(BOM_UTF8) for line in data.removeprefix(BOM_UTF8).splitlines()]
+    if b"".join(lines).lstrip().startswith(b"["):
+        records = json.loads(data.decode("utf-8-sig"))
+    else:
+        records = [json.loads(line.decode()) for line in lines if line.strip(b" \t")]
+    if b"." in b"".join(re.findall(rb'"[^"]*"', data)) or b"\\" in data:
+        with_gaps = {name: x for name, x in with_gaps.items() if "." not in name}
+    elif columns is None:  # nothing is lost
+        assert all(name in with_gaps or f"{name}.0" in with_gaps for name in names_in(records))
+    for name, x in with_gaps.items():
+        expected = [value_at(r, name.split("."), getattr(x, "depth", 0)) for r in records]
+        assert same(x.tolist(), expected)
+
+
+def command(*arguments):
+    with redirect_stdout(io.StringIO()) as output, redirect_stderr(io.StringIO()):
+        main([*map(str, arguments), "--json"])
+    return json.loads(output.getvalue())
+
+
+def loaded(path, columns, nulls):
+    try:
+        return rg.load(path, columns, nulls=nulls)
+    except rg.RaggedError:
+        return None
 
 
 def same(a, b):

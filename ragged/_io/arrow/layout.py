@@ -1,37 +1,59 @@
 """Takes an Arrow array apart into checked levels and a flat array of items."""
 
-from collections.abc import Iterator
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ragged import _core
+from ragged._backend.dtypes import dtype_named
 from ragged._errors import LoDError, Problem
 from ragged._io.arrow.extensions import extension_of
+from ragged._io.arrow.item_types import item_type, unreadable
 from ragged._io.arrow.library import DTYPE_KEY, LEVEL_KEY, pa
-from ragged._io.records import Fault, null_reason
+from ragged._io.records.faults import Flaw, flaw_at, null_reason
+from ragged._io.records.fields import EACH, Route, name_of
+from ragged._io.records.kinds import LIST, OBJECT, Kind, ValueType
 from ragged._lod.parsing import check_depth
-from ragged._lod.segments import Segments, level_from_lengths, path_of, range_indices, uniform
+from ragged._lod.segments import Levels, Segments, level_from_lengths, range_indices, uniform
 from ragged._types import HostArray, Integers
 
 
-class Layout:
-    """The levels, names, item shape and flat items of one Arrow array.
+class Stage(NamedTuple):
+    """The `count` values at one route. `flaws` are their nulls, and those of what holds them."""
 
-    Null lists are read as empty, and `null_faults` lists them with the other nulls. `first_row` is
-    where `array` starts in its column, which is called `name` if it has one.
+    holds: ValueType
+    levels: Levels
+    count: int  # type: ignore[assignment]
+    is_null: HostArray | None
+    flaws: list[Flaw]
+
+    @property
+    def value_count(self) -> int:
+        return self.count - (0 if self.is_null is None else int(self.is_null.sum()))
+
+
+class Layout:
+    """The levels, names, item shape and flat items of one Arrow array, down to any struct.
+
+    Null lists are read as empty. `first_row` is where the array starts in its column. For a member
+    of a struct, `parent` is the layout that ends in that struct.
     """
 
-    def __init__(self, array: Any, field: Any, name: str | None, first_row: int = 0) -> None:
-        self.name, self.first_row, self.rows = name, first_row, len(array)
-        self.levels: list[Segments] = []
-        self.names: list[str | None] = []
+    def __init__(
+        self, array: Any, field: Any, route: Route, first_row: int, parent: "Layout | None" = None
+    ) -> None:
+        self.route, self.name, self.first_row = route, name_of(route), first_row
+        self.rows: int = parent.rows if parent else len(array)
+        self.levels: Levels = parent.levels if parent else ()
+        self.names: list[str | None] = list(parent.names) if parent else []
         self.item_shape: list[int] = []
-        # The depth and flat indices of nulls, and whether they stand for lists.
-        self._nulls: list[tuple[int, Integers, bool]] = []
+        self.stages: dict[Route, Stage] = {}
+        self._last_stage: Stage | None = parent.stages[parent.route] if parent else None
+        # The masks of the fixed-size lists that make up the item shape, and of their elements.
+        self._null_masks: list[HostArray | None] = []
         # The name of an extension type whose meaning the levels and items do not carry.
-        self.unknown_extension: str | None = None
+        self._unknown_extension: str | None = None
         self.validate(array)
         array = self._without_extension(array, field)
         while (inner := self._unwrap(array)) is not None:
@@ -40,9 +62,16 @@ class Layout:
                 array = self._without_extension(inner, field)
             else:  # the values of a dictionary or a tensor type have no field of their own
                 array = self._without_extension(inner, pa.field("", inner.type))
-        self.items, self.metadata = array, field.metadata or {}
-        if not self._holds_times():
-            self._note_nulls(array, is_list=False)
+        self.items = array
+        self.item_type = self._item_type(field)
+        if self.item_type is OBJECT:
+            self._make_levels_of_shape()
+        self._null_masks.append(_null_mask(array))
+        self.null_elements = _any_of(self._null_masks, len(array))
+        is_null = self.null_elements
+        if is_null is not None and self.item_shape:
+            is_null = np.asarray(is_null.reshape(-1, prod(self.item_shape)).any(axis=1))
+        self._add_stage(self.item_type, is_null)
 
     @property
     def item_count(self) -> int:
@@ -59,38 +88,25 @@ class Layout:
         message = f"{self.name or 'the Arrow array'} is damaged: {reason}"
         return LoDError(message, [Problem(len(self.levels), index, reason)])
 
-    def null_faults(self, of_lists: bool = True) -> Iterator[Fault]:
-        """One for each row that has a null, in order."""
-        found = [nulls for nulls in self._nulls if of_lists or not nulls[2]]
-        if not found:
-            return
-        kinds = np.repeat(np.arange(len(found)), [len(indices) for _, indices, _ in found])
-        indices = np.concatenate([indices for _, indices, _ in found])
-        rows = np.concatenate([self._rows_of(depth, indices) for depth, indices, _ in found])
-        for first in np.unique(rows, return_index=True)[1]:
-            depth, _, is_list = found[kinds[first]]
-            row, *path = path_of(indices[first], self.levels[:depth])
-            yield Fault(self.first_row + row, self.name, tuple(path), null_reason(is_list), is_list)
-
-    def _holds_times(self) -> bool:
-        """Among times, a null is no fault: it is NumPy's NaT."""
-        kind, types = self.items.type, pa.types
-        if kind == pa.int64():
-            return self.metadata.get(DTYPE_KEY, b"")[1:3] in (b"M8", b"m8")
-        return bool(types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind))
-
-    def _rows_of(self, depth: int, indices: Integers) -> Integers:
-        """The outermost rows that these sequences or items are in."""
-        for level in reversed(self.levels[:depth]):
-            indices = level.offsets.searchsorted(indices, side="right") - 1
-        return indices
+    def _item_type(self, field: Any) -> ValueType:
+        kind = self.items.type
+        if self._unknown_extension:
+            return unreadable(str(kind), f"the extension type {self._unknown_extension}")
+        if pa.types.is_struct(kind):
+            return OBJECT
+        name = (field.metadata or {}).get(DTYPE_KEY)
+        try:
+            declared = None if name is None else dtype_named(name.decode())
+        except (TypeError, UnicodeError, SyntaxError):
+            raise self.damage(0, f"{name!r} is not a dtype") from None
+        return item_type(kind, declared, tuple(self.item_shape))
 
     def _without_extension(self, array: Any, field: Any) -> Any:
         extension = extension_of(field)
         if extension is None or isinstance(array.type, pa.FixedShapeTensorType):
             return array
         if not extension.is_understood:
-            self.unknown_extension = extension.name
+            self._unknown_extension = extension.name
         try:
             return extension.as_plain(getattr(array, "storage", array))
         except (ValueError, pa.ArrowException) as error:
@@ -107,7 +123,7 @@ class Layout:
             self.validate(array, full=True)
             return without_views(array.dictionary).take(array.indices)
         if pa.types.is_fixed_size_list(kind):
-            self._note_nulls(array, is_list=False)
+            self._null_masks.append(_null_mask(array))
             self.item_shape.append(kind.list_size)
             return array.values.slice(array.offset * kind.list_size, len(array) * kind.list_size)
         if isinstance(
@@ -118,9 +134,9 @@ class Layout:
 
     def _unwrap_lists(self, array: Any) -> Any:
         """Adds the level of these lists, and returns what is in them."""
-        while self.item_shape:  # with ragged lists inside, these were levels after all
-            self._add_level(uniform(self.item_count, self.item_shape.pop(0)), None)
-        is_null = self._note_nulls(array, is_list=True)
+        self._make_levels_of_shape()
+        is_null = _null_mask(array)
+        self._add_stage(LIST, is_null)
         is_large = isinstance(array.type, pa.LargeListType | pa.LargeListViewType)
         dtype, values = np.int64 if is_large else np.int32, array.values
         if len(array) == 0:
@@ -168,19 +184,46 @@ class Layout:
         except pa.ArrowNotImplementedError:  # there are string views further in
             return level, pa.concat_arrays(list(map(values.slice, starts, level.lengths)))
 
+    def _make_levels_of_shape(self) -> None:
+        """With ragged lists or structs inside, fixed-size lists were levels after all."""
+        for size, is_null in zip(self.item_shape, self._null_masks, strict=False):
+            # What lies behind such a null stays, so no option can read it as empty.
+            self._add_stage(LIST, is_null, cause="null of fixed size")
+            self._add_level(uniform(self.item_count, size), None)
+        self.item_shape, self._null_masks = [], []
+
     def _add_level(self, level: Segments, name: str | None) -> None:
-        self.levels.append(level)
+        self.levels, self.route = (*self.levels, level), (*self.route, EACH)
         self.names.append(None if name in self.names else name)
         check_depth(len(self.levels))
 
-    def _note_nulls(self, array: Any, is_list: bool) -> HostArray | None:
-        """Keeps any nulls for `null_faults`, and returns their mask."""
-        if not array.null_count:
-            return None
-        is_null: HostArray = array.is_null().to_numpy(zero_copy_only=False)
-        indices = np.flatnonzero(is_null) // prod(self.item_shape)
-        self._nulls.append((len(self.levels), indices, is_list))
-        return is_null
+    def _add_stage(
+        self, holds: ValueType, is_null: HostArray | None, cause: object = Kind.NULL
+    ) -> None:
+        last = self._last_stage
+        flaws = last.flaws if last else []
+        if is_null is not None:
+            is_new = is_null
+            if last and last.holds is OBJECT and last.is_null is not None:
+                is_new = is_null & ~last.is_null
+            if len(indices := np.flatnonzero(is_new)):
+                reason = null_reason(holds.family)
+                flaw = flaw_at(
+                    self.name or None, cause, self.levels, indices, reason, self.first_row
+                )
+                flaws = [*flaws, flaw]
+        self._last_stage = Stage(holds, self.levels, self.item_count, is_null, flaws)
+        self.stages[self.route] = self._last_stage
+
+
+def _null_mask(array: Any) -> HostArray | None:
+    return array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
+
+
+def _any_of(masks: list[HostArray | None], size: int) -> HostArray | None:
+    """One mask of this size, from some whose entries each stand for an equal run of it."""
+    stretched = [mask.repeat(size // len(mask)) for mask in masks if mask is not None and size]
+    return np.logical_or.reduce(stretched) if stretched else None
 
 
 def numbers_in(array: Any, dtype: Any, buffer: int = 1, extra: int = 0) -> HostArray:

@@ -1,82 +1,82 @@
-"""Runs the native scanner over a JSON Lines file, and settles its doubts with the schema."""
+"""Runs the native scanner over blocks of lines, on several threads."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import closing
 from functools import partial
-from typing import Any, NamedTuple
+from threading import Event
+from typing import NamedTuple
 
 from ragged import _core
 from ragged._backend.cpu import threads
-from ragged._io.jsonl.schema import Schema
-from ragged._io.records import Fault
-from ragged._lod.segments import Levels
-from ragged._types import Dtype, Integers
+from ragged._errors import RaggedError
+from ragged._io.jsonl.text import Lines, LineTooLong
+from ragged._io.records.fields import MOST_FIELDS, TOO_MANY_FIELDS
+from ragged._types import Integers
 
-_SAMPLE_LINES, _SAMPLE_BYTES = 25, 1 << 16
-
-
-class Part(NamedTuple):
-    """One field of one block. `items` has the bits of numbers, or where strings end in `text`."""
-
-    levels: Levels
-    items: Integers
-    text: bytes
-    dtype: Dtype
+# Of lists and objects together, the record itself included.
+MOST_NESTING = 256
+# More would only wait their turn to read, and hold memory meanwhile.
+_MOST_THREADS = 8
 
 
-class Block(NamedTuple):
-    """The records of one block of text, with the line of each."""
+class Scan(NamedTuple):
+    """`root` has the records, if there are any, and `lines` the line of each, counted from 0."""
 
+    root: _core.JsonNode | None
     lines: Integers
-    parts: dict[str, Part]
-    faults: list[Fault]
+    line_count: int
+    has_too_many_fields: bool
 
 
-class _Scan:
-    """A block of text, as it reads under one version of the schema."""
-
-    def __init__(self, text: bytes, assumed: Any, schema: Schema) -> None:
-        self.text, self.assumed = text, assumed
-        self.columns, self.lines, self.doubts, self.line_count = _core.scan_json_lines(
-            text, assumed, schema.ignores_other_fields, schema.nulls_are_empty
-        )
+def scan(text: Lines, columns: list[str] | None) -> Scan:
+    return Scan(*_core.scan_json_lines(text, columns, MOST_NESTING, MOST_FIELDS))
 
 
-def scan(texts: Iterable[bytes], schema: Schema, first_fault_only: bool) -> Iterator[Block]:
-    """Reads blocks of whole lines, and widens `schema` to fit them."""
-    first_line = 1
-    for each in _scans_ahead(texts, schema):
-        while (faults := _faults(each, schema, first_line, first_fault_only)) is None:
-            each = _Scan(each.text, schema.for_scanner(), schema)
-        fields = zip(schema.fields.items(), each.columns, strict=True)
-        parts = {name: Part(*column, field.dtype) for (name, field), column in fields}
-        yield Block(each.lines + first_line, parts, faults)
-        first_line += each.line_count
+def scan_all(
+    texts: Iterable[tuple[Lines, float]], columns: list[str] | None, unit: str, number: int
+) -> Iterator[tuple[_core.JsonNode, Integers, float]]:
+    """For each text that has records: those, their numbers, and the share that it came with.
+
+    The first line has `number`.
+    """
+    try:
+        with closing(_scans_ahead(iter(texts), columns)) as scans:
+            for each, share in scans:
+                if each.has_too_many_fields:
+                    raise RaggedError(f"{unit} {number + each.line_count}: {TOO_MANY_FIELDS}")
+                if each.root is not None:
+                    yield each.root, each.lines + number, share
+                number += each.line_count
+    except LineTooLong as error:
+        raise RaggedError(f"{unit} {number}: {error}") from None
 
 
-def _scans_ahead(texts: Iterable[bytes], schema: Schema) -> Iterator[_Scan]:
-    """Threads scan the next blocks, in the hope that the schema will not change meanwhile."""
-    ahead: deque[Future[_Scan]] = deque()
-    for index, text in enumerate(texts):
-        if index == 0:
-            schema.start_from_the_usual(text[:_SAMPLE_BYTES].split(b"\n")[:_SAMPLE_LINES])
-        ahead.append(threads.start(partial(_Scan, text, schema.for_scanner(), schema)))
-        if len(ahead) > _core.thread_count() or schema.first_line is None:
-            yield ahead.popleft().result()
-    while ahead:
-        yield ahead.popleft().result()
+def _scans_ahead(
+    texts: Iterator[tuple[Lines, float]], columns: list[str] | None
+) -> Generator[tuple[Scan, float], None, None]:
+    """Threads take turns to read a text, and each then scans its own."""
 
+    def read_and_scan(own_turn: Event, next_turn: Event) -> tuple[Scan, float] | None:
+        own_turn.wait()
+        try:
+            found = next(texts, None)
+        finally:
+            next_turn.set()
+        return found and (scan(found[0], columns), found[1])
 
-def _faults(scan: _Scan, schema: Schema, first_line: int, first_only: bool) -> list[Fault] | None:
-    """None if the schema has widened since the scan, which then has to be repeated."""
-    if scan.assumed != schema.for_scanner():
-        return None
-    faults: list[Fault] = []
-    for line, text in scan.doubts[: 1 if first_only else None]:
-        found = list(schema.examine(first_line + line, text))
-        if scan.assumed != schema.for_scanner():
-            return None
-        # Python's parser goes deeper than the scanner does.
-        faults += found or [Fault(first_line + line, None, (), "it is nested too deeply")]
-    return faults
+    ahead: deque[Future[tuple[Scan, float] | None]] = deque()
+    turn = Event()
+    turn.set()
+    try:
+        while True:
+            while len(ahead) <= min(_core.thread_count(), _MOST_THREADS):
+                next_turn = Event()
+                ahead.append(threads.start(partial(read_and_scan, turn, next_turn)))
+                turn = next_turn
+            if (scanned := ahead.popleft().result()) is None:
+                return
+            yield scanned
+    finally:
+        turn.wait()  # the file must not be closed under a reader

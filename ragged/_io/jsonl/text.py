@@ -1,42 +1,82 @@
-"""Reads a text file, however it is encoded or compressed, as blocks of whole lines of UTF-8."""
+"""Reads a text file, however it is encoded or compressed, as pieces of UTF-8."""
 
+import codecs
 import gzip
 import io
 import json
 import os
-import re
 import zlib
-from collections.abc import Callable, Generator
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import TypeAlias
 
 from ragged._errors import RaggedError
-from ragged._types import FilePath
+
+# Texts that each end where a line does.
+Lines: TypeAlias = list[bytes | memoryview]
 
 BLOCK_SIZE = 1 << 20
+LONGEST_LINE = 1 << 30
+# A frame, or the skippable one that pzstd puts first.
+_ZSTD_STARTS = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
 
 
-def blocks_of(
-    path: FilePath, progress: Callable[[float], None] = lambda _: None
-) -> Generator[bytes, None, None]:
-    """Every line ending becomes a newline. `progress` is told what share of the file is read."""
-    with open(path, "rb") as file:
-        size = max(os.fstat(file.fileno()).st_size, 1)
-        data = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-        try:
-            encoding = json.detect_encoding(data.read(4))
-            data.seek(0)
-            # A bad byte or a lone surrogate is passed on, to be reported with its line.
-            errors = "surrogateescape" if encoding.startswith("utf-8") else "surrogatepass"
-            with io.TextIOWrapper(data, encoding, errors) as text:
-                if re.match(r"\s*\[\s*\{", text.read(1 << 16)):
-                    advice = "put each record on a line of its own instead"
-                    raise RaggedError(f"it is one JSON array; {advice}")
-                text.seek(0)
-                while block := text.read(BLOCK_SIZE) + text.readline():
-                    if "\ufeff" in block:  # files that were joined each bring a byte-order mark
-                        block = block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
-                    yield block.encode("utf-8", "surrogatepass")
-                    progress(file.tell() / size)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise RaggedError(f"the gzip data is damaged: {error}") from None
-        except UnicodeDecodeError as error:
-            raise RaggedError(f"it starts as {encoding}, but is not: {error.reason}") from None
+class LineTooLong(RaggedError):
+    """Whoever counts the lines should say which."""
+
+    def __init__(self) -> None:
+        super().__init__(f"it is longer than {LONGEST_LINE:,} bytes")
+
+
+def pieces_of(file: io.BufferedReader, whole: bool) -> Iterator[bytes]:
+    """Bytes that are not UTF-8 are passed on, to be reported with their line."""
+    packing, data = _unpacked(file)
+    try:
+        encoding = json.detect_encoding(data.peek(4)[:4])
+        if encoding == "utf-8-sig":
+            data.read(len(codecs.BOM_UTF8))
+        # Larger pieces are quicker, and their size is no matter if all is to be kept.
+        pieces = iter(partial(data.read, BLOCK_SIZE * (4 if whole else 1)), b"")
+        if encoding.startswith("utf-8"):
+            yield from pieces
+        else:
+            for text in codecs.iterdecode(pieces, encoding, "surrogatepass"):
+                yield text.encode("utf-8", "surrogatepass")
+    except (EOFError, OSError, zlib.error) as error:
+        if getattr(error, "errno", None):  # the system's complaint, and not the codec's
+            raise
+        raise RaggedError(f"the {packing} data is damaged: {error}") from None
+    except UnicodeDecodeError as error:
+        raise RaggedError(f"it starts as {encoding}, but is not: {error.reason}") from None
+
+
+def share_read(file: io.BufferedReader) -> float:
+    return file.tell() / max(os.fstat(file.fileno()).st_size, 1)
+
+
+def _unpacked(file: io.BufferedReader) -> tuple[str, io.BufferedReader | gzip.GzipFile]:
+    if file.peek(2).startswith(b"\x1f\x8b"):
+        return "gzip", gzip.GzipFile(fileobj=file)
+    if file.peek(4).startswith(_ZSTD_STARTS):
+        from ragged._io.arrow.library import pa
+
+        return "zstd", io.BufferedReader(pa.CompressedInputStream(file, "zstd"))
+    return "plain", file
+
+
+def whole_lines(pieces: Iterable[bytes]) -> Iterator[Lines]:
+    """The same bytes, cut only where a line ends. Only a line that was in pieces is copied."""
+    begun: list[bytes] = []
+    size = 0
+    for piece in pieces:
+        # A return at the very end may have its newline in the next piece.
+        if cut := piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1:
+            first = piece.find(b"\n") + 1 or cut
+            yield [b"".join([*begun, piece[:first]]), memoryview(piece)[first:cut]]
+            begun, size = [], 0
+        begun.append(piece[cut:])
+        size += len(piece) - cut
+        if size > LONGEST_LINE:
+            raise LineTooLong
+    if size:
+        yield [b"".join(begun)]

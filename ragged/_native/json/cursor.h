@@ -1,11 +1,11 @@
-// Reads the tokens of one line of JSON. A function that returns false has met something else.
+// Reads the tokens of JSON Lines. A function that returns false has met something else.
 #pragma once
 
-#include <charconv>
 #include <cstdint>
 #include <limits>
-#include <string>
 #include <string_view>
+
+#include "json/strings.h"
 
 namespace ragged::json {
 
@@ -17,11 +17,14 @@ struct Number {
   bool overflows;
 };
 
-// A place in one line of JSON. Each method moves past what it is named for, or returns false.
-// The text is UTF-8, in which bytes that could not be decoded stand as surrogates.
+// A place in some lines of JSON. Each method moves past what it is named for, or returns false.
+// Only `end_of_line` moves on to the next line.
 class Cursor {
  public:
   Cursor(const char* begin, const char* end) : at_(begin), end_(end) {}
+
+  const char* at() const { return at_; }
+  bool is_at_end() const { return at_ == end_; }
 
   // The next character that is not a space, or zero at the end.
   char peek() {
@@ -29,11 +32,23 @@ class Cursor {
     return at_ < end_ ? *at_ : 0;
   }
 
-  bool is_at_end() { return peek() == 0 && at_ == end_; }
-
   bool take(char wanted) { return peek() == wanted && advance(1); }
 
   bool take(std::string_view word) { return peek() == word[0] && take_here(word); }
+
+  // As `take`, with no spaces before it.
+  bool take_here(char wanted) { return at_ < end_ && *at_ == wanted && advance(1); }
+
+  bool take_here(std::string_view word) {
+    return std::string_view(at_, end_ - at_).substr(0, word.size()) == word && advance(word.size());
+  }
+
+  bool end_of_line() { return take('\n') || take_here("\r\n") || take_here('\r') || is_at_end(); }
+
+  // Up to the end of the line.
+  void skip_the_rest() {
+    while (at_ < end_ && *at_ != '\n' && *at_ != '\r') ++at_;
+  }
 
   // Calls entry() for each of a list's or an object's entries, and takes the closing bracket.
   template <class F>
@@ -77,23 +92,22 @@ class Cursor {
     return take("NaN") || take("Infinity") || take("-Infinity");
   }
 
-  // Appends a string as UTF-8. Half of a surrogate pair clears `is_unicode`.
-  bool string(std::string& out, bool& is_unicode) {
+  // Copies a string to `out`, and moves that on. Half of a surrogate pair clears `is_unicode`.
+  bool string(char*& out, bool& is_unicode) {
     if (!take('"')) return false;
-    for (;;) {
-      const char* at = at_;
-      for (; at < end_ && is_plain(*at); ++at) out.push_back(*at);
-      at_ = at;
-      if (take_here('"')) return true;
-      if (!(take_here('\\') ? escape(out, is_unicode) : below_surrogates(out))) return false;
-    }
+    StringCopier copier{at_, end_, out};
+    if (!copier.copy()) return false;
+    at_ = copier.at, out = copier.out, is_unicode = copier.is_unicode;
+    return true;
   }
 
-  bool skip_value(int room = 200) {
-    const auto skip_inner = [&] { return room > 0 && skip_value(room - 1); };
-    if (take('[')) return entries(']', skip_inner);
-    if (take('{')) return entries('}', [&] { return skip_string() && take(':') && skip_inner(); });
-    if (peek() == '"') return skip_string();
+  // `room` is how many more lists and objects may be opened. Strings are copied to `scratch`.
+  bool skip_value(int room, char* scratch) {
+    const auto skip_inner = [&] { return skip_value(room - 1, scratch); };
+    const auto skip_member = [&] { return skip_string(scratch) && take(':') && skip_inner(); };
+    if (take('[')) return room > 0 && entries(']', skip_inner);
+    if (take('{')) return room > 0 && entries('}', skip_member);
+    if (peek() == '"') return skip_string(scratch);
     double special;
     Number other;
     return take("true") || take("false") || take("null") || non_finite(special) || number(other);
@@ -101,18 +115,10 @@ class Cursor {
 
  private:
   static bool is_digit(char c) { return c >= '0' && c <= '9'; }
-  static bool is_plain(unsigned char c) { return c >= ' ' && c != 0xed && c != '"' && c != '\\'; }
 
   bool advance(std::size_t count) {
     at_ += count;
     return true;
-  }
-
-  // As `take`, with no spaces before it.
-  bool take_here(char wanted) { return at_ < end_ && *at_ == wanted && advance(1); }
-
-  bool take_here(std::string_view word) {
-    return std::string_view(at_, end_ - at_).substr(0, word.size()) == word && advance(word.size());
   }
 
   bool skip_digits() {
@@ -121,49 +127,9 @@ class Cursor {
     return at_ > start;
   }
 
-  bool skip_string() {
-    thread_local std::string ignored;
+  bool skip_string(char* scratch) {
     bool is_unicode;
-    ignored.clear();
-    return string(ignored, is_unicode);
-  }
-
-  bool hexadecimal(std::uint32_t& code) {
-    return end_ - at_ >= 4 && std::from_chars(at_, at_ + 4, code, 16).ptr == at_ + 4 && advance(4);
-  }
-
-  bool escape(std::string& out, bool& is_unicode) {
-    constexpr std::string_view letters = "\"\\/bfnrt", meanings = "\"\\/\b\f\n\r\t";
-    if (at_ < end_ && letters.find(*at_) != letters.npos) {
-      out.push_back(meanings[letters.find(*at_++)]);
-      return true;
-    }
-    std::uint32_t code = 0, low = 0;
-    if (!take_here('u') || !hexadecimal(code)) return false;
-    Cursor ahead = *this;
-    if (code >> 10 == 0x36 && ahead.take_here("\\u") && ahead.hexadecimal(low) &&
-        low >> 10 == 0x37) {
-      code = 0x10000 + ((code & 0x3ff) << 10) + (low & 0x3ff);
-      *this = ahead;
-    }
-    if (is_surrogate(code)) is_unicode = false;
-    int following = continuation_bytes(code);
-    out.push_back(char((following ? 0xff80 >> following : 0) | code >> 6 * following));
-    while (following--) out.push_back(char(0x80 | (code >> 6 * following & 0x3f)));
-    return true;
-  }
-
-  // Takes a character whose first byte is 0xed, unless it is a surrogate.
-  bool below_surrogates(std::string& out) {
-    if (end_ - at_ < 3 || at_[0] != '\xed' || static_cast<unsigned char>(at_[1]) >= 0xa0)
-      return false;
-    out.append(at_, 3);
-    return advance(3);
-  }
-
-  static bool is_surrogate(std::uint32_t code) { return code >> 11 == 0x1b; }
-  static int continuation_bytes(std::uint32_t code) {
-    return (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    return string(scratch, is_unicode);
   }
 
   const char *at_, *end_;

@@ -1,175 +1,214 @@
-// Scans JSON Lines into columns whose depth and kind of value are known beforehand. It only notes
-// the lines that do not fit; `_io/jsonl/schema.py` learns from those, or says what is wrong.
+// Scans JSON Lines into a tree of nodes. It takes any JSON as it comes, and only notes the kind of
+// each value: which kinds a field may hold is decided later, once all the records have had a say.
 #pragma once
 
 #include <algorithm>
-#include <cstring>
-#include <vector>
+#include <deque>
+#include <unordered_set>
 
-#include "access.h"
 #include "json/cursor.h"
 #include "json/doubles.h"
+#include "json/node.h"
 
 namespace ragged::json {
 
-// What a value can be, as `Trait` in schema.py has it.
-enum Trait {
-  kBool = 1,
-  kString = 2,
-  kObject = 4,
-  kFloat = 8,
-  kInteger = 16,
-  kNegative = 32,
-  kInexact = 64,  // an integer that a double would round
-  kHuge = 128,    // an integer beyond int64
-};
-
-// The values of one field, over all the lines. `traits` has a bit for each kind that it may hold.
-class Column {
+class Scanner {
  public:
-  Column(std::string name, int depth, int traits)
-      : name(std::move(name)), offsets(depth, {0}), traits_(traits) {}
+  Scanner() : nodes_(1) {}
 
-  bool read(Cursor& cursor, bool nulls_are_empty, std::size_t level = 0) {
-    if (level == offsets.size()) return read_item(cursor);
-    Index end = offsets[level].back();
-    const auto entry = [&] {
-      ++end;
-      return read(cursor, nulls_are_empty, level + 1);
-    };
-    const bool fits =
-        cursor.take('[') ? cursor.entries(']', entry) : nulls_are_empty && cursor.take("null");
-    offsets[level].push_back(end);
-    return fits;
-  }
+  // The node of the records themselves. A line that is not one is kBroken, and kept as text.
+  Node* root() { return &nodes_.front(); }
 
-  // Makes a record empty or zero, whatever part of it has been read.
-  void blank_out(Index record) {
-    Index kept = record;
-    for (std::vector<Index>& level : offsets) {
-      level.resize(kept + 1);
-      kept = level.back();
-    }
-    items.resize(kept);
-    if (traits_ & kString) text.resize(kept ? items.back() : 0);
-    if (offsets.empty()) {
-      items.push_back(text.size());
-    } else {
-      offsets[0].push_back(offsets[0].back());
+  // Skips whatever is neither one of these dotted names, nor within or on the way to one.
+  void choose(const std::vector<std::string>& names) {
+    root()->wanted = Node::kSome;
+    for (const std::string& name : names) {
+      chosen_.insert(name);
+      longest_chosen_ = std::max(longest_chosen_, name.size());
+      for (auto dot = name.find('.'); dot != name.npos; dot = name.find('.', dot + 1)) {
+        on_the_way_.insert(name.substr(0, dot));
+      }
     }
   }
 
-  std::string name;
-  std::vector<std::vector<Index>> offsets;
-  // The bits of each number, or where each string ends in `text`.
-  std::vector<std::uint64_t> items;
-  std::string text;
+  // For what is kept as text. It needs room for all that is scanned, which is under 2^31 bytes,
+  // and for `kSlack` more.
+  void copy_text_to(char* copy) { copy_ = out_ = copy; }
+
+  // Takes whole lines. It stops, without counting it, at one that leaves it full.
+  void scan(const char* text, Index size) {
+    for (Cursor cursor(text, text + size); !cursor.is_at_end() && !is_full();) {
+      cursor.take_here("\xef\xbb\xbf");  // files that were joined each bring a byte-order mark
+      const char* const begin = cursor.at();
+      if (!cursor.end_of_line()) read_line(cursor, begin);
+      line_count += !is_full();
+    }
+  }
+
+  bool is_full() const { return nodes_.size() - 1 - skipped.size() > most_nodes; }
+
+  int most_nesting = 0;
+  std::size_t most_nodes = 0;
+  // The line of each record. Every line that is not blank counts as one.
+  std::vector<Index> lines;
+  Index line_count = 0;
+  std::vector<std::string> skipped;
 
  private:
-  bool keep(std::uint64_t item) {
-    items.push_back(item);
-    return true;
+  // A key that is skipped gets a node too, so that it is named once, and is quick to find again.
+  static constexpr std::size_t kMostSkipped = 1000;
+
+  void read_line(Cursor& cursor, const char* begin) {
+    Node& records = enter(*root());
+    char* const out = out_;
+    if (cursor.peek() != '{' || !read_value(cursor, records, most_nesting) ||
+        !cursor.end_of_line()) {
+      for (Node* node : in_line_) node->undo_line();
+      out_ = out;
+      cursor.skip_the_rest();
+      add_text(records, kBroken, std::string_view(begin, cursor.at() - begin));
+      cursor.end_of_line();
+    }
+    for (Node* node : in_line_) node->keep_line(lines.size());
+    in_line_.clear();
+    lines.push_back(line_count);
   }
 
-  bool keep_double(double value) { return keep(bit_cast<std::uint64_t>(value)); }
+  Node& enter(Node& node) {
+    if (node.begin_line()) in_line_.push_back(&node);
+    return node;
+  }
 
-  bool read_item(Cursor& cursor) {
-    if (traits_ & kString) {
-      bool is_unicode = true;
-      return cursor.string(text, is_unicode) && is_unicode && keep(text.size());
+  // `room` is how many more lists and objects may be opened.
+  bool read_value(Cursor& cursor, Node& node, int room) {
+    switch (cursor.peek()) {
+      case '[':
+        return room > 0 && cursor.take('[') && read_list(cursor, node, room - 1);
+      case '{':
+        return room > 0 && cursor.take('{') && read_object(cursor, node, room - 1);
+      case '"':
+        return read_string(cursor, node);
+      case 't':
+        return cursor.take("true") && node.add(kBool, 1);
+      case 'f':
+        return cursor.take("false") && node.add(kBool, 0);
+      case 'n':
+        return cursor.take("null") && node.add(kNull, 0);
+      default:
+        return read_number(cursor, node);
     }
-    if (traits_ & kBool) return cursor.take("true") ? keep(1) : cursor.take("false") && keep(0);
-    if (traits_ & kObject) return cursor.peek() == '{' && cursor.skip_value() && keep(0);
+  }
+
+  bool read_string(Cursor& cursor, Node& node) {
+    const char* const start = out_;
+    bool is_unicode;
+    return cursor.string(out_, is_unicode) &&
+           node.add(is_unicode ? kString : kHalfSurrogate, copied_since(start));
+  }
+
+  bool add_text(Node& node, Kind kind, std::string_view text) {
+    out_ += text.copy(out_, text.size());
+    return node.add(kind, copied_since(out_ - text.size()));
+  }
+
+  std::uint64_t copied_since(const char* start) const {
+    return std::uint64_t(start - copy_) << 32 | (out_ - copy_);
+  }
+
+  bool read_list(Cursor& cursor, Node& node, int room) {
+    if (!node.elements) {
+      node.elements = &nodes_.emplace_back();
+      node.elements->wanted = node.wanted;
+      node.elements->name = node.name;
+    }
+    Node& elements = enter(*node.elements);
+    return cursor.entries(']', [&] { return read_value(cursor, elements, room); }) &&
+           node.add(kList, elements.size());
+  }
+
+  bool read_object(Cursor& cursor, Node& node, int room) {
+    std::size_t next = 0;  // objects mostly have their keys in one order
+    const auto read_member = [&] {
+      Node* member = next < node.members.size() ? node.members[next] : nullptr;
+      cursor.peek();
+      if (!(member && cursor.take_here(member->spelling)) && !read_key(cursor, node, member)) {
+        return false;
+      }
+      if (member) next = member->position + 1;
+      if (!member || member->wanted == Node::kNone) return cursor.skip_value(room, out_);
+      if (enter(*member).size() && member->owners.back() == node.size()) {
+        member->repeated.push_back(member->size() - 1);
+        return cursor.skip_value(room, out_);
+      }
+      member->owners.push_back(node.size());
+      return read_value(cursor, *member, room);
+    };
+    return cursor.entries('}', read_member) && node.add(kObject, 0);
+  }
+
+  // Takes a key and its colon, and finds its member.
+  bool read_key(Cursor& cursor, Node& node, Node*& member) {
+    const char* const start = cursor.at();
+    char* key_end = out_;
+    bool is_unicode;
+    if (!cursor.string(key_end, is_unicode) || !cursor.take(':')) return false;
+    const std::string_view key(out_, key_end - out_);
+    member = node.member(key);
+    if (!member && (member = new_member(node, key))) member->spelling.assign(start, cursor.at());
+    return !is_full();
+  }
+
+  // Null if it is one skipped key too many.
+  Node* new_member(Node& node, std::string_view key) {
+    std::string name;
+    if (node.wanted == Node::kSome) name = (&node == root() ? "" : node.name + '.').append(key);
+    const Node::Wanted wanted = node.wanted == Node::kAll ? Node::kAll : how_wanted(name);
+    if (wanted == Node::kNone) {
+      if (skipped.size() == kMostSkipped) return nullptr;
+      skipped.push_back(name);
+    }
+    Node& member = nodes_.emplace_back();
+    member.key = key;
+    member.name = name;
+    member.wanted = wanted;
+    node.add_member(member);
+    return &member;
+  }
+
+  Node::Wanted how_wanted(const std::string& name) const {
+    if (chosen_.count(name)) return Node::kAll;
+    for (auto dot = name.find('.'); dot != name.npos; dot = name.find('.', dot + 1)) {
+      if (dot <= longest_chosen_ && chosen_.count(name.substr(0, dot))) return Node::kAll;
+    }
+    return on_the_way_.count(name) ? Node::kSome : Node::kNone;
+  }
+
+  bool read_number(Cursor& cursor, Node& node) {
     double value;
-    if (traits_ & kFloat && cursor.non_finite(value)) return keep_double(value);
+    if (cursor.non_finite(value)) return node.add(kFloat, bit_cast<std::uint64_t>(value));
     Number number;
     if (!cursor.number(number)) return false;
-    if (number.is_integer) return keep_integer(number);
-    return traits_ & kFloat && parse_double(number.text, value) && keep_double(value);
-  }
-
-  bool keep_integer(const Number& number) {
     constexpr std::uint64_t kSignBit = 1ull << 63;
     const std::uint64_t size = number.magnitude, lowest_bit = size & (0 - size);
     const bool is_negative = number.is_negative && size > 0;
-    if (number.overflows || (is_negative && size > kSignBit)) return false;
-    int traits = kInteger | (is_negative ? kNegative : size >= kSignBit ? kHuge : 0);
-    if (size >> 53 && size / lowest_bit >> 53) traits |= kInexact;
-    if (traits & ~traits_) return false;
-    if (traits_ & kFloat) return keep_double(is_negative ? -double(size) : double(size));
-    return keep(is_negative ? 0 - size : size);
-  }
-
-  int traits_;
-};
-
-// A line that does not fit the columns, and where its text is.
-struct Doubt {
-  Index line, begin, end;
-};
-
-class Scanner {
- public:
-  void add_column(std::string name, int depth, int traits) {
-    columns.emplace_back(std::move(name), depth, traits);
-  }
-
-  void scan(const char* text, Index size) {
-    for (Index begin = 0, end; begin < size; begin = end + 1, ++line_count) {
-      const void* newline = std::memchr(text + begin, '\n', size - begin);
-      end = newline ? static_cast<const char*>(newline) - text : size;
-      Cursor cursor(text + begin, text + end);
-      if (cursor.is_at_end()) continue;
-      if (!read_record(cursor)) doubts.push_back({line_count, begin, end});
-      lines.push_back(line_count);
+    if (number.is_integer && !number.overflows && !(is_negative && size > kSignBit)) {
+      const int range = is_negative ? kNegative : size >= kSignBit ? kHuge : kInteger;
+      const bool is_inexact = size >> 53 && size / lowest_bit >> 53;
+      const Kind kind = Kind(is_inexact ? range + kInexact - kInteger : range);
+      return node.add(kind, is_negative ? 0 - size : size);
     }
-  }
-
-  bool ignores_other_fields = false, nulls_are_empty = false;
-  std::vector<Column> columns;
-  // Every line that is not blank is a record. Where it does not fit a column, it is blank there.
-  std::vector<Index> lines;
-  std::vector<Doubt> doubts;
-  Index line_count = 0;
-
- private:
-  enum State : char { kMissing, kRead, kSpoilt };
-
-  bool read_record(Cursor& cursor) {
-    states_.assign(columns.size(), kMissing);
-    fits_ = true;
-    const bool is_json = cursor.take('{') &&
-                         cursor.entries('}', [&] { return read_field(cursor); }) &&
-                         cursor.is_at_end();
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-      if (is_json && states_[i] == kRead) continue;
-      columns[i].blank_out(lines.size());
-      fits_ = false;
+    if (parse_double(number.text, value) &&
+        (!number.is_integer || is_exactly(value, number.text))) {
+      return node.add(number.is_integer ? kVast : kFloat, bit_cast<std::uint64_t>(value));
     }
-    return is_json && fits_;
+    return add_text(node, kOutOfRange, number.text);
   }
 
-  bool read_field(Cursor& cursor) {
-    bool is_unicode;
-    key_.clear();
-    if (!cursor.string(key_, is_unicode) || !cursor.take(':')) return false;
-    const auto column = std::find_if(columns.begin(), columns.end(),
-                                     [this](const Column& each) { return each.name == key_; });
-    if (column == columns.end()) {
-      fits_ &= ignores_other_fields;
-      return cursor.skip_value();
-    }
-    State& state = states_[column - columns.begin()];
-    Cursor ahead = cursor;
-    state = state == kMissing && column->read(ahead, nulls_are_empty) ? kRead : kSpoilt;
-    if (state == kSpoilt) return cursor.skip_value();
-    cursor = ahead;
-    return true;
-  }
-
-  std::vector<State> states_;
-  std::string key_;
-  bool fits_ = true;
+  std::deque<Node> nodes_;  // unlike a vector, it never moves them
+  std::vector<Node*> in_line_;
+  std::unordered_set<std::string> chosen_, on_the_way_;
+  std::size_t longest_chosen_ = 0;
+  char *copy_ = nullptr, *out_ = nullptr;
 };
 
 }  // namespace ragged::json

@@ -1,0 +1,175 @@
+"""A block of records that are the rows of an Arrow table or array."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ragged._errors import RaggedError
+from ragged._io.arrow.elements import elements_of
+from ragged._io.arrow.layout import Layout, Stage
+from ragged._io.arrow.library import pa
+from ragged._io.records.blocks import Block, Column, ListOrReason, null_column
+from ragged._io.records.faults import MISSING_REASON, Flaw, flaw_at, missing_reason
+from ragged._io.records.fields import EACH, Choice, Field, Route, name_of
+from ragged._io.records.findings import Findings, Sighting
+from ragged._io.records.kinds import OBJECT, Kind
+
+# A shuffled dataset has a chunk for each row, which Arrow joins faster than we can.
+_MANY_CHUNKS = 64
+
+
+class _Chunk:
+    """One chunk of one column, taken apart: what is at each route, and the layout of each leaf."""
+
+    def __init__(self, first_row: int) -> None:
+        self.first_row = first_row
+        self.stages: dict[Route, Stage] = {}
+        self.leaves: dict[Route, Layout] = {}
+
+
+class ArrowBlock(Block):
+    """`skipped` names the columns that were left out before it got the data."""
+
+    unit = "row"
+
+    def __init__(
+        self,
+        data: Any,
+        choice: Choice,
+        file: str | None = None,
+        first_row: int = 0,
+        is_writable: bool = False,
+        skipped: list[str] | None = None,
+    ) -> None:
+        self.file, self.records = file, range(first_row, first_row + len(data))
+        self.is_writable = is_writable
+        self._data, self._choice, self._skipped = data, choice, list(skipped or ())
+        # By the route to the column, which for an array outside a table is empty.
+        self._chunks: dict[Route, list[_Chunk]] = {}
+        if isinstance(data, pa.Table | pa.RecordBatch):
+            self._chunks[()] = [table := _Chunk(0)]
+            table.stages[()] = Stage(OBJECT, (), len(data), None, [])
+            for index, route, field in self._chosen(data.schema, ()):
+                self._add_column(data.column(index), field, route)
+        else:
+            self._add_column(data, pa.field("", data.type), ())
+
+    def _chosen(self, fields: Any, parent: Route) -> Iterator[tuple[int, Route, Any]]:
+        """Those of a schema's or a struct's fields that are wanted."""
+        for index, field in enumerate(fields):
+            route = (*parent, field.name)
+            if not self._choice.may_want(route):
+                self._skipped.append(name_of(route))
+            elif (count := len(fields.get_all_field_indices(field.name))) > 1:
+                raise RaggedError(f"{count} columns are called {name_of(route)!r}")
+            else:
+                yield index, route, field
+
+    def _add_column(self, column: Any, field: Any, route: Route) -> None:
+        chunks, row = self._chunks.setdefault(route, []), 0
+        for array in _chunks_of(column):
+            chunks.append(_Chunk(row))
+            self._add_layout(Layout(array, field, route, row), chunks[-1])
+            row += len(array)
+
+    def _add_layout(self, layout: Layout, chunk: _Chunk) -> None:
+        chunk.stages |= layout.stages
+        if layout.item_type is not OBJECT:
+            chunk.leaves[layout.route] = layout
+            return
+        members = layout.items.flatten()  # which gives each the nulls of the struct
+        for index, route, field in self._chosen(layout.items.type, layout.route):
+            self._add_layout(Layout(members[index], field, route, layout.first_row, layout), chunk)
+
+    @property
+    def has_names(self) -> bool:
+        """False for an array with no structs, which is a single field."""
+        return any(stage.holds is OBJECT for stage in self._chunks[()][0].stages.values())
+
+    def add_to(self, root: Findings) -> None:
+        where = partial(Sighting, self.file)
+        found: dict[Route, Findings] = {(): root}
+        for chunks in self._chunks.values():
+            for chunk in chunks:
+                for route, stage in chunk.stages.items():
+                    if route not in found:
+                        parent, step = found[route[:-1]], route[-1]
+                        found[route] = (
+                            parent.elements() if step is EACH else parent.member(str(step))
+                        )
+                    found[route].vote(stage.holds, stage.value_count, where)
+                    if route in chunk.leaves and not any(found[route].level_names):
+                        found[route].level_names = tuple(chunk.leaves[route].names)
+
+    def skipped(self) -> list[str]:
+        return self._skipped
+
+    def columns(self, field: Field) -> list[Column]:
+        chunks = self._chunks.get(field.route[:1]) or self._chunks[()]
+        return [self._column(chunk, field) for chunk in chunks]
+
+    def _column(self, chunk: _Chunk, field: Field) -> Column:
+        route = field.route
+        while route not in chunk.stages:
+            route = route[:-1]
+        stage = chunk.stages[route]
+        if route == field.route and stage.holds.group == field.items.group:
+            if route in chunk.leaves and field.items.family != "nothing":
+                read = partial(elements_of, chunk.leaves[route], field.items.dtype)
+                return Column(stage.levels, stage.flaws, read)
+            return null_column(field, stage.levels, stage.count, stage.flaws)
+        flaws = list(stage.flaws)
+        if stage.value_count:
+            flaws.append(self._unlike_other_shards(stage, route, field, chunk.first_row))
+        return null_column(field, stage.levels, stage.count, flaws)
+
+    def _unlike_other_shards(self, stage: Stage, route: Route, field: Field, row: int) -> Flaw:
+        """For the values at `route`, from where this block cannot follow the field's."""
+        indices = (
+            np.arange(stage.count) if stage.is_null is None else np.flatnonzero(~stage.is_null)
+        )
+        further = field.route[: len(route) + 1]
+        if stage.holds is OBJECT and further != route and isinstance(further[-1], str):
+            reason = missing_reason(field.witness(len(further)), self.file)
+            return flaw_at(name_of(further), Kind.MISSING, stage.levels, indices, reason, row)
+        witness = field.witness(len(route))
+        reason = f"it holds {stage.holds.noun}, but {witness.has(self.file)} {witness.noun} there"
+        return flaw_at(name_of(route), stage.holds, stage.levels, indices, reason, row)
+
+    def lists(self, keys: Route, with_items: bool) -> list[ListOrReason]:
+        array = self._data.to_struct_array()
+        for key in keys:
+            index = array.type.get_field_index(key) if pa.types.is_struct(array.type) else -1
+            if index < 0:
+                return [MISSING_REASON] * len(array)
+            array = array.flatten()[index]
+        try:
+            array.validate(full=True)
+        except pa.ArrowException as error:
+            raise RaggedError(f"{name_of(keys)} is damaged: {error}") from None
+        return [_as_list(value, with_items) for value in array]
+
+
+def _chunks_of(column: Any) -> list[Any]:
+    if isinstance(column, pa.Array):
+        return [column]
+    if column.num_chunks > _MANY_CHUNKS:
+        with suppress(pa.ArrowException):  # too large to join, or damaged, as Layout will say
+            column.validate(full=True)
+            return [pa.concat_arrays(column.chunks)]
+    return [chunk for chunk in column.chunks if len(chunk)] or [pa.nulls(0, column.type)]
+
+
+def _as_list(value: Any, with_items: bool) -> ListOrReason:
+    if not value.is_valid:
+        return "it is null"
+    if isinstance(value, pa.ListScalar) and not with_items:
+        return range(len(value))
+    try:
+        items = value.as_py()
+    except (OverflowError, ValueError) as error:  # such as dates beyond Python's
+        return str(error)
+    return items if isinstance(items, list) else "it is not a list"

@@ -1,0 +1,96 @@
+"""A run of records, as any format hands it over."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ragged._io.records.faults import Fault, Flaw
+from ragged._io.records.fields import Field, Route
+from ragged._io.records.findings import Findings
+from ragged._lod.segments import Levels, uniform
+from ragged._types import HostArray, Integers
+
+# One record's value: a list, or else why it is not one.
+ListOrReason: TypeAlias = list[object] | range | str
+
+
+class Shard(NamedTuple):
+    """A file, what messages call it, and its extension apart from that of any compression."""
+
+    path: str
+    name: str
+    extension: str
+
+
+class Strings(NamedTuple):
+    """Stretches of some UTF-8."""
+
+    starts: Integers
+    ends: Integers
+    text: HostArray
+
+
+class Elements(NamedTuple):
+    """The elements of a field's items, flat. `is_null` is None if none of them is."""
+
+    values: HostArray | Strings
+    is_null: HostArray | None = None
+
+
+class Column(NamedTuple):
+    """One field of some records. A list that is null or at fault counts as empty."""
+
+    levels: Levels
+    flaws: list[Flaw]
+    read: Callable[[], Elements]
+
+
+def null_column(field: Field, levels: Levels, count: int, flaws: list[Flaw]) -> Column:
+    """For a field that these records lack, from the `count` children of `levels` on."""
+    while len(levels) < field.depth:
+        levels, count = (*levels, uniform(count, 0)), 0
+    return Column(levels, flaws, partial(_nulls, field, count * prod(field.items.shape)))
+
+
+def _nulls(field: Field, count: int) -> Elements:
+    is_null = np.ones(count, bool) if count else None
+    if field.items.family == "string":
+        zeros = np.zeros(count, np.int64)
+        return Elements(Strings(zeros, zeros, np.empty(0, np.uint8)), is_null)
+    return Elements(np.zeros(count, field.items.dtype), is_null)
+
+
+class Block(ABC):
+    """Consecutive records. `records` has the number of each, as a `unit` of its `file`."""
+
+    file: str | None
+    unit: str
+    records: Integers | range
+    # Those of whole records, whichever fields are read.
+    flaws: Sequence[Flaw] = ()
+    is_writable = True
+    # How much of the source has been read, to the end of this block.
+    share = 1.0
+
+    @abstractmethod
+    def add_to(self, root: Findings) -> None:
+        """Notes what the records hold, at each route."""
+
+    @abstractmethod
+    def skipped(self) -> list[str]:
+        """The names of what was not read, because it was not chosen."""
+
+    @abstractmethod
+    def columns(self, field: Field) -> list[Column]:
+        """A field, in consecutive parts. Only a table with chunks has more than one."""
+
+    @abstractmethod
+    def lists(self, keys: Route, with_items: bool) -> list[ListOrReason]:
+        """What each record has under these keys, be it ever so unlike what the others have."""
+
+    def fault(self, flaw: Flaw, row: int) -> Fault:
+        return Fault(self.file, self.unit, int(self.records[row]), flaw.field, *flaw.detail(row))

@@ -1,0 +1,101 @@
+"""What can be wrong with records, and how to say it."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from ragged._errors import RaggedError, brackets
+from ragged._io.records.kinds import Kind
+from ragged._lod.segments import Levels, path_of
+from ragged._types import Integers, Path
+
+MISSING_REASON = "the field is missing"
+
+
+class Fault(NamedTuple):
+    """What is wrong with one record: a line, counted from 1, or a row, counted from 0."""
+
+    file: str | None
+    unit: str
+    record: int
+    field: str | None
+    path: Path
+    reason: str
+
+    def describe(self) -> str:
+        within = (self.field or "") + brackets(self.path)
+        return f"{self.unit} {self.record}{', ' if within else ''}{within}: {self.reason}"
+
+
+class Flaw(NamedTuple):
+    """A fault that some `rows` of a block have in common. Words are found only for those shown."""
+
+    field: str | None
+    cause: Hashable
+    # How many lists deep it is.
+    depth: int
+    rows: Integers
+    # Where in one of the rows it first occurs, and the reason.
+    detail: Callable[[int], tuple[Path, str]]
+
+    @property
+    def is_gap(self) -> bool:
+        return self.cause in (Kind.NULL, Kind.MISSING)
+
+
+def flaw_at(
+    field: str | None,
+    cause: Hashable,
+    levels: Levels,
+    indices: Integers,
+    reason: str | Callable[[int], str],
+    first_row: int = 0,
+) -> Flaw:
+    """For the children of the last of `levels` that have these flat indices, in rising order."""
+    rows = firsts = indices
+    if levels:
+        starts = levels[0].offsets
+        for level in levels[1:]:
+            starts = level.offsets[starts]
+        bounds = indices.searchsorted(starts)
+        rows = np.flatnonzero(bounds[1:] > bounds[:-1])
+        firsts = indices[bounds[rows]]
+
+    def detail(row: int) -> tuple[Path, str]:
+        index = int(firsts[rows.searchsorted(row - first_row)])
+        return path_of(index, levels)[1:], reason if isinstance(reason, str) else reason(index)
+
+    return Flaw(field, cause, len(levels), rows + first_row, detail)
+
+
+def null_reason(family: str) -> str:
+    return "null in place of " + {"list": "a list", "object": "an object"}.get(family, "a value")
+
+
+class Witness(NamedTuple):
+    """Where the type of a field was first seen, to set against a value that does not fit it."""
+
+    noun: str
+    file: str | None = None
+    record: str | None = None
+
+    def has(self, seen_from: str | None) -> str:
+        """Such as "line 1 has", with the file if that is another."""
+        parts = [self.record, self.file if self.file != seen_from else None]
+        return f"{' of '.join(filter(None, parts))} has" if any(parts) else "others have"
+
+
+def missing_reason(witness: Witness, file: str | None) -> str:
+    return f"{MISSING_REASON}, though {witness.has(file)} it"
+
+
+@contextmanager
+def errors_naming(file: str | None) -> Iterator[None]:
+    try:
+        yield
+    except RaggedError as error:
+        if file is not None:
+            error.args = (f"{file}: {error}",)
+        raise

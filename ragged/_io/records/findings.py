@@ -1,0 +1,150 @@
+"""What the records hold at one route, and so which type they should all hold there.
+
+The type is that of most records, so that it is the few others that are at fault.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from itertools import count
+from typing import NamedTuple
+
+from ragged._errors import RaggedError
+from ragged._io.records.faults import Witness
+from ragged._io.records.fields import MOST_FIELDS, TOO_MANY_FIELDS
+from ragged._io.records.kinds import (
+    NOTHING,
+    NOUNS,
+    NUMBERS,
+    NUMBERS_IN,
+    TYPE_OF,
+    Kind,
+    ValueType,
+    shared_type,
+)
+from ragged._types import Names
+
+# Past this many keys, objects that have under a tenth of them each are taken for lookup tables.
+MOST_RARE_KEYS = 1000
+WIDEST_TUPLE = 100
+
+
+class Sighting(NamedTuple):
+    """Where something was first seen."""
+
+    file: str | None = None
+    record: str | None = None
+
+
+class Findings:
+    """Counts the votes for each kind of JSON value and each Arrow type, in the order first seen."""
+
+    def __init__(self, numbering: "count[int] | None" = None) -> None:
+        self._numbering = numbering or count()
+        if next(self._numbering) > MOST_FIELDS:
+            raise RaggedError(TOO_MANY_FIELDS)
+        self._votes: dict[Kind | ValueType, int] = {}
+        self._sightings: dict[Kind | ValueType, Sighting] = {}
+        self.level_names: Names = ()
+        # Of the objects here.
+        self.members: dict[str, Findings] = {}
+        self.has_rare_keys = False
+        self._objects = self._entries = 0
+        # Of the lists here. For each width: how many lists have it, and each position's findings.
+        self._elements: Findings | None = None
+        self.list_count = 0
+        self._widths: Counter[int] = Counter()
+        self._positions: dict[int, list[Findings]] = {}
+
+    def vote(self, what: Kind | ValueType, votes: int, where: Callable[[], Sighting]) -> None:
+        if not self._votes.get(what):
+            self._sightings[what] = where()
+        self._votes[what] = self._votes.get(what, 0) + votes
+
+    def has_seen(self, kind: Kind) -> bool:
+        return kind in self._votes
+
+    def has_type(self) -> bool:
+        return any(isinstance(what, ValueType) or what in TYPE_OF for what in self._votes)
+
+    def member(self, key: str) -> "Findings":
+        if key not in self.members:
+            self.members[key] = Findings(self._numbering)
+        return self.members[key]
+
+    def elements(self) -> "Findings":
+        if self._elements is None:
+            self._elements = Findings(self._numbering)
+        return self._elements
+
+    def count_keys(self, keys: Iterable[str], objects: int, entries: int) -> None:
+        """Notes that so many objects have so many entries in all, under these keys."""
+        self._objects, self._entries = self._objects + objects, self._entries + entries
+        key_count = len(self.members.keys() | keys)
+        if key_count > MOST_RARE_KEYS and 10 * self._entries < key_count * self._objects:
+            self.has_rare_keys, self.members = True, {}
+
+    def positions(self, width: int, lists: int) -> list["Findings"]:
+        """Notes that so many lists have this width, and gives what their items vote in."""
+        self._widths[width] += lists
+        if width not in self._positions:
+            self._positions[width] = [Findings() for _ in range(width)]
+        return self._positions[width]
+
+    def as_tuple(self) -> list["Findings"] | None:
+        """Those of each position, if reading the lists as tuples leaves fewer values at fault."""
+        for width, lists in self._widths.most_common(1):
+            positions = self._positions[width]
+            tallies = [position.votes_by_group() for position in positions]
+            if any(each.verdict()[0].family in ("list", "object") for each in positions):
+                return None
+            fit_tuples = sum(max(tally.values(), default=0) for tally in tallies)
+            fit_lists = max(sum(tallies, Counter()).values(), default=0)
+            if fit_tuples - (self.list_count - lists) > fit_lists:
+                return positions
+        return None
+
+    def verdict(self) -> tuple[ValueType, Witness]:
+        groups = self.votes_by_group()
+        if not groups:
+            found = next((what for what in self._votes if isinstance(what, ValueType)), NOTHING)
+            return found, Witness("null", *next(iter(self._sightings.values()), Sighting()))
+        group = max(groups, key=groups.__getitem__)
+        seen = [what for what in self._votes if _type_of(what).group == group]
+        # An Arrow column with no values has a type, but it counts only if none has any.
+        seen = [what for what in seen if self._votes[what]] or seen
+        types, example = [what for what in seen if isinstance(what, ValueType)], seen[0]
+        if kinds := [what for what in seen if isinstance(what, Kind)]:
+            found, example = self._type_of_kinds(kinds)
+            types.append(found)
+        noun = NOUNS[example] if isinstance(example, Kind) else example.noun
+        return shared_type(types), Witness(noun, *self._sightings[example])
+
+    def votes_by_group(self) -> Counter[tuple[str, tuple[int, ...]]]:
+        groups: Counter[tuple[str, tuple[int, ...]]] = Counter()
+        for what, votes in self._votes.items():
+            if (found := _type_of(what)).family != "nothing":
+                groups[found.group] += votes
+        return groups
+
+    def _type_of_kinds(self, kinds: list[Kind]) -> tuple[ValueType, Kind]:
+        """The type for kinds of one family, and the kind that best shows why it is no other."""
+        if TYPE_OF[kinds[0]].family != "number":
+            return TYPE_OF[kinds[0]], kinds[0]
+
+        def merit(name: str) -> tuple[int, list[bool]]:
+            fits = [kind in NUMBERS_IN[name] for kind in kinds]
+            return sum(self._votes[kind] for kind in kinds if kind in NUMBERS_IN[name]), fits
+
+        best = max(NUMBERS_IN if Kind.FLOAT in kinds else ("int64", "uint64"), key=merit)
+        fitting = [kind for kind in kinds if kind in NUMBERS_IN[best]]
+        rivals = (
+            kind
+            for kind in fitting
+            for other in kinds
+            if not any({kind, other} <= held for held in NUMBERS_IN.values())
+        )
+        return NUMBERS[best], next(rivals, (fitting or kinds)[0])
+
+
+def _type_of(what: Kind | ValueType) -> ValueType:
+    return what if isinstance(what, ValueType) else TYPE_OF.get(what, NOTHING)

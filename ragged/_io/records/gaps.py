@@ -1,0 +1,89 @@
+"""What `nulls=` and `fill=` make of nulls and missing fields."""
+
+import json
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+from ragged._convert.casting import array_of
+from ragged._convert.fills import as_fill
+from ragged._errors import RaggedError
+from ragged._io.records.faults import Flaw
+from ragged._io.records.fields import EACH, Field, no_such_field, with_parents
+from ragged._io.records.kinds import STRING, type_of_dtype
+from ragged._types import HostArray
+
+Nulls: TypeAlias = Literal["error", "empty"]
+Fill: TypeAlias = Mapping[str, object]
+
+_EMPTY_ADVICE = 'nulls="empty" reads it as []'
+# By the kind of dtype: a value to show in advice.
+_EXAMPLES = {"i": "-1", "f": 'float("nan")', "b": "False"}
+
+
+class Gaps:
+    """The two options, checked. An array outside a table has the name "", and a `fill` to match."""
+
+    def __init__(self, nulls: Nulls, fill: Fill | None) -> None:
+        if nulls not in ("error", "empty"):
+            raise RaggedError(f"nulls must be 'error' or 'empty', not {nulls!r}")
+        self._lists_are_empty, self._fill = nulls == "empty", {} if fill is None else fill
+        if not isinstance(self._fill, Mapping) or not all(isinstance(k, str) for k in self._fill):
+            raise TypeError(f"fill must be a dict from field names to values, not {fill!r}")
+        for name, value in self._fill.items():
+            if value is None:
+                raise TypeError(f"{_label(name)} cannot be None, since it replaces the nulls")
+            if isinstance(value, list | tuple) and not value:
+                raise RaggedError(f"{_label(name)} is for null items; for a list, {_EMPTY_ADVICE}")
+
+    def check_names(self, fields: list[Field]) -> None:
+        """For when `fields` are all that there are."""
+        if self._fill and fields:
+            known = {name for field in fields for name in with_parents(field.name)}
+            for name in self._fill.keys() - known:
+                raise no_such_field(name, [field.name for field in fields])
+
+    def settled(self, field: Field) -> Field:
+        """With a type, if it has only nulls and the options say what those stand for."""
+        if field.items.family != "nothing":
+            return field
+        if (key := self._key(field)) is not None:
+            dtype = array_of([self._fill[key]], None, lambda _: _label(key)).dtype
+            return field._replace(items=type_of_dtype(dtype)._replace(shape=field.items.shape))
+        if self._lists_are_empty and field.may_be_lists:
+            return field._replace(
+                route=(*field.route, EACH), level_names=(*field.level_names, None)
+            )
+        return field
+
+    def unsettled(self, field: Field, flaws: list[Flaw]) -> list[Flaw]:
+        return flaws and field.unsettled(flaws, self._lists_are_empty, self._key(field) is not None)
+
+    def fill_row(self, field: Field, is_needed: bool) -> HostArray | None:
+        """One item. A value for a whole object need fit only those of its fields that need it."""
+        key = self._key(field)
+        if not is_needed and key != field.name:
+            return None
+        items = field.items
+        dtype = STRING.dtype if items.family == "string" else items.dtype
+        if key is None:  # only times get this far with no value
+            return as_fill(dtype.type("NaT", "D"), dtype, items.shape, "NaT")
+        return as_fill(self._fill[key], dtype, items.shape, _label(field.name))
+
+    def _key(self, field: Field) -> str | None:
+        return next((name for name in with_parents(field.name) if name in self._fill), None)
+
+
+def advice(field: Field, flaw: Flaw) -> str:
+    """The option that would settle a gap."""
+    if flaw.depth < field.depth:
+        return _EMPTY_ADVICE
+    family, dtype = field.items.family, field.items.dtype
+    value = {"string": '""', "nothing": '""', "bytes": 'b""'}.get(family)
+    value = value or _EXAMPLES.get(dtype.kind, "0")
+    name = json.dumps(field.name, ensure_ascii=False)
+    option = f"fill={{{name}: {value}}}" if field.name else f"fill={value}"
+    return f"{option} reads it as {value}" + (f", or {_EMPTY_ADVICE}" if field.may_be_lists else "")
+
+
+def _label(name: str) -> str:
+    return f"fill[{name!r}]" if name else "fill"

@@ -1,0 +1,142 @@
+"""Finds the files that a path stands for, and reads them as one run of blocks."""
+
+import errno
+import glob
+import os
+import re
+import stat
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from importlib import import_module
+from typing import Protocol, cast
+
+from ragged._errors import RaggedError
+from ragged._io.records.blocks import Block, Shard
+from ragged._io.records.faults import errors_naming
+from ragged._io.records.survey import Survey
+from ragged._types import FilePath
+
+_BINARY = (".arrow", ".parquet", ".arrows", ".feather", ".ipc")
+_TEXT = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".conllu": "conllu"}
+_MODULES = dict.fromkeys(_BINARY, "arrow.files") | _TEXT
+_COMPRESSION = re.compile(r"\.(gz|zstd?)$")
+# In a folder these are refused, where other unknown names are passed over.
+_OTHER_COMPRESSION = re.compile(r"\.(bz2|lz4|xz|zip)$")
+# What `datasets` saves beside its shards.
+_METADATA = ("dataset_dict.json", "dataset_info.json", "dataset_infos.json", "state.json")
+
+
+class Format(Protocol):
+    """A module that reads one kind of file."""
+
+    def blocks(
+        self, shard: Shard, columns: list[str] | None, whole: bool
+    ) -> Iterator[tuple[Block, float]]:
+        """Each with the share of the file read so far. If `whole`, they need not be small."""
+
+    def schema_of(self, path: str) -> bytes | None:
+        """What the file declares of its fields, if the format has a way to."""
+
+
+class Shards:
+    """`name` is what messages call them all, and `passed_over` the files of no known format.
+
+    Messages call a file by its path, unless it has one of `aliases`.
+    """
+
+    def __init__(
+        self, path: FilePath | Iterable[FilePath], aliases: dict[str, str] | None = None
+    ) -> None:
+        aliases = aliases or {}
+        is_several = isinstance(path, Iterable) and not isinstance(path, str | bytes | os.PathLike)
+        given = list(map(os.fsdecode, cast(Iterable[FilePath], path if is_several else [path])))
+        if not given:
+            raise RaggedError("the list of files is empty")
+        self.name = aliases.get(given[0], given[0])
+        self.name += f" and {len(given) - 1} more" if len(given) > 1 else ""
+        self.passed_over: list[str] = []
+        files = [file for each in given for file in self._files_in(each)]
+        self.files = [_shard(file, aliases.get(file, file)) for file in files]
+        self._sizes = [_size_of(shard) for shard in self.files]
+
+    def _files_in(self, path: str) -> list[str]:
+        if os.path.isdir(path):
+            found = sorted(_files_under(path))
+        elif not os.path.lexists(path) and re.search(r"[*?[]", path):
+            matches = sorted(glob.glob(path, recursive=True))
+            if not matches:
+                raise FileNotFoundError(errno.ENOENT, "No file matches", path)
+            found = list(dict.fromkeys(_expanded(filter(_is_shown, matches))))
+        else:
+            return [path]
+        self.passed_over += [file for file in found if not _is_data(file)]
+        if not any(map(_is_data, found)):
+            raise RaggedError(f"{path}: it has no files that end in {', '.join(_MODULES)}")
+        return list(filter(_is_data, found))
+
+    def blocks(
+        self, columns: list[str] | None, whole: bool = False
+    ) -> Generator[Block, None, None]:
+        done, total = 0, max(sum(self._sizes), 1)
+        for shard, size in zip(self.files, self._sizes, strict=True):
+            with errors_naming(shard.name):
+                for block, share in _format(shard).blocks(shard, columns, whole):
+                    block.share = (done + share * size) / total
+                    yield block
+            done += size
+
+    def declared_survey(self, columns: list[str] | None) -> Survey | None:
+        """If all the files declare one schema, the first block tells as much as all would."""
+        schemas = set()
+        for shard in self.files:
+            with errors_naming(shard.name):
+                schemas.add(_format(shard).schema_of(shard.path))
+            if None in schemas or len(schemas) > 1:
+                return None
+        with closing(self.blocks(columns)) as blocks:
+            return Survey(columns, [next(blocks)])
+
+
+def _expanded(paths: Iterable[str]) -> Iterator[str]:
+    for path in paths:
+        yield from sorted(_files_under(path)) if os.path.isdir(path) else [path]
+
+
+def _files_under(folder: str) -> Iterator[str]:
+    for name in filter(_is_shown, os.listdir(folder)):
+        path = os.path.join(folder, name)
+        yield from _files_under(path) if os.path.isdir(path) else [path]
+
+
+def _is_shown(path: str) -> bool:
+    """Not hidden, nor one of the markers that Spark leaves."""
+    return not os.path.basename(path).startswith((".", "_"))
+
+
+def _is_data(path: str) -> bool:
+    name = os.path.basename(path)
+    return name not in _METADATA and _extension(_OTHER_COMPRESSION.sub("", name)) is not None
+
+
+def _extension(path: str) -> str | None:
+    name = path.lower()
+    bare = _COMPRESSION.sub("", name)
+    return next((e for e in _MODULES if (bare if e in _TEXT else name).endswith(e)), None)
+
+
+def _shard(path: str, name: str) -> Shard:
+    if (extension := _extension(path)) is None:
+        known = ".arrow, .parquet, .jsonl, .json or .conllu, and text may add .gz or .zst"
+        raise RaggedError(f"{path}: the format is unknown; the name should end in {known}")
+    return Shard(path, name, extension)
+
+
+def _size_of(shard: Shard) -> int:
+    found = os.stat(shard.path)
+    if not stat.S_ISREG(found.st_mode):  # a pipe, say, which could not be read twice
+        raise RaggedError(f"{shard.name}: it is not a regular file")
+    return found.st_size
+
+
+def _format(shard: Shard) -> Format:
+    return cast(Format, import_module(f"ragged._io.{_MODULES[shard.extension]}"))
