@@ -1,6 +1,7 @@
 """Checks on arguments that are plain Python values."""
 
 import operator
+from collections.abc import Iterable
 from math import isfinite
 from numbers import Real
 from typing import Any
@@ -38,6 +39,15 @@ def as_finite(value: Any, name: str) -> float:
     if not isfinite(value):
         raise RaggedError(f"{name} must be finite, not {value}")
     return float(value)
+
+
+def as_columns(columns: Iterable[str] | None) -> list[str] | None:
+    if columns is None:
+        return None
+    names = [columns] if isinstance(columns, str) else list(columns)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"columns must be a list of names, not {columns!r}")
+    return list(dict.fromkeys(names))
 
 
 def check_side(side: str) -> None:

@@ -1,6 +1,6 @@
 """Names for types."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Final, Literal, TypeAlias
 
@@ -22,6 +22,9 @@ IntegersLike: TypeAlias = Sequence[Any] | HostArray
 # One number for all the sequences, or an array with one for each.
 Sizes: TypeAlias = int | Integers
 FilePath: TypeAlias = str | PathLike[str]
+Nulls: TypeAlias = Literal["error", "empty"]
+# By field, the value for its null items.
+Fill: TypeAlias = Mapping[str, object]
 Side: TypeAlias = Literal["left", "right"]
 
 # For `isinstance`, where `list | tuple` would be built anew each time.

@@ -7,6 +7,7 @@ from itertools import chain, combinations
 
 import numpy as np
 
+from ragged._arguments import as_columns
 from ragged._cli.listing import Entry, Listing
 from ragged._cli.raw_lods import RawLoDs
 from ragged._cli.reading import examined, rows_without, tallied
@@ -14,7 +15,7 @@ from ragged._cli.terminal import Report, fault_data, fault_text, warn
 from ragged._errors import counted
 from ragged._io.records.blocks import Block
 from ragged._io.records.faults import Flaw, flaw_at
-from ragged._io.records.fields import EACH, Field, as_columns, fields_beneath, list_names, route_to
+from ragged._io.records.fields import EACH, Field, fields_beneath, list_names, route_to
 from ragged._io.shards import Shards
 from ragged._lod.segments import Levels
 from ragged._types import HostArray, Integers

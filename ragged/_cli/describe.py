@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from ragged._arguments import as_columns
 from ragged._cli.reading import examined, flag_for, rows_without, tallied
 from ragged._cli.terminal import Report, bar, fault_data, fault_text
 from ragged._errors import counted, describe_level
 from ragged._io.records.blocks import Block
 from ragged._io.records.faults import Fault, Flaw
-from ragged._io.records.fields import Field, as_columns
+from ragged._io.records.fields import Field
 from ragged._io.shards import Shards
 from ragged._lod.segments import Levels
 from ragged._types import HostArray

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from ragged._cli.reading import flag_for, rows_without
 from ragged._io.records.blocks import Block
 from ragged._io.records.faults import Fault, Flaw
-from ragged._io.records.kinds import Kind
 
 USUAL_LIMIT = 20
 
@@ -25,7 +24,6 @@ class _Group:
     """The records that have one kind of fault in one field."""
 
     advice: str
-    is_missing: bool
     count: int = 0
     # The first few, by their place among all the records.
     faults: dict[int, Fault] = field(default_factory=dict)
@@ -44,7 +42,7 @@ class Listing:
         distinct = {(flaw.field, flaw.cause, flaw.depth): flaw for flaw in flaws}
         for key, flaw in distinct.items():
             if key not in self._groups:
-                self._groups[key] = _Group(flag_for(flaw), flaw.cause is Kind.MISSING)
+                self._groups[key] = _Group(flag_for(flaw))
             group = self._groups[key]
             for row in flaw.rows[: self._limit - len(group.faults)].tolist():
                 group.faults[self.records + row] = block.fault(flaw, row)
@@ -64,8 +62,7 @@ class Listing:
                 continue
             is_cut |= group.count > len(group.faults)
             for index, (place, fault) in enumerate(group.faults.items()):
-                advice = group.advice if group.is_missing and index == 0 else ""
-                single.setdefault(place, Entry(fault, advice))
+                single.setdefault(place, Entry(fault, "" if index else group.advice))
         # Shared faults are kept first, since each of them says more.
         found = shared + sorted(single.items())
         listed = [entry for _, entry in sorted(found[: self._limit], key=lambda each: each[0])]

@@ -4,13 +4,11 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ragged._arguments import as_integer
+from ragged._arguments import as_columns, as_integer
 from ragged._errors import RaggedError
 from ragged._io.atomic import replacing
 from ragged._io.interchange import host_fields
-from ragged._io.records.fields import as_columns
-from ragged._io.records.gaps import Fill, Gaps, Nulls
-from ragged._types import FilePath
+from ragged._types import FilePath, Fill, Nulls
 
 _SAVED = (".arrow", ".parquet", ".jsonl", ".jsonl.gz")
 
@@ -62,10 +60,9 @@ def load(
     ...     rg.load(folder, nulls="empty", fill={"id": -1})
     {'id': array([ 7, -1]), 'spans.end': RaggedTensor([[4], []], dtype=int64)}
     """
-    from ragged._io import loading
+    from ragged._io.loading import Loading
 
-    gaps, columns = Gaps(nulls, fill), as_columns(columns)
-    return loading.all_at_once(path, columns, gaps)
+    return Loading(path, as_columns(columns), nulls, fill).all_at_once()
 
 
 def iter_batches(
@@ -87,8 +84,7 @@ def iter_batches(
     ...     [batch["ids"].tolist() for batch in rg.iter_batches(f"{folder}/x.parquet", 2)]
     [[[1, 2], []], [[3]]]
     """
-    from ragged._io import loading
+    from ragged._io.loading import Loading
 
-    gaps, columns = Gaps(nulls, fill), as_columns(columns)
     size = as_integer(batch_size, "batch_size", minimum=1)
-    return loading.in_batches(path, size, columns, gaps)
+    return Loading(path, as_columns(columns), nulls, fill).in_batches(size)

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial, update_wrapper
 from typing import Any, TypeAlias
 
+from ragged._arguments import as_columns
 from ragged._backend import to_host
-from ragged._io.records.fields import as_columns
-from ragged._io.records.gaps import Fill, Gaps, Nulls
 from ragged._lod.alignment import check_batch_sizes
 from ragged._ops.operands import TensorLike, as_operand
 from ragged._tensor.tensor import RaggedTensor
-from ragged._types import Array
+from ragged._types import Array, Fill, Nulls
 
 Transform: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
 
@@ -79,6 +78,8 @@ def arrow_udf(
     >>> rg.arrow_udf(add_totals)(pa.table({"counts": [[1, 2], []]})).to_pydict()
     {'counts': [[1, 2], []], 'total': [3, 0]}
     """
+    from ragged._io.records.gaps import Gaps
+
     if not callable(fn):
         raise TypeError(f"fn must be a function, not {type(fn).__name__}")
     Gaps(nulls, fill)  # to refuse bad options here, and not in a worker

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -12,75 +11,85 @@ from ragged._errors import RaggedError
 from ragged._io.records.assembly import Assembly, assemble, fields_to_read
 from ragged._io.records.blocks import Block
 from ragged._io.records.faults import errors_naming
+from ragged._io.records.fields import Field
 from ragged._io.records.gaps import Gaps
 from ragged._io.records.survey import Survey
 from ragged._io.shards import Shards
 from ragged._ops.combine import concat
 from ragged._tensor.tensor import RaggedTensor
-from ragged._types import FilePath
+from ragged._types import FilePath, Fill, Nulls
 
 
-def all_at_once(
-    path: FilePath | Iterable[FilePath], columns: list[str] | None, gaps: Gaps
-) -> dict[str, Any]:
-    """Assembles the blocks as they come, for as long as the first one's fields hold.
+class Loading:
+    """The options and the path are checked here, before any record is asked for."""
 
-    From any that changes those or has a fault, they wait for the verdict of all. Then the blocks
-    before it are read again.
-    """
-    shards, survey = Shards(path), Survey(columns)
-    assumed, assembly, assembled = None, None, 0
-    waiting: deque[Block] = deque()
-    for block in shards.blocks(columns, whole=True):
-        survey.add(block)
-        if assumed is None:
-            assumed = survey.fields_so_far()
-            if not any(field.items.obstacle for field in assumed):
-                assembly = Assembly(list(map(gaps.settled, assumed)), gaps)
-        if assembly is not None and survey.fields_so_far() == assumed:
-            with suppress(RaggedError):
-                assembly.add(block, block.share)
+    def __init__(
+        self,
+        path: FilePath | Iterable[FilePath],
+        columns: list[str] | None,
+        nulls: Nulls,
+        fill: Fill | None,
+    ) -> None:
+        self._columns, self._gaps, self._shards = columns, Gaps(nulls, fill), Shards(path)
+
+    def all_at_once(self) -> dict[str, Any]:
+        """Assembles the blocks as they come, for as long as the first one's fields hold.
+
+        From any that changes those or has a fault, they wait for the verdict of all. Then the
+        blocks before it are read again.
+        """
+        survey, assumed, assembly, assembled = Survey(self._columns), None, None, 0
+        waiting: deque[Block] = deque()
+        for block in self._shards.blocks(self._columns, whole=True):
+            survey.add(block)
+            if assumed is None:
+                assumed = survey.fields_so_far()
+                assembly = Assembly(list(map(self._gaps.settled, assumed)), self._gaps)
+            if assembly and survey.fields_so_far() == assumed and _takes(assembly, block):
                 assembled += 1
-                continue
-        assembly = None
-        waiting.append(block)
-    with errors_naming(shards.name):
-        fields = fields_to_read(survey, gaps)
-    if assembly is None or survey.fields() != assumed:
-        assembly = Assembly(fields, gaps)
-        for block in islice(shards.blocks(columns, whole=True), assembled):
-            assembly.add(block, block.share)
-        while waiting:
-            assembly.add(waiting[0], waiting.popleft().share)
-    return assembly.result()
+            else:
+                assembly = None
+                waiting.append(block)
+        fields = self._fields(survey)
+        if assembly is None or survey.fields() != assumed:
+            assembly = Assembly(fields, self._gaps)
+            for block in islice(self._shards.blocks(self._columns, whole=True), assembled):
+                assembly.add(block, block.share)
+            while waiting:
+                block = waiting.popleft()
+                assembly.add(block, block.share)
+        return assembly.result()
+
+    def in_batches(self, size: int) -> Iterator[dict[str, Any]]:
+        shards, columns = self._shards, self._columns
+        fields = self._fields(
+            shards.declared_survey(columns) or Survey(columns, shards.blocks(columns))
+        )
+        parts: list[dict[str, Any]] = []
+        lacking = size
+        for block in shards.blocks(columns):
+            whole, start = assemble(block, fields, self._gaps), 0
+            while start < len(block.records):
+                stop = min(start + lacking, len(block.records))
+                parts.append({name: x[start:stop] for name, x in whole.items()})
+                start, lacking = stop, lacking - (stop - start)
+                if not lacking:
+                    yield _appended(parts)
+                    parts, lacking = [], size
+        if parts:
+            yield _appended(parts)
+
+    def _fields(self, survey: Survey) -> list[Field]:
+        with errors_naming(self._shards.name):
+            return fields_to_read(survey, self._gaps)
 
 
-def in_batches(
-    path: FilePath | Iterable[FilePath], size: int, columns: list[str] | None, gaps: Gaps
-) -> Iterator[dict[str, Any]]:
-    """A wrong path is refused at once. The reading waits until the first batch is asked for."""
-    return _batches(Shards(path), size, columns, gaps)
-
-
-def _batches(
-    shards: Shards, size: int, columns: list[str] | None, gaps: Gaps
-) -> Iterator[dict[str, Any]]:
-    survey = shards.declared_survey(columns) or Survey(columns, shards.blocks(columns))
-    with errors_naming(shards.name):
-        fields = fields_to_read(survey, gaps)
-    parts: list[dict[str, Any]] = []
-    lacking = size
-    for block in shards.blocks(columns):
-        whole, start = assemble([block], fields, gaps), 0
-        while start < len(block.records):
-            stop = min(start + lacking, len(block.records))
-            parts.append({name: x[start:stop] for name, x in whole.items()})
-            start, lacking = stop, lacking - (stop - start)
-            if not lacking:
-                yield _appended(parts)
-                parts, lacking = [], size
-    if parts:
-        yield _appended(parts)
+def _takes(assembly: Assembly, block: Block) -> bool:
+    try:
+        assembly.add(block, block.share)
+    except RaggedError:
+        return False
+    return True
 
 
 def _appended(parts: list[dict[str, Any]]) -> dict[str, Any]:

@@ -68,7 +68,8 @@ def test_check_names_each_bad_record(run, write):
         [
             f"{write.unit} {write.first + 1}, labels[1]: length 1, but tokens has 2",
             f"{write.unit} {write.first + 2}, labels: length 1, but tokens has 0",
-            f"{write.unit} {write.first + 3}, labels[0][0]: null in place of a value",
+            f"{write.unit} {write.first + 3}, labels[0][0]: null in place of a value; "
+            "--optional labels allows it",
             "3 of 5 records have faults",
         ],
     )

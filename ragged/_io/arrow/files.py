@@ -2,9 +2,9 @@
 
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 from ragged._errors import RaggedError
 from ragged._io.arrow.block import ArrowBlock
@@ -12,6 +12,9 @@ from ragged._io.arrow.library import FORMAT_KEY, FORMAT_VERSION, pa
 from ragged._io.arrow.writing import table_of
 from ragged._io.records.blocks import Shard
 from ragged._io.records.fields import Choice
+
+# The schema, and batches with the share of the file that has been read.
+_Contents: TypeAlias = tuple[Any, Iterable[tuple[Any, float]]]
 
 _ROWS_PER_CHUNK = 4096
 _BYTES_PER_ROW_GROUP = 32 << 20
@@ -38,15 +41,11 @@ def blocks(
     choice, row = Choice(columns), 0
     with open(shard.path, "rb") as file, _damage_reported():
         is_parquet = _is_parquet(file)
-        schema = _schema(file, is_parquet)
-        names = [name for name in schema.names if choice.may_want((name,))]
-        skipped = [name for name in schema.names if not choice.may_want((name,))]
         if whole:
-            batches = iter(
-                [((_parquet_table if is_parquet else _ipc_table)(shard.path, names), 1.0)]
-            )
+            schema, batches = (_parquet_table if is_parquet else _ipc_table)(shard.path, choice)
         else:
-            batches = _parquet_batches(file, names) if is_parquet else _ipc_batches(file)
+            schema, batches = (_parquet_batches if is_parquet else _ipc_batches)(file, choice)
+        skipped = [name for name in schema.names if not choice.may_want((name,))]
         for batch, share in batches:
             yield ArrowBlock(batch, choice, shard.name, row, is_parquet, skipped), share
             row += len(batch)
@@ -54,65 +53,81 @@ def blocks(
             empty = [pa.nulls(0, field.type) for field in schema]
             yield (
                 ArrowBlock(pa.RecordBatch.from_arrays(empty, schema=schema), choice, shard.name),
-                1.0,
+                1,
             )
 
 
 def schema_of(path: str) -> bytes:
     with open(path, "rb") as file, _damage_reported():
-        return bytes(_schema(file, _is_parquet(file)).remove_metadata().serialize())
+        schema, _ = (_parquet_batches if _is_parquet(file) else _ipc_batches)(file, Choice(None))
+        return bytes(schema.remove_metadata().serialize())
 
 
-def _schema(file: BinaryIO, is_parquet: bool) -> Any:
-    """Provided that this version knows the file's format."""
-    file.seek(0)
-    schema = _open_parquet(file).schema_arrow if is_parquet else _open_ipc(file).schema
+def _parquet_table(path: str, choice: Choice) -> _Contents:
+    with pa.OSFile(os.fsencode(path)) as source:
+        reader = _open_parquet(source)
+        schema = _checked(reader.schema_arrow)
+        names = _wanted(schema, choice)
+        # Read in one go, lists with over 2 GB of text would overflow their offsets.
+        groups = [reader.read_row_group(group, names) for group in range(reader.num_row_groups)]
+        return schema, [(pa.concat_tables(groups) if groups else reader.read(names), 1)]
+
+
+def _ipc_table(path: str, choice: Choice) -> _Contents:
+    with pa.memory_map(os.fsencode(path)) as source:
+        table = _open_ipc(source).read_all()
+    return _checked(table.schema), [(table, 1)]
+
+
+def _parquet_batches(file: BinaryIO, choice: Choice) -> _Contents:
+    reader = _open_parquet(file, buffer_size=1 << 20, pre_buffer=False)
+    schema = _checked(reader.schema_arrow)
+
+    def batches() -> Iterator[tuple[Any, float]]:
+        rows, names = 0, _wanted(schema, choice)
+        for group in range(reader.num_row_groups):  # asked for all, it holds on to them
+            for batch in reader.iter_batches(_ROWS_PER_CHUNK, [group], names, use_threads=False):
+                rows += len(batch)
+                yield batch, rows / max(reader.metadata.num_rows, rows, 1)
+
+    return schema, batches()
+
+
+def _ipc_batches(file: BinaryIO, choice: Choice) -> _Contents:
+    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    source = pa.BufferReader(mapped)
+    reader = _open_ipc(source)
+
+    def stored() -> Iterator[tuple[Any, float]]:
+        if isinstance(reader, pa.RecordBatchStreamReader):
+            yield from ((batch, source.tell() / len(mapped)) for batch in reader)
+        else:
+            count = reader.num_record_batches
+            yield from ((reader.get_batch(i), (i + 1) / count) for i in range(count))
+
+    def batches() -> Iterator[tuple[Any, float]]:
+        before = 0.0
+        for batch, after in stored():
+            batch.validate()
+            for start in range(0, len(batch), _ROWS_PER_CHUNK):
+                share = before + (after - before) * start / len(batch)
+                yield batch.slice(start, _ROWS_PER_CHUNK), share
+                if hasattr(mmap, "MADV_DONTNEED"):  # or pages that have been read count as ours
+                    mapped.madvise(mmap.MADV_DONTNEED)
+            before = after
+
+    return _checked(reader.schema), batches()
+
+
+def _wanted(schema: Any, choice: Choice) -> list[str]:
+    return [name for name in schema.names if choice.may_want((name,))]
+
+
+def _checked(schema: Any) -> Any:
     version = (schema.metadata or {}).get(FORMAT_KEY, FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise RaggedError(f"format {version.decode(errors='replace')!r} needs a newer ragged")
     return schema
-
-
-def _parquet_table(path: str, names: list[str]) -> Any:
-    with pa.OSFile(os.fsencode(path)) as source:
-        reader = _open_parquet(source)
-        # Read in one go, lists with over 2 GB of text would overflow their offsets.
-        groups = [reader.read_row_group(group, names) for group in range(reader.num_row_groups)]
-        return pa.concat_tables(groups) if groups else reader.read(names)
-
-
-def _ipc_table(path: str, names: list[str]) -> Any:
-    with pa.memory_map(os.fsencode(path)) as source:
-        return _open_ipc(source).read_all()
-
-
-def _parquet_batches(file: BinaryIO, names: list[str]) -> Iterator[tuple[Any, float]]:
-    """Batches, with the share of the file that has been read."""
-    reader, rows = _open_parquet(file, buffer_size=1 << 20, pre_buffer=False), 0
-    for group in range(reader.num_row_groups):  # asked for all, it holds on to them
-        for batch in reader.iter_batches(_ROWS_PER_CHUNK, [group], names, use_threads=False):
-            rows += len(batch)
-            yield batch, rows / max(reader.metadata.num_rows, rows, 1)
-
-
-def _ipc_batches(file: BinaryIO) -> Iterator[tuple[Any, float]]:
-    """As `_parquet_batches`, for an Arrow file or stream."""
-    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    source, before = pa.BufferReader(mapped), 0.0
-    reader = _open_ipc(source)
-    if isinstance(reader, pa.RecordBatchStreamReader):
-        stored = ((batch, source.tell() / len(mapped)) for batch in reader)
-    else:
-        count = reader.num_record_batches
-        stored = ((reader.get_batch(i), (i + 1) / count) for i in range(count))
-    for batch, after in stored:
-        batch.validate()
-        for start in range(0, len(batch), _ROWS_PER_CHUNK):
-            share = before + (after - before) * start / len(batch)
-            yield batch.slice(start, _ROWS_PER_CHUNK), share
-            if hasattr(mmap, "MADV_DONTNEED"):  # or pages that have been read count as ours
-                mapped.madvise(mmap.MADV_DONTNEED)
-        before = after
 
 
 def _is_parquet(file: BinaryIO) -> bool:

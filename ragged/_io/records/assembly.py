@@ -1,6 +1,5 @@
 """Makes tensors and plain arrays of the fields of some blocks."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from ragged._errors import RaggedError
@@ -24,10 +23,9 @@ def fields_to_read(survey: Survey, gaps: Gaps) -> list[Field]:
     return [gaps.settled(field) for field in fields]
 
 
-def assemble(blocks: Iterable[Block], fields: list[Field], gaps: Gaps) -> dict[str, Any]:
+def assemble(block: Block, fields: list[Field], gaps: Gaps) -> dict[str, Any]:
     assembly = Assembly(fields, gaps)
-    for block in blocks:
-        assembly.add(block)
+    assembly.add(block)
     return assembly.result()
 
 
@@ -48,7 +46,7 @@ class Assembly:
             found = [(field, block.columns(field)) for field in self._fields]
             self._refuse_any_fault(block, found)
             for field, columns in found:
-                if field.has_values:
+                if field.has_values and not field.items.obstacle:
                     self._builders[field.name].add(columns, share)
         self._count += len(block.records)
         self._is_writable &= block.is_writable

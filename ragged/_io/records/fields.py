@@ -1,7 +1,7 @@
 """A field is one leaf of the records. Here are their names, and how some are chosen by name."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple, TypeAlias
 
 from ragged._errors import RaggedError
@@ -69,15 +69,6 @@ class Field(NamedTuple):
             for flaw in flaws
             if not (flaw.is_gap and (null_lists if flaw.depth < self.depth else null_items))
         ]
-
-
-def as_columns(columns: Iterable[str] | None) -> list[str] | None:
-    if columns is None:
-        return None
-    names = [columns] if isinstance(columns, str) else list(columns)
-    if not all(isinstance(name, str) for name in names):
-        raise TypeError(f"columns must be a list of names, not {columns!r}")
-    return list(dict.fromkeys(names))
 
 
 def with_parents(name: str) -> Iterator[str]:

@@ -52,7 +52,7 @@ class Findings:
         # Of the lists here. For each width: how many lists have it, and each position's findings.
         self._elements: Findings | None = None
         self.list_count = 0
-        self._widths: Counter[int] = Counter()
+        self._widths: dict[int, int] = {}
         self._positions: dict[int, list[Findings]] = {}
 
     def vote(self, what: Kind | ValueType, votes: int, where: Callable[[], Sighting]) -> None:
@@ -85,25 +85,29 @@ class Findings:
 
     def positions(self, width: int, lists: int) -> list["Findings"]:
         """Notes that so many lists have this width, and gives what their items vote in."""
-        self._widths[width] += lists
+        self._widths[width] = self._widths.get(width, 0) + lists
         if width not in self._positions:
             self._positions[width] = [Findings() for _ in range(width)]
         return self._positions[width]
 
     def as_tuple(self) -> list["Findings"] | None:
         """Those of each position, if reading the lists as tuples leaves fewer values at fault."""
-        for width, lists in self._widths.most_common(1):
-            positions = self._positions[width]
-            tallies = [position.votes_by_group() for position in positions]
-            if any(each.verdict()[0].family in ("list", "object") for each in positions):
-                return None
-            fit_tuples = sum(max(tally.values(), default=0) for tally in tallies)
-            fit_lists = max(sum(tallies, Counter()).values(), default=0)
-            if fit_tuples - (self.list_count - lists) > fit_lists:
-                return positions
-        return None
+        if not self._widths:
+            return None
+        width = max(self._widths, key=self._widths.__getitem__)
+        positions, other_lists = self._positions[width], self.list_count - self._widths[width]
+        if any(each.verdict()[0].family in ("list", "object") for each in positions):
+            return None
+        tallies = [each.votes_by_group() for each in positions]
+        fit_tuples = sum(max(tally.values(), default=0) for tally in tallies)
+        fit_lists = max(sum(tallies, Counter()).values(), default=0)
+        return positions if fit_tuples - other_lists > fit_lists else None
 
     def verdict(self) -> tuple[ValueType, Witness]:
+        if len(self._votes) == 1:
+            ((only, sighting),) = self._sightings.items()
+            if isinstance(only, ValueType):  # as for any one table, where time is short
+                return only, Witness(only.noun, *sighting)
         groups = self.votes_by_group()
         if not groups:
             found = next((what for what in self._votes if isinstance(what, ValueType)), NOTHING)

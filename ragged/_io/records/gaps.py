@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
 
 from ragged._convert.casting import array_of
 from ragged._convert.fills import as_fill
@@ -10,10 +9,7 @@ from ragged._errors import RaggedError
 from ragged._io.records.faults import Flaw
 from ragged._io.records.fields import EACH, Field, no_such_field, with_parents
 from ragged._io.records.kinds import STRING, type_of_dtype
-from ragged._types import HostArray
-
-Nulls: TypeAlias = Literal["error", "empty"]
-Fill: TypeAlias = Mapping[str, object]
+from ragged._types import Fill, HostArray, Nulls
 
 _EMPTY_ADVICE = 'nulls="empty" reads it as []'
 # By the kind of dtype: a value to show in advice.

@@ -32,10 +32,12 @@ class Survey:
         self.columns = columns
         self._root = Findings()
         self._skipped: list[str] = []
+        self._found: list[Field] | None = None
         for block in blocks:
             self.add(block)
 
     def add(self, block: Block) -> None:
+        self._found = None
         with errors_naming(block.file):
             block.add_to(self._root)
             if self._root.has_rare_keys:
@@ -73,9 +75,10 @@ class Survey:
         return self._root.has_type()
 
     def _all_fields(self) -> list[Field]:
-        if not self.has_records:
-            return []
-        return [field for field in _fields(self._root, (), ()) if field.route or field.has_values]
+        if self._found is None:
+            found = _fields(self._root, (), ()) if self.has_records else ()
+            self._found = [field for field in found if field.route or field.has_values]
+        return self._found
 
 
 def _fields(findings: Findings, route: Route, witnesses: tuple[Witness, ...]) -> Iterator[Field]:
