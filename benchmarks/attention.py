@@ -1,9 +1,7 @@
 """Attention within sequences against torch's, alone and inside a real model."""
 
 import re
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,10 +15,6 @@ from benchmarks.harness import Contest, check_agreement
 from benchmarks.lengths import draw_lengths
 from benchmarks.timing import Call, time_in_turn
 
-sys.path.append(str(Path(__file__).parents[1] / "examples"))
-
-from attention_pooling import read_documents
-
 _HEADS, _WIDTH = 12, 64
 
 
@@ -31,7 +25,7 @@ def _corpus(path: str | None) -> tuple[rg.RaggedTensor, rg.RaggedTensor]:
         lengths = draw_lengths("sentences", 50_000, rng)[:2040]
         ids = rg.from_lengths(rng.integers(1000, 30_000, lengths.sum()), lengths)
         return ids, rg.flatten(rg.group(ids, [6] * 340))
-    words = rg.tensor(read_documents(Path(path)), depth=2)
+    words = rg.load(path, "form")["form"]
     tokenizer = AutoTokenizer.from_pretrained(sentence_model.NAME)
     sentences, documents = (
         rg.tensor(tokenizer(texts.tolist(), verbose=False).input_ids)

@@ -1,6 +1,6 @@
 """Weighs the words of a corpus within their sentences and documents, with no padding.
 
-FILE is UTF-8: CoNLL-U, or plain text with a blank line between documents. A word's score is how
+FILE is a .conllu treebank, or UTF-8 text with a blank line between documents. A word's score is how
 rare it is in the file; a model would learn the scores instead.
 """
 
@@ -13,52 +13,27 @@ import unicodedata
 from collections import Counter
 from pathlib import Path
 
-import conllu
 import numpy as np
 
 import ragged as rg
 
-Documents = list[list[list[str]]]
-
 WORD = re.compile(r'[^\s.,;:!?()"]+|\S')
 
 
-def read_text(path: Path) -> str:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+def read_words(path: Path) -> rg.RaggedTensor:
+    if ".conllu" in path.name.lower():
+        words: rg.RaggedTensor = rg.load(path, "form")["form"]
+        return words
+    text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
     if "\0" in text:
-        raise ValueError("this is not UTF-8 text; save the file as UTF-8")
-    return unicodedata.normalize("NFC", text)
-
-
-def parse_conllu(text: str) -> Documents:
-    for number, line in enumerate(text.split("\n"), start=1):
-        # The conllu package would quietly accept a row that has lost some of its columns.
-        if line.strip() and not line.lstrip().startswith("#") and line.strip().count("\t") != 9:
-            raise ValueError(f"line {number} does not have the 10 tab-separated columns of CoNLL-U")
-    documents: Documents = []
-    for sentence in conllu.parse(text):
-        if not documents or {"newdoc", "newdoc id"} & sentence.metadata.keys():
-            documents.append([])
-        # Multiword ranges (3-4) and empty nodes (6.1) have ids that are not integers.
-        if words := [token["form"] for token in sentence if isinstance(token["id"], int)]:
-            documents[-1].append(words)
-    return documents
-
-
-def parse_plain(text: str) -> Documents:
+        raise rg.RaggedError(f"{path} is not UTF-8 text; save the file as UTF-8")
+    if re.search(r"(?m)^1(\t[^\t\n]*){9}", text):
+        raise rg.RaggedError(f"{path} looks like CoNLL-U; end its name in .conllu")
     paragraphs = filter(None, re.split(r"\n\s*\n", text.strip()))
-    sentences = (re.split(r"(?<=[.!?])\s+", paragraph.strip()) for paragraph in paragraphs)
-    return [[WORD.findall(sentence) for sentence in document] for document in sentences]
-
-
-def read_documents(path: Path) -> Documents:
-    text = read_text(path)
-    is_conllu = path.suffix.lower() == ".conllu" or re.search(r"(?m)^1(\t[^\t\n]*){9}", text)
-    return parse_conllu(text) if is_conllu else parse_plain(text)
+    documents = (re.split(r"(?<=[.!?])\s+", paragraph.strip()) for paragraph in paragraphs)
+    return rg.tensor(
+        [list(map(WORD.findall, d)) for d in documents], depth=2, names=("doc", "sent")
+    )
 
 
 def rarity(words: rg.RaggedTensor) -> rg.RaggedTensor:
@@ -67,8 +42,7 @@ def rarity(words: rg.RaggedTensor) -> rg.RaggedTensor:
     return words.with_values(np.log([len(lowered) / counts[word] for word in lowered]))
 
 
-def report(documents: Documents) -> None:
-    words = rg.tensor(documents, depth=2, names=("doc", "sent"))
+def report(words: rg.RaggedTensor) -> None:
     scores = rarity(words)
     rg.validate(words.values, offsets=[words.lod.offsets("doc"), words.lod.offsets("sent")])
     rg.check_aligned(words=words, scores=scores)
@@ -97,22 +71,25 @@ def report(documents: Documents) -> None:
         print(f"... and {lod.num_items - shown:,} more words")
 
 
-def documents_from_command_line(parser: argparse.ArgumentParser) -> Documents:
+def words_from_command_line(parser: argparse.ArgumentParser) -> rg.RaggedTensor:
     sample = Path(__file__).with_name("sample.conllu")
     parser.add_argument("file", metavar="FILE", nargs="?", type=Path, default=sample)
     path = parser.parse_args().file
     try:
-        documents = read_documents(path)
-    except (OSError, ValueError, conllu.exceptions.ParseException) as error:
-        sys.exit(f"cannot read {path}: {getattr(error, 'strerror', error)}")
-    if not any(documents):
+        words = read_words(path)
+    except (OSError, rg.RaggedError) as error:
+        sys.exit(str(error))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        sys.exit(f"{path}: line {line} is not UTF-8; save the file as UTF-8")
+    if not words.values.size:
         sys.exit(f"{path} has no words")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    return documents
+    return words
 
 
 if __name__ == "__main__":
     if hasattr(signal, "SIGPIPE"):  # to end quietly under `head`
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    report(documents_from_command_line(argparse.ArgumentParser(description=__doc__)))
+    report(words_from_command_line(argparse.ArgumentParser(description=__doc__)))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from attention_pooling import documents_from_command_line
+from attention_pooling import words_from_command_line
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits as loss_of
 from tqdm import trange
@@ -59,7 +59,7 @@ def gap_from_padded(model: Classifier, ids: rg.RaggedTensor, labels: Any) -> flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--compile", action="store_true", help="train through torch.compile")
-    words = rg.tensor(documents_from_command_line(parser), depth=2, names=("doc", "sent"))
+    words = words_from_command_line(parser)
     vocabulary, numbers = np.unique(words.values, return_inverse=True)
     word_lengths = rg.mean(words.map(np.strings.str_len), "doc", empty=0)
     samples = list(

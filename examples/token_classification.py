@@ -7,7 +7,7 @@ import argparse
 from typing import Any
 
 import torch
-from attention_pooling import documents_from_command_line
+from attention_pooling import words_from_command_line
 from tqdm import tqdm
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
@@ -33,8 +33,7 @@ def predict(ids: rg.RaggedTensor, model: Any) -> rg.RaggedTensor:
 
 @torch.no_grad()  # type: ignore[untyped-decorator,unused-ignore]
 def main() -> None:
-    documents = documents_from_command_line(argparse.ArgumentParser(description=__doc__))
-    sentences = rg.tensor(documents, depth=2, names=("doc", "sent"))
+    sentences = words_from_command_line(argparse.ArgumentParser(description=__doc__))
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     model = AutoModelForTokenClassification.from_pretrained(MODEL, attn_implementation="ragged")
 

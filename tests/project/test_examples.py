@@ -26,30 +26,34 @@ def test_the_sample():
     ("data", "counts"),
     [
         (SAMPLE.replace("\n", "\r\n").encode("utf-8-sig"), "3 documents, 4 sentences, 29 words"),
+        (SAMPLE.encode("utf-16"), "3 documents, 4 sentences, 29 words"),
         (SAMPLE.replace(" id = market", "").encode(), "3 documents, 4 sentences, 29 words"),
         ("Cafe\u0301 time. Yes!\n \nIt's\nlate".encode(), "2 documents, 3 sentences, 7 words"),
     ],
 )
 def test_files_as_people_save_them(tmp_path, data, counts):
-    (tmp_path / "file").write_bytes(data)
-    result = pool(tmp_path / "file")
+    path = tmp_path / ("x.conllu" if "29 words" in counts else "file")
+    path.write_bytes(data)
+    result = pool(path)
     assert (result.stdout.splitlines()[0], result.returncode) == (counts, 0)
 
 
 @pytest.mark.parametrize(
-    ("data", "message"),
+    ("name", "data", "message"),
     [
-        (b" \n", "no words"),
-        (b"ok\ncaf\xe9", "line 2 is not UTF-8"),
-        (SAMPLE.encode("utf-16"), "save the file as UTF-8"),
-        (SAMPLE.replace("\tferry\tNOUN", "").encode(), "line 4"),
-        (None, "No such file"),
+        ("file", b" \n", "no words"),
+        ("x.conllu", b" \n", "no words"),
+        ("file", b"ok\ncaf\xe9", "line 2 is not UTF-8"),
+        ("file", SAMPLE.encode("utf-16"), "save the file as UTF-8"),
+        ("file", SAMPLE.encode(), "end its name in .conllu"),
+        ("x.conllu", SAMPLE.replace("\tferry\tNOUN", "").encode(), "line 4"),
+        ("file", None, "No such file"),
     ],
 )
-def test_bad_files(tmp_path, data, message):
+def test_bad_files(tmp_path, name, data, message):
     if data is not None:
-        (tmp_path / "file").write_bytes(data)
-    result = pool(tmp_path / "file")
+        (tmp_path / name).write_bytes(data)
+    result = pool(tmp_path / name)
     assert result.returncode == 1
     assert message in result.stderr
     assert "Traceback" not in result.stderr
