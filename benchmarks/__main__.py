@@ -19,6 +19,7 @@ def main() -> None:
     mode.add_argument("--gpu", action="store_true", help="time the CUDA kernels instead")
     mode.add_argument("--plot", metavar="FILE", help="draw throughput against sequence length")
     mode.add_argument("--growth", action="store_true", help="time ten times the input")
+    mode.add_argument("--streams", action="store_true", help="weigh check and iter_batches")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", module="torch")
     logging.getLogger("torch.fx._symbolic_trace").disabled = True
@@ -37,6 +38,10 @@ def main() -> None:
         from benchmarks import scaling
 
         scaling.plot(arguments.plot) if arguments.plot else scaling.growth()
+    elif arguments.streams:
+        from benchmarks import streams
+
+        streams.report()
     elif not arguments.attention:
         from benchmarks import batch, cpu
 

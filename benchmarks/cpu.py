@@ -6,16 +6,15 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from typing import Any
 
 import awkward
-import conllu
 import numba
 import numpy as np
 import polars
 import pyarrow
 import torch
 
+import ragged as rg
 from benchmarks import arrays, core, files, nlp, reductions, training
 from benchmarks.batch import everyday
 from benchmarks.harness import Contest, after_a_pause, check_agreement, memory_beyond_result
@@ -73,6 +72,8 @@ ROWS: list[tuple[str, Callable[[Workload], Contest], str]] = [
     ("from_arrow", files.from_arrow, "short, sentences"),
     ("load 100 MB of JSON Lines", files.json_lines(False), "ids"),
     ("load 100 MB of JSON Lines, words", files.json_lines(True), "ids"),
+    ("load 100 MB of JSON Lines, chat", files.chat(20), "ids"),
+    ("load 100 MB of JSON Lines, long chat", files.chat(150), "ids"),
 ]
 
 
@@ -106,14 +107,8 @@ def table_row(contest: Contest, w: Workload) -> list[str]:
     ]
 
 
-def sentence_lengths(path: str) -> Any:
-    with open(path, encoding="utf-8-sig") as file:
-        sentences = conllu.parse_incr(file)
-        return np.array([sum(type(word["id"]) is int for word in words) for words in sentences])
-
-
 def report(only: str, check_only: bool, conllu_path: str | None) -> None:
-    corpus = None if conllu_path is None else sentence_lengths(conllu_path)
+    corpus = None if conllu_path is None else rg.load(conllu_path, "id")["id"].lod.lengths("sent")
     print(
         ", ".join(f"{m.__name__} {m.__version__}" for m in (torch, awkward, pyarrow, polars, numba))
     )

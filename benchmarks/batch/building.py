@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.feather
+import pyarrow.parquet
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
@@ -89,6 +90,19 @@ def _round_trip_in_pyarrow(b: Batch) -> Any:
     path = Path(_FOLDER.name, "theirs.arrow")
     pyarrow.feather.write_feather(pa.table({"x": _to_arrow(b)}), path, "uncompressed")
     return _from_arrow(pyarrow.feather.read_table(path)["x"].chunk(0))
+
+
+def _parquet_file(b: Batch) -> Path:
+    """It is written at the first call for each batch, which is never the quickest."""
+    path = Path(_FOLDER.name, f"{id(b)}.parquet")
+    if not path.exists():
+        rg.save(path, {"x": b.x})
+    return path
+
+
+def _first_batch_in_pyarrow(b: Batch) -> Any:
+    with pyarrow.parquet.ParquetFile(_parquet_file(b)) as file:
+        return _from_arrow(next(file.iter_batches(32))["x"])
 
 
 def _totals_in_pyarrow(b: Batch) -> Any:
@@ -209,6 +223,11 @@ ROWS = [
         },
     ),
     Row("save and load", _round_trip, {"pyarrow": _round_trip_in_pyarrow}),
+    Row(
+        "iter_batches, the first",
+        lambda b: next(rg.iter_batches(_parquet_file(b), 32))["x"],
+        numpy={"pyarrow": _first_batch_in_pyarrow},
+    ),
     Row(
         "from_nested",
         lambda b: rg.from_nested(b.jagged),
