@@ -24,6 +24,7 @@ nav:
       - arrays.md
       - text.md
       - files.md
+      - records.md
       - command.md
       - torch.md
       - transformers.md

@@ -8,7 +8,7 @@ from ragged._types import Dtype
 try:
     import pyarrow as pa
 except ImportError as error:
-    raise BackendError("Arrow and Parquet need pyarrow: install the arrow extra") from error
+    raise BackendError("Arrow, Parquet and zstd need pyarrow: install the arrow extra") from error
 
 __all__ = ["DTYPE_KEY", "FORMAT_KEY", "FORMAT_VERSION", "LEVEL_KEY", "pa", "storage_type"]
 
