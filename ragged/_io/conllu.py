@@ -12,6 +12,8 @@ from ragged._io.jsonl import text as json_text
 from ragged._io.jsonl.block import JsonBlock
 from ragged._io.jsonl.scanning import scan
 from ragged._io.records.blocks import Shard
+from ragged._io.records.findings import Findings, Sighting
+from ragged._io.records.kinds import NUMBERS
 
 try:
     import conllu
@@ -55,20 +57,27 @@ class _Document:
             self.line, self.fault = line, reason
 
     def as_line(self) -> bytes:
-        """The scanner keeps a line that is not JSON as text, so a fault travels as its reason."""
-        return (self.fault or json.dumps(self.columns)).encode()
+        """For the JSON scanner. One with a fault is a line that is no record."""
+        return json.dumps(None if self.fault else self.columns).encode()
 
 
-def blocks(
-    shard: Shard, columns: list[str] | None, whole: bool
-) -> Iterator[tuple[JsonBlock, float]]:
+class _Block(JsonBlock):
+    def add_to(self, root: Findings) -> None:
+        super().add_to(root)
+        for name, documents in root.members.items():
+            words = documents.elements().elements()
+            words.level_names = ("doc", "sent")
+            if name == "head":  # even if no word has one
+                words.vote(NUMBERS["int64"], 0, Sighting)
+
+
+def blocks(shard: Shard, columns: list[str] | None, whole: bool) -> Iterator[tuple[_Block, float]]:
     with open(shard.path, "rb") as file:
-        for lines, texts in _in_blocks(
-            _documents(_numbered_lines(json_text.pieces_of(file, whole)))
-        ):
+        documents = _documents(_numbered_lines(json_text.pieces_of(file, whole)))
+        for group in _in_groups(documents):
+            lines, reasons, texts = zip(*group, strict=True)
             if (root := scan([b"\n".join(texts)], columns).root) is not None:
-                records = np.array(lines, np.int64)
-                block = JsonBlock(root, shard.name, "line", records, bytes.decode, ("doc", "sent"))
+                block = _Block(root, shard.name, "line", np.array(lines), reasons)
                 yield block, json_text.share_read(file)
 
 
@@ -111,15 +120,17 @@ def _documents(lines: Iterable[tuple[int, bytes]]) -> Iterator[_Document]:
         yield document
 
 
-def _in_blocks(documents: Iterable[_Document]) -> Iterator[tuple[list[int], list[bytes]]]:
-    lines, texts, size = [], [], 0
+def _in_groups(documents: Iterable[_Document]) -> Iterator[list[tuple[int, str, bytes]]]:
+    """The line, fault and JSON of enough documents for a block."""
+    group, size = [], 0
     for document in documents:
-        lines.append(document.line)
-        texts.append(document.as_line())
-        if len(texts[-1]) > json_text.LONGEST_LINE:
+        text = document.as_line()
+        if len(text) > json_text.LONGEST_LINE:
             raise RaggedError(f"line {document.line}: the document is too long; add # newdoc lines")
-        size += len(texts[-1])
+        group.append((document.line, document.fault, text))
+        size += len(text)
         if size >= json_text.BLOCK_SIZE:
-            yield lines, texts
-            lines, texts, size = [], [], 0
-    yield lines, texts
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

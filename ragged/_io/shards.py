@@ -5,9 +5,12 @@ import glob
 import os
 import re
 import stat
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from fnmatch import fnmatch
 from importlib import import_module
+from pathlib import PurePath
 from typing import Protocol, cast
 
 from ragged._errors import RaggedError
@@ -22,8 +25,10 @@ _MODULES = dict.fromkeys(_BINARY, "arrow.files") | _TEXT
 _COMPRESSION = re.compile(r"\.(gz|zstd?)$")
 # In a folder these are refused, where other unknown names are passed over.
 _OTHER_COMPRESSION = re.compile(r"\.(bz2|lz4|xz|zip)$")
-# What `datasets` saves beside its shards.
-_METADATA = ("dataset_dict.json", "dataset_info.json", "dataset_infos.json", "state.json")
+# Spark starts the names of its markers and drafts with an underscore.
+_HIDDEN = (".", "_")
+# What `datasets` keeps beside its shards.
+_NOT_SHARDS = re.compile(r"(dataset_(dict|infos?)|state)\.json|cache-[0-9a-f]{16}.*\.arrow")
 
 
 class Format(Protocol):
@@ -61,17 +66,17 @@ class Shards:
 
     def _files_in(self, path: str) -> list[str]:
         if os.path.isdir(path):
-            found = sorted(_files_under(path))
+            found = _files_of([path])
         elif not os.path.lexists(path) and re.search(r"[*?[]", path):
             matches = sorted(glob.glob(path, recursive=True))
             if not matches:
                 raise FileNotFoundError(errno.ENOENT, "No file matches", path)
-            found = list(dict.fromkeys(_expanded(filter(_is_shown, matches))))
+            found = _files_of(match for match in matches if not _is_hidden_from(path, match))
         else:
             return [path]
         self.passed_over += [file for file in found if not _is_data(file)]
         if not any(map(_is_data, found)):
-            raise RaggedError(f"{path}: it has no files that end in {', '.join(_MODULES)}")
+            raise RaggedError(f"{path}: it has no shards, whose names end in {', '.join(_MODULES)}")
         return list(filter(_is_data, found))
 
     def blocks(
@@ -97,25 +102,33 @@ class Shards:
             return Survey(columns, [next(blocks)])
 
 
-def _expanded(paths: Iterable[str]) -> Iterator[str]:
-    for path in paths:
-        yield from sorted(_files_under(path)) if os.path.isdir(path) else [path]
+def _files_of(paths: Iterable[str]) -> list[str]:
+    """In sorted order, with those in the folders. Each is taken once, whatever links lead to it."""
+    pending = deque(paths)
+    found: dict[str, str | None] = {}
+    while pending:
+        path = pending.popleft()
+        is_folder, (parent, name) = os.path.isdir(path), os.path.split(path)
+        key = os.path.realpath(path) if is_folder else os.path.join(os.path.realpath(parent), name)
+        if key not in found:
+            found[key] = None if is_folder else path
+            names = sorted(os.listdir(path)) if is_folder else ()
+            pending += [os.path.join(path, name) for name in names if not name.startswith(_HIDDEN)]
+    return sorted(filter(None, found.values()))
 
 
-def _files_under(folder: str) -> Iterator[str]:
-    for name in filter(_is_shown, os.listdir(folder)):
-        path = os.path.join(folder, name)
-        yield from _files_under(path) if os.path.isdir(path) else [path]
-
-
-def _is_shown(path: str) -> bool:
-    """Not hidden, nor one of the markers that Spark leaves."""
-    return not os.path.basename(path).startswith((".", "_"))
+def _is_hidden_from(pattern: str, match: str) -> bool:
+    """A hidden name matches only a part of the pattern that starts as it does."""
+    spelt_out = [part for part in PurePath(pattern).parts if part.startswith(_HIDDEN)]
+    return any(
+        part.startswith(_HIDDEN) and not any(fnmatch(part, given) for given in spelt_out)
+        for part in PurePath(match).parts
+    )
 
 
 def _is_data(path: str) -> bool:
     name = os.path.basename(path)
-    return name not in _METADATA and _extension(_OTHER_COMPRESSION.sub("", name)) is not None
+    return not _NOT_SHARDS.fullmatch(name) and bool(_extension(_OTHER_COMPRESSION.sub("", name)))
 
 
 def _extension(path: str) -> str | None:

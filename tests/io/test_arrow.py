@@ -224,7 +224,7 @@ def test_without_pyarrow_only_json_lines_works(tmp_path):
     )
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
     assert b"[[1]]" in result.stdout
-    assert b"BackendError: Arrow and Parquet need pyarrow" in result.stderr
+    assert b"BackendError: Arrow, Parquet and zstd need pyarrow" in result.stderr
 
 
 @rg.arrow_udf

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import subprocess
@@ -13,7 +14,6 @@ from hypothesis import given
 
 import ragged as rg
 from ragged._cli import main
-from ragged._io.arrow import files as arrow_files
 from ragged._io.jsonl import text as json_text
 from tests.support.strategies import lods, seeds
 
@@ -26,39 +26,6 @@ RECORDS = [
     {"tokens": [["a"]], "labels": [[None]]},
     {"tokens": [["a"]], "labels": [[3]]},
 ]
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*arguments):
-        code = main(list(map(str, arguments)))
-        return code, "".join(capsys.readouterr())
-
-    return run
-
-
-@pytest.fixture(params=["jsonl", "arrow", "arrows", "parquet"])
-def write(request, tmp_path, monkeypatch):
-    """Writes records as another program would, to be read in tiny chunks."""
-    monkeypatch.setattr(json_text, "BLOCK_SIZE", 70)
-    monkeypatch.setattr(arrow_files, "_ROWS_PER_CHUNK", 2)
-    path = tmp_path / f"x.{request.param}"
-
-    def write(records):
-        if request.param == "jsonl":
-            path.write_text("".join(json.dumps(record) + "\n" for record in records))
-            return path
-        table = pa.Table.from_pylist(records)
-        if request.param == "parquet":
-            pq.write_table(table, path, row_group_size=3)
-        else:
-            new = pa.ipc.new_file if request.param == "arrow" else pa.ipc.new_stream
-            with new(path, table.schema) as writer:
-                writer.write_table(table, 3)
-        return path
-
-    write.unit, write.first = ("line", 1) if request.param == "jsonl" else ("row", 0)
-    return write
 
 
 def test_check_names_each_bad_record(run, write):
@@ -275,3 +242,98 @@ def test_check_reads_what_load_reads(tmp_path, capsys, monkeypatch, encoding, en
     (tmp_path / "x.jsonl").write_bytes((f'{{"x": [1, 2]}}{ending}' * 9).encode(encoding))
     assert main(["check", str(tmp_path / "x.jsonl")]) == 0
     assert capsys.readouterr().out == "9 records, no faults\n"
+    assert main(["describe", str(tmp_path / "x.jsonl")]) == 0
+
+
+@pytest.mark.parametrize("odd", [0, 20, 999])
+def test_the_minority_takes_the_blame(run, write_as, odd):
+    records = [{"ids": [1], "ents": []}] * 1000
+    records[odd] = {"ids": ["x"], "ents": [3]}
+    first, *rest = run("check", write_as("x.jsonl", records))[1].splitlines()
+    assert first.startswith(f"line {odd + 1}, ids[0]: 'x' is a string")
+    assert rest == ["1 of 1000 records has faults"]
+
+
+def test_a_rare_field_is_named_once_with_its_flag(run, write):
+    records = [{"a": [1], "b": [1]}] * 50
+    records[40:42] = [{"a": [1], "b": [1], "my spans": [{"s": 0, "e": 1}]}, {"a": [1], "b": []}]
+    path, flags = write(records), ["--aligned", "a", "b", "--fields", "my spans"]
+    first, *rest = run("check", path)[1].splitlines()
+    assert first.startswith(f"{write.unit} {write.first}, my spans: ")
+    assert first.endswith("(49 records in all); --optional 'my spans' allows it")
+    assert rest == ["49 of 50 records have faults"]
+    assert json.loads(run("check", path, "--json")[1])["faults"][0]["count"] == 49
+    assert len(json.loads(run("check", path, "--json", "--limit", 99)[1])["faults"]) == 49
+    assert run("check", path, "--optional", "my spans") == (0, "50 records, no faults\n")
+    assert run("check", path, *flags, "--optional", "my spans")[1].endswith(
+        "1 of 50 records has faults\n"
+    )
+    assert run("describe", path, "--optional", "my spans")[0] == 0
+
+
+def test_a_shared_fault_does_not_hide_a_rare_one(run, write_as):
+    path = write_as("x.jsonl", [{"label": None, "n": "x" if n == 70 else n} for n in range(99)])
+    assert [line.split(":")[0] for line in run("check", path)[1].splitlines()] == [
+        "line 1, label",
+        "line 71, n",
+        "99 of 99 records have faults",
+    ]
+
+
+def test_fields_within_objects_align(run, write):
+    good = {"words": ["a"], "tags": [{"alts": [1, 2]}], "answers": {"text": ["a"], "start": [0]}}
+    path = write([good, good | {"answers": {"text": ["a"], "start": []}}, good | {"tags": None}])
+    assert run("check", path, "--aligned", "words", "tags", "--optional", "tags")[0] == 0
+    output = run("check", path, "--aligned", "answers.text", "answers.start")[1]
+    assert f"{write.first + 1}, answers.start: length 0, but answers.text has 1" in output
+
+
+def test_a_raw_lod_within_an_object(run, write):
+    path = write([{"x": {"v": [7, 8], "o": offsets}} for offsets in ([0, 2], [0, 3], [0, 1, 2])])
+    output = run("check", path, "--values", "x.v", "--o", "x.o")[1]
+    assert output.startswith(f"{write.unit} {write.first + 1}, x.o[1]: bad offsets")
+
+
+def test_a_clean_report_says_what_it_did_not_examine(run, write, tmp_path):
+    path = write([{"v": [7], "o": [0, 1], "m": {"a": [None], "b": 1}}])
+    assert run("check", path, "--fields", "v", "m.b") == (
+        0,
+        "not examined: 'o', 'm.a'\n1 record, no faults\n",
+    )
+    report = json.loads(run("check", path, "--values", "v", "--offsets", "o", "--json")[1])
+    assert (report["ok"], report["unexamined"]) == (True, ["v", "o", "m"])
+    pq.write_table(pa.table({"t": pa.array([1], pa.time64("us"))}), tmp_path / "t.parquet")
+    assert run("check", tmp_path / "t.parquet")[1].startswith(
+        "not examined: 't', as it holds time64"
+    )
+
+
+def test_standard_input(run, write, write_as, monkeypatch):
+    def piped(*arguments):
+        data = io.BytesIO(write(RECORDS).read_bytes())
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(data))
+        return run(*arguments)
+
+    assert piped("describe", "-") == run("describe", write(RECORDS))
+    assert piped("check", "-", write_as("y.jsonl", RECORDS[:1]))[1].startswith("<stdin>: ")
+
+
+def test_json_gives_an_object_on_exit_2(capsys, tmp_path):
+    assert main(["check", str(tmp_path / "absent.jsonl"), "--json"]) == 2
+    error = f"{tmp_path / 'absent.jsonl'}: No such file or directory"
+    assert json.loads(capsys.readouterr().out) == {"ok": False, "error": error}
+    with pytest.raises(SystemExit, match="2"):
+        main(["check", "x.jsonl", "--json", "--limit", "-1"])
+    assert json.loads(capsys.readouterr().out) == {
+        "ok": False,
+        "error": "--limit cannot be negative",
+    }
+
+
+def test_closed_streams(write_as, monkeypatch):
+    path = write_as("x.jsonl", [{"x": [1]}])
+    for command in ("check", "describe"):
+        for name in ("stdin", "stdout", "stderr"):
+            monkeypatch.setattr(sys, name, None)
+        assert main([command, str(path)]) == 0
+    assert main(["check", "-"]) == 2

@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import json
 
 import numpy as np
@@ -164,6 +165,28 @@ def test_a_bad_line_is_named(read, line, message):
 def test_other_bad_files(read, data, message):
     with pytest.raises(rg.RaggedError, match=message):
         read(data)
+
+
+@pytest.mark.parametrize("padding", [0, 7, 15, 40])
+def test_only_valid_utf8_is_taken(tmp_path, run, padding):
+    starts = itertools.product(range(0x7F, 0x100), (0x7F, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC0))
+    texts = [bytes(start) + b"\x80" * more for start in starts for more in range(3)]
+    texts = [b"a" * padding + text + b"a" * padding for text in [*texts, b"\x1f", b"\t"]]
+    (tmp_path / "x.jsonl").write_bytes(b"".join(b'{"x":"%s"}\n' % text for text in texts))
+    report = json.loads(run("check", tmp_path / "x.jsonl", "--json", "--limit", 9999)[1])
+    is_bad = [t.decode(errors="ignore").encode() != t or min(t) < 32 for t in texts]
+    assert [fault["line"] - 1 for fault in report["faults"]] == np.flatnonzero(is_bad).tolist()
+
+
+def test_a_long_first_line_that_ends_in_a_return(read):
+    assert len(read(f'{{"x": "{"a" * 70_000}"}}\r{{"x": ""}}\r')["x"]) == 2
+
+
+def test_a_broken_line_leaves_nothing_behind(tmp_path, run):
+    lines = ['{"x": [["a"]]}', '{"x": [["b", 1], [2]], "x": 0, "y": {"z": [', '{"x": [["c"], []]}']
+    (tmp_path / "x.jsonl").write_text("\n".join(lines))
+    fields = json.loads(run("describe", tmp_path / "x.jsonl", "--json")[1])["fields"]
+    assert [(name, f["items"], f["bad_records"]) for name, f in fields.items()] == [("x", 2, 0)]
 
 
 def test_other_fields_may_hold_anything_but_must_be_json(read):

@@ -68,9 +68,11 @@ def _parquet_table(path: str, choice: Choice) -> _Contents:
         reader = _open_parquet(source)
         schema = _checked(reader.schema_arrow)
         names = _wanted(schema, choice)
+        if not names or not reader.num_row_groups:  # joining tables of no columns loses their rows
+            return schema, [(reader.read(names), 1)]
         # Read in one go, lists with over 2 GB of text would overflow their offsets.
         groups = [reader.read_row_group(group, names) for group in range(reader.num_row_groups)]
-        return schema, [(pa.concat_tables(groups) if groups else reader.read(names), 1)]
+        return schema, [(pa.concat_tables(groups), 1)]
 
 
 def _ipc_table(path: str, choice: Choice) -> _Contents:

@@ -55,13 +55,13 @@ class Layout:
         # The name of an extension type whose meaning the levels and items do not carry.
         self._unknown_extension: str | None = None
         self.validate(array)
-        array = self._without_extension(array, field)
+        array = self._as_plain(array, field)
         while (inner := self._unwrap(array)) is not None:
             if hasattr(array.type, "value_field"):
                 field = array.type.value_field
-                array = self._without_extension(inner, field)
+                array = self._as_plain(inner, field)
             else:  # the values of a dictionary or a tensor type have no field of their own
-                array = self._without_extension(inner, pa.field("", inner.type))
+                array = self._as_plain(inner, pa.field("", inner.type))
         self.items = array
         self.item_type = self._item_type(field)
         if self.item_type is OBJECT:
@@ -100,6 +100,13 @@ class Layout:
         except (TypeError, UnicodeError, SyntaxError):
             raise self.damage(0, f"{name!r} is not a dtype") from None
         return item_type(kind, declared, tuple(self.item_shape))
+
+    def _as_plain(self, array: Any, field: Any) -> Any:
+        array = self._without_extension(array, field)
+        if not pa.types.is_map(array.type):
+            return array
+        entry = pa.struct([array.type.key_field, array.type.item_field])
+        return array.view(pa.list_(pa.field("entries", entry, nullable=False)))
 
     def _without_extension(self, array: Any, field: Any) -> Any:
         extension = extension_of(field)

@@ -1,6 +1,6 @@
 """A block of records that the scanner has read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -15,32 +15,27 @@ from ragged._io.records.fields import Field, Position, Route, name_of
 from ragged._io.records.findings import WIDEST_TUPLE, Findings, Sighting
 from ragged._io.records.kinds import LIST, OBJECT, TYPE_OF, Kind, ValueType, kinds_in
 from ragged._lod.parsing import MAX_DEPTH
-from ragged._types import Integers, Names
+from ragged._types import Integers
 
 _NOT_A_LIST = dict.fromkeys((Kind.MISSING, Kind.INHERITED), MISSING_REASON)
 _NOT_A_LIST[Kind.NULL] = "it is null"
 
 
 class JsonBlock(Block):
-    """`explain` says why a line is not a record, given its text."""
+    """`reasons` says by row why a line is not a record, for a source that knows better."""
 
     def __init__(
-        self,
-        root: JsonNode,
-        file: str,
-        unit: str,
-        records: Integers,
-        explain: Callable[[bytes], str] = why_broken,
-        level_names: Names = (),
+        self, root: JsonNode, file: str, unit: str, records: Integers, reasons: Sequence[str] = ()
     ) -> None:
-        self.file, self.unit, self.records = file, unit, records
-        self._root, self._level_names = root, level_names
+        self.file, self.unit, self.records, self._root = file, unit, records, root
         self._values = values = Values((), len(records), root, root.text)
+
+        def reason(row: int) -> str:
+            return reasons[row] if reasons else why_broken(values.text_at(row))
+
         if Kind.BROKEN in values.possible:
             broken = np.flatnonzero(values.are({Kind.BROKEN}))
-            self.flaws = [
-                flaw_at(None, Kind.BROKEN, (), broken, lambda i: explain(values.text_at(i)))
-            ]
+            self.flaws = [flaw_at(None, Kind.BROKEN, (), broken, reason)]
         # By route, since the fields within an object all share its flaws.
         self._flaws_at: dict[Route, list[Flaw]] = {(): []}
 
@@ -48,7 +43,6 @@ class JsonBlock(Block):
         self._add(self._root, root, 0)
 
     def _add(self, node: JsonNode, findings: Findings, depth: int) -> None:
-        findings.level_names = findings.level_names or self._level_names
         for kind, (records, first) in sorted(node.tallies.items(), key=lambda each: each[1][1]):
             findings.vote(Kind(kind), records, partial(self._sighting, first))
         if Kind.LIST in node.tallies:

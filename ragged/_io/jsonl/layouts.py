@@ -13,7 +13,7 @@ _HEAD_SIZE = 1 << 16
 _ARRAY = re.compile(r'\s*\[\s*[]["{]')
 _LINES_OF_ARRAYS = re.compile(r"\s*\[.*\][ \t]*\n\s*[\[{]")
 # A line that was cut short is followed by a new record, and not by a key or an indent.
-_PRETTY_OBJECT = re.compile(r'\s*\{(.*[{\[,])?[ \t]*\n([ \t]+\S|")')
+_PRETTY_OBJECT = re.compile(r'\s*\{(([^"\n]|"([^"\\\n]|\\.)*")*[{\[,])?[ \t]*\n([ \t]+\S|")')
 _NUMBERED_KEY = re.compile(r'\s*\{\s*("[^"]*"\s*:\s*\{\s*)?"\d+"\s*:')
 
 
@@ -56,4 +56,8 @@ def _is_data_frame(text: bytes) -> bool:
         return False
     if not all(isinstance(inner, dict) for inner in outer.values()):
         return False
-    return all(map(str.isdigit, outer)) or all(map(str.isdigit, chain(*outer.values())))
+    return _are_row_numbers(set(outer)) or _are_row_numbers(set(chain(*outer.values())))
+
+
+def _are_row_numbers(keys: set[str]) -> bool:
+    return all(map(str.isdigit, keys)) and (len(keys) > 1 or "0" in keys)

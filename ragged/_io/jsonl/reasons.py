@@ -43,6 +43,8 @@ def why_misfit(
     if kind == Kind.OUT_OF_RANGE or (kind == Kind.VAST and expected.family == "number"):
         return f"{shown} does not fit in 64 bits"
     if expected.family == "list":
+        if kind == Kind.STRING and values.is_beside_a_list(index):
+            return f"{shown} stands beside a list, and not even a tuple may mix the two"
         return f"{shown} is not a list, but {others_have} one there"
     return f"{shown} is {NOUNS[kind]}, but {others_have} {witness.noun}"
 

@@ -51,6 +51,8 @@ def pieces_of(file: io.BufferedReader, whole: bool) -> Iterator[bytes]:
 
 
 def share_read(file: io.BufferedReader) -> float:
+    if file.closed:  # as the zstd stream leaves it at its end
+        return 1
     return file.tell() / max(os.fstat(file.fileno()).st_size, 1)
 
 

@@ -95,6 +95,13 @@ class Values:
             np.maximum.accumulate(self.items * self.are({Kind.LIST}), out=offsets[1:])
         return Segments(offsets)
 
+    def is_beside_a_list(self, index: int) -> bool:
+        if not self.levels or self.node is None or len(self.node.owners):  # not a list's elements
+            return False
+        offsets = self.levels[-1].offsets
+        after = offsets.searchsorted(index, side="right")
+        return Kind.LIST.value in self.kinds[offsets[after - 1] : offsets[after]]
+
     def text_at(self, index: int) -> bytes:
         start, end = divmod(self.items.item(index), 1 << 32)
         return self.text[start:end].tobytes()

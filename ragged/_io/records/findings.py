@@ -63,6 +63,9 @@ class Findings:
     def has_seen(self, kind: Kind) -> bool:
         return kind in self._votes
 
+    def vote_count(self) -> int:
+        return sum(self._votes.values())
+
     def has_type(self) -> bool:
         return any(isinstance(what, ValueType) or what in TYPE_OF for what in self._votes)
 
@@ -101,6 +104,7 @@ class Findings:
         tallies = [each.votes_by_group() for each in positions]
         fit_tuples = sum(max(tally.values(), default=0) for tally in tallies)
         fit_lists = max(sum(tallies, Counter()).values(), default=0)
+        # A list of another width would be one more fault among tuples, but none among lists.
         return positions if fit_tuples - other_lists > fit_lists else None
 
     def verdict(self) -> tuple[ValueType, Witness]:
@@ -119,6 +123,8 @@ class Findings:
         types, example = [what for what in seen if isinstance(what, ValueType)], seen[0]
         if kinds := [what for what in seen if isinstance(what, Kind)]:
             found, example = self._type_of_kinds(kinds)
+            if shared_type([found, *types]).dtype != found.dtype:
+                example = types[0]
             types.append(found)
         noun = NOUNS[example] if isinstance(example, Kind) else example.noun
         return shared_type(types), Witness(noun, *self._sightings[example])

@@ -1,6 +1,7 @@
 """What `nulls=` and `fill=` make of nulls and missing fields."""
 
 import json
+import reprlib
 from collections.abc import Mapping
 
 from ragged._convert.casting import array_of
@@ -35,8 +36,11 @@ class Gaps:
         """For when `fields` are all that there are."""
         if self._fill and fields:
             known = {name for field in fields for name in with_parents(field.name)}
-            for name in self._fill.keys() - known:
-                raise no_such_field(name, [field.name for field in fields])
+            # With no values to go by, a field may yet be of objects.
+            blank = {f.name for f in fields if f.items.family in ("nothing", "object")}
+            for name in self._fill:
+                if name not in known and blank.isdisjoint(with_parents(name)):
+                    raise no_such_field(name, [field.name for field in fields])
 
     def settled(self, field: Field) -> Field:
         """With a type, if it has only nulls and the options say what those stand for."""
@@ -63,7 +67,13 @@ class Gaps:
         dtype = STRING.dtype if items.family == "string" else items.dtype
         if key is None:  # only times get this far with no value
             return as_fill(dtype.type("NaT", "D"), dtype, items.shape, "NaT")
-        return as_fill(self._fill[key], dtype, items.shape, _label(field.name))
+        try:
+            return as_fill(self._fill[key], dtype, items.shape, "fill")
+        except (RaggedError, TypeError) as error:
+            reason = (
+                f"is {reprlib.repr(self._fill[key])}, which does not fit a field of {items.name}"
+            )
+            raise type(error)(f"{_label(field.name)} {reason}") from None
 
     def _key(self, field: Field) -> str | None:
         return next((name for name in with_parents(field.name) if name in self._fill), None)
@@ -77,7 +87,8 @@ def advice(field: Field, flaw: Flaw) -> str:
     value = {"string": '""', "nothing": '""', "bytes": 'b""'}.get(family)
     value = value or _EXAMPLES.get(dtype.kind, "0")
     name = json.dumps(field.name, ensure_ascii=False)
-    option = f"fill={{{name}: {value}}}" if field.name else f"fill={value}"
+    has_key = any(step is not EACH for step in field.route)
+    option = f"fill={{{name}: {value}}}" if has_key else f"fill={value}"
     return f"{option} reads it as {value}" + (f", or {_EMPTY_ADVICE}" if field.may_be_lists else "")
 
 

@@ -61,6 +61,11 @@ class Survey:
                 if not found:
                     raise no_such_field(name, [field.name for field in fields] + self.left_out())
         check_names_differ(fields)
+        if self.columns is not None:
+            # Where some records lack a chosen key, they may have the same field under another.
+            members, count = self._root.members, self._root.vote_count()
+            names = {f.name for f in fields if members[str(f.route[0])].vote_count() < count}
+            check_names_differ([field for field in self._all_fields() if field.name in names])
         return fields
 
     def left_out(self) -> list[str]:
