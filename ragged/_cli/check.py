@@ -10,9 +10,10 @@ import numpy as np
 from ragged._arguments import as_columns
 from ragged._cli.listing import Entry, Listing
 from ragged._cli.raw_lods import RawLoDs
-from ragged._cli.reading import examined, rows_without, tallied
+from ragged._cli.reading import examined, rows_without
 from ragged._cli.terminal import Report, fault_data, fault_text, warn
 from ragged._errors import counted
+from ragged._io.passes import consumed
 from ragged._io.records.blocks import Block
 from ragged._io.records.faults import Flaw, flaw_at
 from ragged._io.records.fields import EACH, Field, fields_beneath, list_names, route_to
@@ -91,11 +92,11 @@ def run(arguments: Namespace, shards: Shards, progress: Callable[[float], None])
     tally: _Fields | RawLoDs
     if arguments.values is None:
         columns = as_columns(chain(arguments.fields, *arguments.aligned)) or None
-        tally, survey = tallied(shards, columns, partial(_Fields, arguments), progress)
+        tally, survey = consumed(shards, columns, partial(_Fields, arguments), progress=progress)
         tally.warn_of_plain_fields()
     else:
         columns = as_columns([arguments.values, arguments.offsets or arguments.lengths])
-        tally, survey = tallied(shards, columns, partial(RawLoDs, arguments), progress)
+        tally, survey = consumed(shards, columns, partial(RawLoDs, arguments), progress=progress)
     listing, with_files = tally.listing, len(shards.files) > 1
     total, bad = listing.records, listing.bad_records
     entries, more = listing.entries()

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ragged._arguments import as_columns
-from ragged._cli.reading import examined, flag_for, rows_without, tallied
+from ragged._cli.reading import examined, flag_for, rows_without
 from ragged._cli.terminal import Report, bar, fault_data, fault_text
 from ragged._errors import counted, describe_level
+from ragged._io.passes import consumed
 from ragged._io.records.blocks import Block
 from ragged._io.records.faults import Fault, Flaw
 from ragged._io.records.fields import Field
@@ -96,7 +97,7 @@ class _Tally:
 
 def run(arguments: Namespace, shards: Shards, progress: Callable[[float], None]) -> Report:
     new_tally = partial(_Tally, set(arguments.optional))
-    tally, _ = tallied(shards, as_columns(arguments.fields) or None, new_tally, progress)
+    tally, _ = consumed(shards, as_columns(arguments.fields) or None, new_tally, progress=progress)
     with_file, fields = len(shards.files) > 1, {}
     lines = [counted(tally.records, "record"), *tally.broken.lines(with_file)]
     for each in tally.fields:

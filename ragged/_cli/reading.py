@@ -1,36 +1,25 @@
-"""How both commands get at the records: the files, one pass if it will do, and the flaws."""
+"""How both commands get at the records: the files, and the flaws that count."""
 
 import os
 import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Protocol, TypeVar
 
 import numpy as np
 
 from ragged._errors import RaggedError
 from ragged._io.records.blocks import Block, Column
-from ragged._io.records.faults import Flaw, errors_naming
+from ragged._io.records.faults import Flaw
 from ragged._io.records.fields import Field, with_parents
-from ragged._io.records.survey import Survey
 from ragged._io.shards import Shards
 from ragged._types import HostArray
 
 _STDIN = "-"
 # Parquet, an Arrow file and an Arrow stream.
 _BINARY_STARTS = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
-
-
-class Tally(Protocol):
-    """What a command makes of the blocks."""
-
-    def add(self, block: Block) -> None: ...
-
-
-_Tally = TypeVar("_Tally", bound=Tally)
 
 
 @contextmanager
@@ -48,41 +37,6 @@ def opened(paths: list[str]) -> Iterator[Shards]:
             file.write(start)
             shutil.copyfileobj(sys.stdin.buffer, file)
         yield Shards([copy if path == _STDIN else path for path in paths], {copy: "<stdin>"})
-
-
-def tallied(
-    shards: Shards,
-    columns: list[str] | None,
-    new_tally: Callable[[list[Field]], _Tally],
-    progress: Callable[[float], None],
-) -> tuple[_Tally, Survey]:
-    """Tallies under the fields of the first block, and starts again if later ones change those."""
-    survey, tally, assumed = shards.declared_survey(columns), None, None
-    if survey is None:
-        survey = Survey(columns)
-        for block in shards.blocks(columns):
-            progress(block.share)
-            survey.add(block)
-            if assumed is None:
-                assumed = survey.fields_so_far()
-                tally = new_tally(assumed)
-            elif tally is not None and survey.fields_so_far() != assumed:
-                tally = None
-            if tally is not None:
-                _add(block, tally)
-    with errors_naming(shards.name):
-        fields = survey.fields()
-    if tally is None or fields != assumed:
-        tally = new_tally(fields)
-        for block in shards.blocks(columns):
-            progress(block.share)
-            _add(block, tally)
-    return tally, survey
-
-
-def _add(block: Block, tally: Tally) -> None:
-    with errors_naming(block.file):
-        tally.add(block)
 
 
 def examined(block: Block, field: Field, optional: set[str]) -> tuple[Column, list[Flaw]]:

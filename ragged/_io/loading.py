@@ -1,17 +1,14 @@
 """Reads shards into tensors: all at once, or a batch at a time."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ragged._errors import RaggedError
-from ragged._io.records.assembly import Assembly, assemble, fields_to_read
-from ragged._io.records.blocks import Block
+from ragged._io.passes import consumed
+from ragged._io.records.assembly import Assembly, assemble
 from ragged._io.records.faults import errors_naming
-from ragged._io.records.fields import Field
 from ragged._io.records.gaps import Gaps
 from ragged._io.records.survey import Survey
 from ragged._io.shards import Shards
@@ -33,42 +30,20 @@ class Loading:
         self._columns, self._gaps, self._shards = columns, Gaps(nulls, fill), Shards(path)
 
     def all_at_once(self) -> dict[str, Any]:
-        """Assembles the blocks as they come, for as long as the first one's fields hold.
-
-        From any that changes those or has a fault, they wait for the verdict of all. Then the
-        blocks before it are read again.
-        """
-        survey, assumed, assembly, assembled = Survey(self._columns), None, None, 0
-        waiting: deque[Block] = deque()
-        for block in self._shards.blocks(self._columns, whole=True):
-            survey.add(block)
-            if assumed is None:
-                assumed = survey.fields_so_far()
-                assembly = Assembly(list(map(self._gaps.settled, assumed)), self._gaps)
-            if assembly and survey.fields_so_far() == assumed and _takes(assembly, block):
-                assembled += 1
-            else:
-                assembly = None
-                waiting.append(block)
-        fields = self._fields(survey)
-        if assembly is None or survey.fields() != assumed:
-            assembly = Assembly(fields, self._gaps)
-            for block in islice(self._shards.blocks(self._columns, whole=True), assembled):
-                assembly.add(block, block.share)
-            while waiting:
-                block = waiting.popleft()
-                assembly.add(block, block.share)
-        return assembly.result()
+        new_assembly = partial(Assembly, gaps=self._gaps, are_all=self._columns is None)
+        return consumed(self._shards, self._columns, new_assembly, whole=True)[0].result()
 
     def in_batches(self, size: int) -> Iterator[dict[str, Any]]:
         shards, columns = self._shards, self._columns
-        fields = self._fields(
-            shards.declared_survey(columns) or Survey(columns, shards.blocks(columns))
-        )
+        survey = shards.declared_survey(columns) or Survey(columns, shards.blocks(columns))
+        with errors_naming(shards.name):
+            fields = survey.fields()
+            Assembly(fields, self._gaps, columns is None)  # which refuses what no batch could give
         parts: list[dict[str, Any]] = []
         lacking = size
         for block in shards.blocks(columns):
-            whole, start = assemble(block, fields, self._gaps), 0
+            with errors_naming(block.file):
+                whole, start = assemble(block, fields, self._gaps, columns is None), 0
             while start < len(block.records):
                 stop = min(start + lacking, len(block.records))
                 parts.append({name: x[start:stop] for name, x in whole.items()})
@@ -78,18 +53,6 @@ class Loading:
                     parts, lacking = [], size
         if parts:
             yield _appended(parts)
-
-    def _fields(self, survey: Survey) -> list[Field]:
-        with errors_naming(self._shards.name):
-            return fields_to_read(survey, self._gaps)
-
-
-def _takes(assembly: Assembly, block: Block) -> bool:
-    try:
-        assembly.add(block, block.share)
-    except RaggedError:
-        return False
-    return True
 
 
 def _appended(parts: list[dict[str, Any]]) -> dict[str, Any]:

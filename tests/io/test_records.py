@@ -152,6 +152,12 @@ def test_the_odd_record_takes_the_blame(write_as, usual, odd, message):
         rg.load(path)
 
 
+def test_a_block_is_judged_again_when_later_ones_change_the_verdict(write_as):
+    first = write_as("0.jsonl", [{"x": 1}, {"x": "a"}])
+    with pytest.raises(rg.RaggedError, match=r"0\.jsonl: line 1, x: 1 is an integer"):
+        rg.load([first, write_as("1.jsonl", [{"x": "b"}])])
+
+
 def test_lists_within_lists_are_no_tuple(write_as):
     with pytest.raises(rg.RaggedError, match=r"line 1, x\[0\]: .* not even a tuple"):
         rg.load(write_as("x.jsonl", [{"x": ["title", ["a", "b"]]}] * 3))

@@ -177,6 +177,14 @@ def test_the_fuzz_targets_on_random_bytes(name):
         fuzz.TARGETS[name](bytes(rng.randrange(32) * 8 + rng.randrange(4) for _ in range(20)))
 
 
+@pytest.mark.parametrize(("name", "runs"), [("json_scanner", 3000), ("json_lines", 60)])
+def test_the_fuzz_targets_on_spoilt_records(monkeypatch, name, runs):
+    monkeypatch.setattr(fuzz.json_text, "BLOCK_SIZE", 1)  # to undo the target's own change
+    rng = random.Random(0)
+    for _ in range(runs):
+        fuzz.TARGETS[name](fuzz.spoilt_records(rng))
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux, for a process's peak memory")
 def test_attention_never_holds_all_the_scores():
     """In a process of its own. Its `ru_maxrss` would start from this one's, and hide the growth."""

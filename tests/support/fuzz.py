@@ -26,6 +26,9 @@ with atheris.instrument_imports(include=["ragged"]) if __name__ == "__main__" el
     from ragged._cli import main
     from ragged._io.jsonl import text as json_text
 
+from ragged._io.jsonl.scanning import MOST_NESTING, scan
+from ragged._io.jsonl.values import Values
+from ragged._io.records.kinds import Kind
 from tests.support.records import names_in, value_at
 
 SCALARS = [
@@ -120,18 +123,100 @@ def paddle_files(data):
         assert rg.is_valid(values, offsets=[x.lod.offsets(i) for i in range(x.depth)])
 
 
+def spoilt_records(rng):
+    """Sound records, with a few values and bytes changed at random."""
+    scalars = [
+        *SCALARS[:18],
+        True,
+        None,
+        "",
+        "a\u00e9\n\U0001f600" * 5,
+        "\ud800",
+        [],
+        {},
+        [1],
+        {"c": 1},
+    ]
+
+    def spoilt(value):
+        if rng.random() < 0.02:
+            return rng.choice(scalars)
+        if isinstance(value, dict):
+            return {key: spoilt(inner) for key, inner in value.items() if rng.random() > 0.02}
+        return list(map(spoilt, value)) if isinstance(value, list) else value
+
+    record = {"a": [{"b": "x", "c": [0.5, 1]}, {"b": "", "c": []}], "b": [0, 2], "t": [[0, "y"]]}
+    lines = (json.dumps(spoilt(record), ensure_ascii=rng.random() < 0.5) for _ in range(3))
+    data = bytearray("\n".join(lines).encode(errors="surrogatepass"))
+    while rng.random() < 0.3:
+        data[rng.randrange(len(data))] = rng.choice(b'{}[]",:\\\r\n 0ae-.\xc3')
+    return bytes(data)
+
+
+def json_scanner(data):
+    """The native scanner alone, which is hundreds of times quicker than a whole reading."""
+    lines = [line.removeprefix(BOM_UTF8) for line in data.splitlines()]
+    expected = {n: parsed(line) for n, line in enumerate(lines) if line.strip(b" \t")}
+    for columns in (None, ["a", "b.c"]):
+        root, numbers, *_ = scan([data], columns)
+        assert numbers.tolist() == list(expected)
+        for found, record in zip(rebuilt(root), expected.values(), strict=True):
+            if data.count(b"[") + data.count(b"{") <= MOST_NESTING:
+                assert (found is None) == (record is None)
+                assert columns or same(found, record)
+
+
+def parsed(line):
+    """None if it is no record. The first value of a key counts."""
+
+    def number(text):
+        value = float(text)
+        is_lost = math.isinf(value) or (not value and text.lower().split("e")[0].strip("-0."))
+        return text if is_lost else value
+
+    def integer(text):
+        is_held = -(2**63) <= int(text) < 2**64 or number(text) == int(text)
+        return int(text) if is_held else text
+
+    hooks = {"parse_int": integer, "parse_float": number}
+    try:
+        record = json.loads(line.decode(), object_pairs_hook=lambda p: dict(p[::-1]), **hooks)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def rebuilt(node):
+    if node is None:
+        return []
+    values, elements, found = (
+        Values((), len(node.kinds), node, node.text),
+        rebuilt(node.elements()),
+        [],
+    )
+    for index, kind in enumerate(node.kinds.tolist()):
+        if kind == Kind.LIST:
+            found.append(elements[slice(*values.level.offsets[index : index + 2])])
+        elif kind == Kind.OBJECT:
+            found.append({})
+        else:
+            found.append(None if kind == Kind.BROKEN else values.as_python(index))
+    keys = node.keys()
+    for key in keys:
+        member = node.member(key)
+        for owner, value in zip(member.owners, rebuilt(member), strict=True):
+            found[owner][key] = value
+    return found
+
+
 def json_lines(data):
     json_text.BLOCK_SIZE = 1 if len(data) % 2 else 1 << 20
-    in_file(data, ".json", lambda path: [read_json(path, data, c) for c in (None, ["a"])])
+    in_file(data, ".json", lambda path: read_json(path, data, None if len(data) % 3 else ["a"]))
 
 
 def read_json(path, data, columns):
     report = command("check", path, *(["--fields", *columns] if columns else []))
-    command("describe", path)
-    command("check", path, "--values", "a", "--offsets", "b")
-    # The scanner and Python's parser may disagree on nothing but great depth.
-    is_deep = data.count(b"[") + data.count(b"{") > 256
-    assert is_deep or not any("deeply" in fault["reason"] for fault in report.get("faults", ()))
+    command(*(["describe"] if len(data) % 5 else ["check", "--values=a", "--offsets=b"]), path)
     fields, with_gaps = (loaded(path, columns, nulls) for nulls in ("error", "empty"))
     assert report["ok"] == (fields is not None)
     if with_gaps is None or json.detect_encoding(data)[:5] != "utf-8" or data[:1] in b"\x1f(P":
@@ -166,10 +251,12 @@ def loaded(path, columns, nulls):
 def same(a, b):
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(same, a, b))
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
     return a == b or (a != a and b != b)
 
 
-TARGETS = {f.__name__: f for f in (nested_lists, offsets, paddle_files, json_lines)}
+TARGETS = {f.__name__: f for f in (nested_lists, offsets, paddle_files, json_scanner, json_lines)}
 
 if __name__ == "__main__":
     atheris.Setup(sys.argv, TARGETS[os.environ["TARGET"]])

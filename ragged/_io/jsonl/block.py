@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ragged._core import JsonNode
-from ragged._errors import counted
-from ragged._io.jsonl.reasons import why_broken, why_misfit
+from ragged._io.jsonl.reasons import why_broken, why_misfit, why_no_tuple, why_repeated
 from ragged._io.jsonl.values import Values
 from ragged._io.records.blocks import Block, Column, ListOrReason
-from ragged._io.records.faults import MISSING_REASON, Flaw, flaw_at
+from ragged._io.records.faults import MISSING_REASON, Flaw, Witness, flaw_at
 from ragged._io.records.fields import Field, Position, Route, name_of
 from ragged._io.records.findings import WIDEST_TUPLE, Findings, Sighting
 from ragged._io.records.kinds import LIST, OBJECT, TYPE_OF, Kind, ValueType, kinds_in
@@ -19,6 +19,14 @@ from ragged._types import Integers
 
 _NOT_A_LIST = dict.fromkeys((Kind.MISSING, Kind.INHERITED), MISSING_REASON)
 _NOT_A_LIST[Kind.NULL] = "it is null"
+
+
+class _Rule(NamedTuple):
+    """What the values at one route should be. `width` is that of tuples."""
+
+    expected: ValueType
+    witness: Witness
+    width: int | None
 
 
 class JsonBlock(Block):
@@ -36,8 +44,8 @@ class JsonBlock(Block):
         if Kind.BROKEN in values.possible:
             broken = np.flatnonzero(values.are({Kind.BROKEN}))
             self.flaws = [flaw_at(None, Kind.BROKEN, (), broken, reason)]
-        # By route, since the fields within an object all share its flaws.
-        self._flaws_at: dict[Route, list[Flaw]] = {(): []}
+        # The fields within an object all share its flaws.
+        self._found: dict[tuple[Route, _Rule], list[Flaw]] = {}
 
     def add_to(self, root: Findings) -> None:
         self._add(self._root, root, 0)
@@ -65,42 +73,27 @@ class JsonBlock(Block):
 
     def columns(self, field: Field) -> list[Column]:
         values, flaws = self._values, []
-        for end in range(len(field.route) + 1):
-            route = field.route[:end]
-            if route not in self._flaws_at:
-                self._flaws_at[route] = list(self._misfits(values, field, end))
-            flaws += self._flaws_at[route]
-            if end < len(field.route):
-                values = values.step(field.route[end])
+        for steps, step in enumerate(field.route, 1):
+            values, key = values.step(step), (field.route[:steps], _rule(field, steps))
+            if key not in self._found:
+                self._found[key] = list(self._misfits(values, *key))
+            flaws += self._found[key]
         return [Column(values.levels, flaws, partial(values.as_elements, field.items))]
 
-    def _misfits(self, values: Values, field: Field, end: int) -> Iterator[Flaw]:
-        """Of the values that are so many steps along a field's route."""
-        name, levels = name_of(field.route[:end]), values.levels
-        expected, witness = _expected(field, end), field.witness(end)
-        for kind in sorted(values.possible - kinds_in(expected) - {Kind.INHERITED}):
+    def _misfits(self, values: Values, route: Route, rule: _Rule) -> Iterator[Flaw]:
+        flaw = partial(flaw_at, name_of(route), levels=values.levels)
+        for kind in sorted(values.possible - kinds_in(rule.expected) - {Kind.INHERITED}):
             if len(indices := np.flatnonzero(values.kinds == kind.value)):
-                reason = partial(why_misfit, values, expected, witness, self.file)
-                yield flaw_at(name, kind, levels, indices, reason)
+                reason = partial(why_misfit, values, rule.expected, rule.witness, self.file)
+                yield flaw(kind, indices=indices, reason=reason)
         if len(values.repeated):
-            indices, counts = np.unique(values.repeated, return_counts=True)
-            times = dict(zip(indices.tolist(), counts.tolist(), strict=True))
-            yield flaw_at(
-                name,
-                "repeated",
-                levels,
-                indices,
-                lambda i: f"the field is given {times[i] + 1} times",
-            )
-        if end < len(field.route) and isinstance(step := field.route[end], Position):
-            lengths, usual = values.level.lengths, f"but the other tuples have {step.width}"
-            if len(indices := np.flatnonzero(values.are({Kind.LIST}) & (lengths != step.width))):
-                yield flaw_at(
-                    name,
-                    "width",
-                    levels,
-                    indices,
-                    lambda i: f"{counted(lengths[i], 'item')}, {usual}",
+            reason = partial(why_repeated, values.repeated)
+            yield flaw("repeated", indices=np.unique(values.repeated), reason=reason)
+        if rule.width is not None:
+            lengths = values.level.lengths
+            if len(indices := np.flatnonzero(values.are({Kind.LIST}) & (lengths != rule.width))):
+                yield flaw(
+                    "width", indices=indices, reason=partial(why_no_tuple, lengths, rule.width)
                 )
 
     def lists(self, keys: Route, with_items: bool) -> list[ListOrReason]:
@@ -124,10 +117,13 @@ def _count(node: JsonNode, kind: Kind) -> int:
     return len(node.kinds) if is_all else int(np.count_nonzero(node.kinds == kind.value))
 
 
-def _expected(field: Field, steps: int) -> ValueType:
+def _rule(field: Field, steps: int) -> _Rule:
+    """For the values that are so many steps along a field's route."""
     if steps == len(field.route):
-        return field.items
-    return OBJECT if isinstance(field.route[steps], str) else LIST
+        return _Rule(field.items, field.witness(steps), None)
+    step = field.route[steps]
+    width = step.width if isinstance(step, Position) else None
+    return _Rule(OBJECT if isinstance(step, str) else LIST, field.witness(steps), width)
 
 
 def _add_positions(lists: JsonNode, elements: JsonNode, findings: Findings) -> None:

@@ -3,10 +3,12 @@
 import json
 import reprlib
 
+from ragged._errors import counted
 from ragged._io.jsonl.values import Values
 from ragged._io.records.faults import Witness, missing_reason, null_reason
 from ragged._io.records.kinds import NOUNS, Kind, ValueType
 from ragged._lod.parsing import MAX_DEPTH
+from ragged._types import Integers
 
 
 def why_broken(line: bytes) -> str:
@@ -47,6 +49,15 @@ def why_misfit(
             return f"{shown} stands beside a list, and not even a tuple may mix the two"
         return f"{shown} is not a list, but {others_have} one there"
     return f"{shown} is {NOUNS[kind]}, but {others_have} {witness.noun}"
+
+
+def why_repeated(repeated: Integers, index: int) -> str:
+    first, end = repeated.searchsorted([index, index + 1])
+    return f"the field is given {end - first + 1} times"
+
+
+def why_no_tuple(lengths: Integers, width: int, index: int) -> str:
+    return f"{counted(lengths[index], 'item')}, but the other tuples have {width}"
 
 
 def _show(value: object) -> str:
