@@ -115,6 +115,7 @@ def test_later_lines_widen_a_field(read, values, dtype, depth):
         ('{"x": [1, 2', ": the record is cut short"),
         ('{"x": [1,]}', ": not JSON: .* at column"),
         ('{"x": [01]}', ": not JSON"),
+        ("```json", ": not JSON: .* at column 1, where it has '```json'"),
         ('{"x": [1.]}', ": not JSON"),
         ('{"x": [1]} {"x": [2]}', ": not JSON: Extra data at column 12"),
         ('{"x": [1]}\0', ": not JSON"),

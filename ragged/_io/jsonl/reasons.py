@@ -21,7 +21,8 @@ def why_broken(line: bytes) -> str:
     except json.JSONDecodeError as error:
         if error.pos >= len(text.rstrip()):
             return "the record is cut short; each must be whole on one line"
-        return f"not JSON: {error.msg.removesuffix(' at')} at column {error.pos + 1}"
+        problem, near = error.msg.removesuffix(" at"), text[error.pos : error.pos + 20]
+        return f"not JSON: {problem} at column {error.pos + 1}, where it has {near!r}"
     except RecursionError:
         parsed = {}
     if isinstance(parsed, dict):  # Python's parser goes deeper than the scanner does
@@ -33,8 +34,11 @@ def why_misfit(
     values: Values, expected: ValueType, witness: Witness, file: str | None, index: int
 ) -> str:
     kind, others_have = Kind(values.kinds[index]), witness.has(file)
-    if kind in (Kind.NULL, Kind.MISSING):
-        return null_reason(expected.family) if kind == Kind.NULL else missing_reason(witness, file)
+    if kind == Kind.NULL:
+        return null_reason(expected.family)
+    if kind == Kind.MISSING:
+        # In a list, the object that has it may be on the same line.
+        return missing_reason(witness, file) + (" in another object" if values.levels else "")
     if kind == Kind.LIST:
         if len(values.levels) == MAX_DEPTH:
             return f"the lists are nested more than {MAX_DEPTH} deep"
