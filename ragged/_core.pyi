@@ -146,6 +146,7 @@ def join_strings(strings: HostArray, segments: Segments, separator: bytes) -> Ho
 # json.pxi
 @final
 class JsonNode:
+    def __init__(self, *args: object, **kwargs: object) -> None: ...
     @property
     def kinds(self) -> HostArray: ...
     @property

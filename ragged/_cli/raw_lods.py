@@ -7,7 +7,7 @@ from collections import defaultdict
 import numpy as np
 
 from ragged._cli.listing import Listing
-from ragged._errors import LoDError
+from ragged._errors import LoDError, RaggedError
 from ragged._io.records.blocks import Block, ListOrReason
 from ragged._io.records.faults import Flaw
 from ragged._io.records.fields import EACH, Field, Route, fields_beneath, route_to
@@ -63,6 +63,8 @@ def _keys_to(name: str, fields: list[Field]) -> Route:
     route = route_to(name, fields[0]) if fields else (name,)
     while route[-1] is EACH:
         route = route[:-1]
+    if not all(isinstance(step, str) for step in route):
+        raise RaggedError(f"{name} is within a list, but --values takes one LoD for each record")
     return route
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -92,17 +93,14 @@ class ArrowBlock(Block):
     def add_to(self, root: Findings) -> None:
         where = partial(Sighting, self.file)
         found: dict[Route, Findings] = {(): root}
-        for chunks in self._chunks.values():
-            for chunk in chunks:
-                for route, stage in chunk.stages.items():
-                    if route not in found:
-                        parent, step = found[route[:-1]], route[-1]
-                        found[route] = (
-                            parent.elements() if step is EACH else parent.member(str(step))
-                        )
-                    found[route].vote(stage.holds, stage.value_count, where)
-                    if route in chunk.leaves and not any(found[route].level_names):
-                        found[route].level_names = tuple(chunk.leaves[route].names)
+        for chunk in chain(*self._chunks.values()):
+            for route, stage in chunk.stages.items():
+                if route not in found:
+                    parent, step = found[route[:-1]], route[-1]
+                    found[route] = parent.elements() if step is EACH else parent.member(str(step))
+                found[route].vote(stage.holds, stage.value_count, where)
+                if route in chunk.leaves and not any(found[route].level_names):
+                    found[route].level_names = tuple(chunk.leaves[route].names)
 
     def skipped(self) -> list[str]:
         return self._skipped

@@ -1,9 +1,8 @@
 """Runs the native scanner over blocks of lines, on several threads."""
 
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import closing
 from functools import partial
 from threading import Event
 from typing import NamedTuple
@@ -42,21 +41,23 @@ def scan_all(
     The first line has `number`.
     """
     try:
-        with closing(_scans_ahead(iter(texts), columns)) as scans:
-            for each, share in scans:
-                if each.has_too_many_fields:
-                    raise RaggedError(f"{unit} {number + each.line_count}: {TOO_MANY_FIELDS}")
-                if each.root is not None:
-                    yield each.root, each.lines + number, share
-                number += each.line_count
+        for each, share in _scans_ahead(iter(texts), columns):
+            if each.has_too_many_fields:
+                raise RaggedError(f"{unit} {number + each.line_count}: {TOO_MANY_FIELDS}")
+            if each.root is not None:
+                yield each.root, each.lines + number, share
+            number += each.line_count
     except LineTooLong as error:
         raise RaggedError(f"{unit} {number}: {error}") from None
 
 
 def _scans_ahead(
     texts: Iterator[tuple[Lines, float]], columns: list[str] | None
-) -> Generator[tuple[Scan, float], None, None]:
-    """Threads take turns to read a text, and each then scans its own."""
+) -> Iterator[tuple[Scan, float]]:
+    """Threads take turns to read a text, and each then scans its own.
+
+    If the caller stops and closes the file, those still reading fail, and nobody asks why.
+    """
 
     def read_and_scan(own_turn: Event, next_turn: Event) -> tuple[Scan, float] | None:
         own_turn.wait()
@@ -69,14 +70,11 @@ def _scans_ahead(
     ahead: deque[Future[tuple[Scan, float] | None]] = deque()
     turn = Event()
     turn.set()
-    try:
-        while True:
-            while len(ahead) <= min(_core.thread_count(), _MOST_THREADS):
-                next_turn = Event()
-                ahead.append(threads.start(partial(read_and_scan, turn, next_turn)))
-                turn = next_turn
-            if (scanned := ahead.popleft().result()) is None:
-                return
-            yield scanned
-    finally:
-        turn.wait()  # the file must not be closed under a reader
+    while True:
+        while len(ahead) <= min(_core.thread_count(), _MOST_THREADS):
+            next_turn = Event()
+            ahead.append(threads.start(partial(read_and_scan, turn, next_turn)))
+            turn = next_turn
+        if (scanned := ahead.popleft().result()) is None:
+            return
+        yield scanned
