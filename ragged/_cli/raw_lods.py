@@ -1,8 +1,8 @@
 """`ragged check --values`: each record has flat values, and offsets or lengths of its own."""
 
-import re
 from argparse import Namespace
 from collections import defaultdict
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ragged._errors import LoDError, RaggedError
 from ragged._io.records.blocks import Block, ListOrReason
 from ragged._io.records.faults import Flaw
 from ragged._io.records.fields import EACH, Field, Route, fields_beneath, route_to
-from ragged._lod.parsing import Kind, parse_levels
+from ragged._lod.parsing import Kind, are_valid_lists, parse_levels
 from ragged._types import Path
 
 
@@ -27,32 +27,37 @@ class RawLoDs:
 
     def add(self, block: Block) -> None:
         broken = {row for flaw in block.flaws for row in flaw.rows.tolist()}
-        records = zip(
-            block.lists(self._keys[0], False), block.lists(self._keys[1], True), strict=True
-        )
-        details: dict[tuple[str, str], dict[int, tuple[Path, str]]] = defaultdict(dict)
-        for row, (values, levels) in enumerate(records):
-            if row not in broken and (fault := self._fault(values, levels)):
-                name, path, reason = fault
-                details[name, _gist(reason)][row] = path, reason
+        values, levels = block.lists(self._keys[0], False), block.lists(self._keys[1], True)
+        records = list(zip(values, levels, strict=True))
+        rows: dict[tuple[str, Hashable], list[int]] = defaultdict(list)
+        for row, record in enumerate(records):
+            if row not in broken and (cause := self._cause(*record)):
+                rows[cause].append(row)
         flaws = [
-            Flaw(name, gist, 0, np.array(list(by_row)), by_row.__getitem__)
-            for (name, gist), by_row in details.items()
+            Flaw(name, cause, 0, np.array(found), lambda row: self._detail(*records[row]))
+            for (name, cause), found in rows.items()
         ]
         self.listing.add(block, [*block.flaws, *flaws])
 
-    def _fault(self, values: ListOrReason, levels: ListOrReason) -> tuple[str, Path, str] | None:
+    def _cause(self, values: ListOrReason, levels: ListOrReason) -> tuple[str, Hashable] | None:
+        """The field at fault, and roughly how. It spends no time on words."""
         if isinstance(values, str):
-            return self._names[0], (), values
+            return self._names[0], values
         if isinstance(levels, str):
-            return self._names[1], (), levels
-        try:
-            parse_levels(levels, self._kind, None, len(values), mentions_problems=False)
-        except LoDError as error:
-            level, index, _ = error.problems[0]
-            path = (level, index) if levels and isinstance(levels[0], list) else (index,)
-            return self._names[1], path, str(error)
-        return None
+            return self._names[1], levels
+        if are_valid_lists(_as_levels(levels), self._kind, len(values)):
+            return None
+        return self._names[1], frozenset(map(type, levels))
+
+    def _detail(self, values: ListOrReason, levels: ListOrReason) -> tuple[Path, str]:
+        reason = values if isinstance(values, str) else levels
+        if not isinstance(reason, str):
+            try:
+                parse_levels(levels, self._kind, None, len(values), mentions_problems=False)
+            except LoDError as error:
+                level, index, _ = error.problems[0]
+                return (level, index) if _as_levels(reason) is levels else (index,), str(error)
+        return (), str(reason)
 
     def unexamined(self) -> dict[str, str]:
         values, levels = self._names
@@ -68,6 +73,5 @@ def _keys_to(name: str, fields: list[Field]) -> Route:
     return route
 
 
-def _gist(reason: str) -> str:
-    """The reason without what it quotes, so that there are only so many."""
-    return re.sub(r"['\"\[].*['\"\]]|[-+.\d]+", "", reason)
+def _as_levels(given: Sequence[object]) -> Sequence[object]:
+    return given if given and isinstance(given[0], list) else [given]

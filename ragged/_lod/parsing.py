@@ -78,6 +78,17 @@ def parse_levels(
     return levels, names
 
 
+def are_valid_lists(levels: Sequence[object], kind: Kind, num_items: int) -> bool:
+    """Whether `parse_levels` would take these levels of plain Python values, but not why not."""
+    arrays = []
+    for level in levels:
+        array = np.empty(0, np.int64) if level == [] else _core.own_integers(level)
+        if array is None:
+            return False
+        arrays.append(array)
+    return len(arrays) <= MAX_DEPTH and _core.valid_levels(arrays, kind, num_items) is not None
+
+
 def one_level_of(lengths: Any, name: str) -> list[Any]:
     """For `parse_levels`, where neither a single number nor several levels will do."""
     if not _is_array_like(lengths):

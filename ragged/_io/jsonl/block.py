@@ -13,7 +13,7 @@ from ragged._io.records.blocks import Block, Column, ListOrReason
 from ragged._io.records.faults import MISSING_REASON, Flaw, Witness, flaw_at
 from ragged._io.records.fields import Field, Position, Route, name_of
 from ragged._io.records.findings import WIDEST_TUPLE, Findings, Sighting
-from ragged._io.records.kinds import LIST, OBJECT, TYPE_OF, Kind, ValueType, kinds_in
+from ragged._io.records.kinds import KINDS, LIST, OBJECT, TYPE_OF, Kind, ValueType, kinds_in
 from ragged._lod.parsing import MAX_DEPTH
 from ragged._types import Integers
 
@@ -52,7 +52,7 @@ class JsonBlock(Block):
 
     def _add(self, node: JsonNode, findings: Findings, depth: int) -> None:
         for kind, (records, first) in sorted(node.tallies.items(), key=lambda each: each[1][1]):
-            findings.vote(Kind(kind), records, partial(self._sighting, first))
+            findings.vote(KINDS[kind], records, partial(self._sighting, first))
         if Kind.LIST in node.tallies:
             findings.list_count += _count(node, Kind.LIST)
             if (elements := node.elements()) is not None and depth <= MAX_DEPTH:
@@ -74,8 +74,10 @@ class JsonBlock(Block):
     def columns(self, field: Field) -> list[Column]:
         values, flaws = self._values, []
         for steps, step in enumerate(field.route, 1):
-            values, key = values.step(step), (field.route[:steps], _rule(field, steps))
-            if key not in self._found:
+            values, rule = values.step(step), _rule(field, steps)
+            if values.are_all(kinds_in(rule.expected)) and rule.width is None:
+                continue
+            if (key := (field.route[:steps], rule)) not in self._found:
                 self._found[key] = list(self._misfits(values, *key))
             flaws += self._found[key]
         return [Column(values.levels, flaws, partial(values.as_elements, field.items))]
@@ -128,7 +130,7 @@ def _rule(field: Field, steps: int) -> _Rule:
 
 def _add_positions(lists: JsonNode, elements: JsonNode, findings: Findings) -> None:
     """Lets the lists of the commonest length vote position by position, if they may be tuples."""
-    families = {TYPE_OF[Kind(kind)].family for kind in elements.tallies if kind in TYPE_OF}
+    families = {TYPE_OF[KINDS[kind]].family for kind in elements.tallies if kind in TYPE_OF}
     if len(families) < 2 and Kind.NULL not in elements.tallies:
         return
     level = Values((), len(lists.kinds), lists, lists.text).level

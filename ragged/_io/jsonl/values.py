@@ -8,7 +8,7 @@ import numpy as np
 from ragged._core import JsonNode
 from ragged._io.records.blocks import Elements, Strings
 from ragged._io.records.fields import EACH, Position
-from ragged._io.records.kinds import NUMBERS_IN, Kind, ValueType
+from ragged._io.records.kinds import KINDS, NUMBERS_IN, Kind, ValueType
 from ragged._lod.segments import Levels, Segments
 from ragged._types import HostArray, Integers
 
@@ -27,7 +27,7 @@ class Values:
 
     def __init__(self, levels: Levels, count: int, node: JsonNode | None, text: HostArray) -> None:
         self.levels, self.node, self.text = levels, node, text
-        self.possible = set() if node is None else set(map(Kind, node.tallies))
+        self.possible = set() if node is None else {KINDS[kind] for kind in node.tallies}
         # Where the node's values are among these, unless they are all of them.
         self._slots: Integers | None = None
         self._steps: dict[str | Position | None, Values] = {}
@@ -79,6 +79,10 @@ class Values:
         """The values whose key was given again, once for each further time."""
         return np.empty(0, np.int64) if self.node is None else self._from_node(self.node.repeated)
 
+    def are_all(self, kinds: frozenset[Kind]) -> bool:
+        """And each is given once."""
+        return self.possible <= kinds and not len(self.repeated)
+
     def are(self, kinds: Collection[Kind]) -> HostArray:
         found = np.zeros(len(self.kinds), bool)
         for kind in self.possible.intersection(kinds):
@@ -115,9 +119,11 @@ class Values:
         return Elements(self._numbers(items.dtype.kind).astype(items.dtype, copy=False), is_null)
 
     def _numbers(self, dtype_kind: str) -> HostArray:
-        signed, unsigned, doubles = (self.items.view(f"{code}8") for code in "iuf")
-        if dtype_kind in "iub":
-            return unsigned if dtype_kind == "u" else signed
+        if dtype_kind in "ib":
+            return self.items
+        signed, unsigned, doubles = self.items, self.items.view("u8"), self.items.view("f8")
+        if dtype_kind == "u":
+            return unsigned
         if self.possible <= _AS_DOUBLES | GAPS:
             return doubles
         numbers = np.where(self.are(_AS_DOUBLES), doubles, signed)

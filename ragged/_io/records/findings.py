@@ -44,6 +44,7 @@ class Findings:
             raise RaggedError(TOO_MANY_FIELDS)
         self._votes: dict[Kind | ValueType, int] = {}
         self._sightings: dict[Kind | ValueType, Sighting] = {}
+        self._verdict: tuple[ValueType, Witness] | None = None
         self.level_names: Names = ()
         # Of the objects here.
         self.members: dict[str, Findings] = {}
@@ -57,8 +58,10 @@ class Findings:
 
     def vote(self, what: Kind | ValueType, votes: int, where: Callable[[], Sighting]) -> None:
         if not self._votes.get(what):
-            self._sightings[what] = where()
+            self._sightings[what], self._verdict = where(), None
         self._votes[what] = self._votes.get(what, 0) + votes
+        if len(self._votes) > 1:
+            self._verdict = None
 
     def has_seen(self, kind: Kind) -> bool:
         return kind in self._votes
@@ -108,10 +111,19 @@ class Findings:
         return positions if fit_tuples - other_lists > fit_lists else None
 
     def verdict(self) -> tuple[ValueType, Witness]:
-        if len(self._votes) == 1:
-            ((only, sighting),) = self._sightings.items()
-            if isinstance(only, ValueType):  # as for any one table, where time is short
-                return only, Witness(only.noun, *sighting)
+        self._verdict = self._verdict or self._unopposed() or self._by_majority()
+        return self._verdict
+
+    def _unopposed(self) -> tuple[ValueType, Witness] | None:
+        """The usual case, which is worth deciding quickly when there are many fields."""
+        if len(self._votes) != 1:
+            return None
+        ((only, sighting),) = self._sightings.items()
+        if isinstance(only, ValueType):
+            return only, Witness(only.noun, *sighting)
+        return (TYPE_OF[only], Witness(NOUNS[only], *sighting)) if only in TYPE_OF else None
+
+    def _by_majority(self) -> tuple[ValueType, Witness]:
         groups = self.votes_by_group()
         if not groups:
             found = next((what for what in self._votes if isinstance(what, ValueType)), NOTHING)

@@ -33,6 +33,9 @@ class Kind(IntEnum):
     INHERITED = 17  # what should hold it is itself null, missing or at fault
 
 
+# By number, which is quicker than calling the class.
+KINDS = tuple(Kind)
+
 NOUNS = {
     Kind.LIST: "a list",
     Kind.OBJECT: "an object",
@@ -82,8 +85,10 @@ BOOL = ValueType("bool", "bool", np.dtype(bool))
 STRING = ValueType("string", "string", np.dtypes.StringDType())
 NUMBERS = {name: ValueType("number", name, np.dtype(name)) for name in NUMBERS_IN}
 
+# The type of a field that has no other kind of value.
 TYPE_OF = {Kind.LIST: LIST, Kind.OBJECT: OBJECT, Kind.BOOL: BOOL, Kind.STRING: STRING}
-TYPE_OF |= {kind: NUMBERS["int64"] for kinds in NUMBERS_IN.values() for kind in kinds}
+TYPE_OF |= {kind: NUMBERS[name] for name in reversed(NUMBERS) for kind in NUMBERS_IN[name]}
+TYPE_OF[Kind.VAST] = NUMBERS["int64"]  # which refuses it: without floats, it is not to become one
 
 
 def kinds_in(value_type: ValueType) -> frozenset[Kind]:
