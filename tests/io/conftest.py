@@ -56,3 +56,16 @@ def write(request, write_as):
 
     write.unit, write.first = ("line", 1) if request.param == "jsonl" else ("row", 0)
     return write
+
+
+@pytest.fixture(params=[1, 1 << 20], ids=["tiny blocks", "one block"])
+def saved(request, tmp_path, monkeypatch):
+    """The path of a file with this text or these bytes."""
+    monkeypatch.setattr(json_text, "BLOCK_SIZE", request.param)
+
+    def saved(data, name=None):
+        path = tmp_path / (name or request.module.FILE_NAME)
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+        return path
+
+    return saved

@@ -1,4 +1,5 @@
 import io
+import itertools
 import json
 import os
 import subprocess
@@ -110,6 +111,17 @@ def test_raw_json_records_are_judged_one_by_one(run, tmp_path):
     (tmp_path / "x.jsonl").write_text("\n\n".join(f'{{"v": [1], "o": {o}}}' for o in levels))
     output = run("check", tmp_path / "x.jsonl", "--offsets", "o", "--values", "v", "--json")[1]
     assert [fault["line"] for fault in json.loads(output)["faults"]] == [1, 7, 9, 11]
+
+
+@pytest.mark.parametrize("kind", ["offsets", "lengths"])
+def test_raw_records_are_judged_as_is_valid_does(run, write_as, kind):
+    entries = [0, 1, -1, 2**63, 2**64, 1.0, True, None, "0", [], [0], [1], [0, 1], [0, True], [[0]]]
+    cases = [list(c) for n in range(3) for c in itertools.product(entries, repeat=n)]
+    records = [{"v": v, "o": o} for v in ([], [7]) for o in [*cases, [[1]] * 33, [[0, 1]] * 33]]
+    path = write_as("x.json", records)
+    report = run("check", path, "--values=v", f"--{kind}=o", "--json", "--limit=999")[1]
+    bad = [row for row, r in enumerate(records) if not rg.is_valid(r["v"], **{kind: r["o"]})]
+    assert [fault["row"] for fault in json.loads(report)["faults"]] == bad
 
 
 def test_describe(run, write):

@@ -3,9 +3,9 @@ import gzip
 import pytest
 
 import ragged as rg
-from ragged._io.jsonl import text as json_text
 from tests.support.helpers import assert_identical
 
+FILE_NAME = "x.conllu"
 TREEBANK = """\
 # newdoc id = first
 # text = Don't
@@ -20,17 +20,6 @@ TREEBANK = """\
 1|caf\u00e9 cr\u00e8me|_|NOUN|_|_|0|root|_|_
 
 """.replace("|", "\t")
-
-
-@pytest.fixture(params=[1, 1 << 20], ids=["a document per block", "one block"])
-def saved(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(json_text, "BLOCK_SIZE", request.param)
-
-    def saved(data, name="x.conllu"):
-        (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
-        return tmp_path / name
-
-    return saved
 
 
 def test_the_columns_are_fields_of_documents_and_sentences(saved):

@@ -10,20 +10,10 @@ import ragged as rg
 from ragged._io.jsonl import text as json_text
 from ragged._io.records.fields import MOST_FIELDS
 
+FILE_NAME = "x.json"
 RECORDS = [{"x": [-1.5e-7, 12345.0], "s": '\u00e9\U0001f600 "],\n', "b": False}] * 3
 EXPECTED = {key: [record[key] for record in RECORDS] for key in RECORDS[0]}
 LINES = "".join(json.dumps(record) + "\n" for record in RECORDS).encode()
-
-
-@pytest.fixture(params=[1, 1 << 20], ids=["tiny blocks", "one block"])
-def saved(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(json_text, "BLOCK_SIZE", request.param)
-
-    def saved(data, name="x.json"):
-        (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
-        return tmp_path / name
-
-    return saved
 
 
 def plain(path):

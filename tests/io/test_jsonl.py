@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ragged as rg
-from ragged._io.jsonl import text as json_text
 from tests.support.helpers import assert_identical, lists
 from tests.support.strategies import NUMBERS, tensors
 
@@ -25,15 +24,11 @@ EXPECTED = {
 FIRST, *REST = CLEAN.split("\n")[:-1]
 
 
-@pytest.fixture(params=[1, 1 << 20], ids=["a line per block", "one block"])
-def read(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(json_text, "BLOCK_SIZE", request.param)
-
-    def read(data, *arguments, **options):
-        (tmp_path / "x.jsonl").write_bytes(data.encode() if isinstance(data, str) else data)
-        return rg.load(tmp_path / "x.jsonl", *arguments, **options)
-
-    return read
+@pytest.fixture
+def read(saved):
+    return lambda data, *arguments, **options: rg.load(
+        saved(data, "x.jsonl"), *arguments, **options
+    )
 
 
 VARIANTS = {
