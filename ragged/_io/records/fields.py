@@ -99,7 +99,7 @@ def fields_beneath(fields: list[Field], names: list[str]) -> dict[str, list[Fiel
     record, keys that join to give the name, and names that start with it.
     """
     by_key, by_route, by_name = (defaultdict[object, list[Field]](list) for _ in range(3))
-    for field in fields:
+    for field in fields if names else ():
         by_key[field.route[:1]].append(field)
         for name in {name_of(field.route[: end + 1]) for end in range(len(field.route))}:
             by_route[name].append(field)

@@ -40,7 +40,11 @@ class Cursor {
   bool take_here(char wanted) { return at_ < end_ && *at_ == wanted && advance(1); }
 
   bool take_here(std::string_view word) {
-    return std::string_view(at_, end_ - at_).substr(0, word.size()) == word && advance(word.size());
+    if (std::size_t(end_ - at_) < word.size()) return false;
+    for (std::size_t i = 0; i < word.size(); ++i) {  // words are too short for memcmp to pay
+      if (at_[i] != word[i]) return false;
+    }
+    return advance(word.size());
   }
 
   bool end_of_line() { return take('\n') || take_here("\r\n") || take_here('\r') || is_at_end(); }
@@ -93,7 +97,7 @@ class Cursor {
   }
 
   // Copies a string to `out`, and moves that on. Half of a surrogate pair clears `is_unicode`.
-  bool string(char*& out, bool& is_unicode) {
+  RAGGED_INLINE bool string(char*& out, bool& is_unicode) {
     if (!take('"')) return false;
     StringCopier copier{at_, end_, out};
     if (!copier.copy()) return false;

@@ -42,7 +42,7 @@ class Node {
  public:
   Index size() const { return kinds.size(); }
 
-  bool add(Kind kind, std::uint64_t item) {
+  RAGGED_INLINE bool add(Kind kind, std::uint64_t item) {
     kinds.push_back(kind);
     items.push_back(item);
     kinds_in_line_ |= 1 << kind;
