@@ -10,6 +10,8 @@ from libcpp.vector cimport vector
 cdef extern from "json/lines.h" namespace "ragged::json" nogil:
     const int kKindCount, kSlack
 
+    ctypedef uint8_t JsonKind "ragged::json::Kind"
+
     cdef struct Tally:
         int64_t records, first
 
@@ -17,7 +19,7 @@ cdef extern from "json/lines.h" namespace "ragged::json" nogil:
         int64_t size()
         Node* member(string)
         void release()
-        vector[uint8_t] kinds
+        vector[JsonKind] kinds
         vector[uint64_t] items
         vector[int64_t] owners, repeated
         string key

@@ -28,8 +28,10 @@ class Cursor {
 
   // The next character that is not a space, or zero at the end.
   char peek() {
-    while (at_ < end_ && (*at_ == ' ' || *at_ == '\t')) ++at_;
-    return at_ < end_ ? *at_ : 0;
+    for (const char* at = at_; at < end_; at_ = ++at) {
+      if (*at != ' ' && *at != '\t') return *at;
+    }
+    return 0;
   }
 
   bool take(char wanted) { return peek() == wanted && advance(1); }
@@ -41,7 +43,11 @@ class Cursor {
 
   bool take_here(std::string_view word) {
     if (std::size_t(end_ - at_) < word.size()) return false;
-    for (std::size_t i = 0; i < word.size(); ++i) {  // words are too short for memcmp to pay
+    std::size_t i = 0;  // words are too short for memcmp to pay
+    for (; i + 4 <= word.size(); i += 4) {
+      if (read<std::uint32_t>(at_ + i) != read<std::uint32_t>(&word[i])) return false;
+    }
+    for (; i < word.size(); ++i) {
       if (at_[i] != word[i]) return false;
     }
     return advance(word.size());

@@ -80,7 +80,7 @@ class Scanner {
   }
 
   // `room` is how many more lists and objects may be opened.
-  bool read_value(Cursor& cursor, Node& node, int room) {
+  RAGGED_INLINE bool read_value(Cursor& cursor, Node& node, int room) {
     switch (cursor.peek()) {
       case '[':
         return room > 0 && cursor.take('[') && read_list(cursor, node, room - 1);
@@ -99,7 +99,7 @@ class Scanner {
     }
   }
 
-  bool read_string(Cursor& cursor, Node& node) {
+  RAGGED_INLINE bool read_string(Cursor& cursor, Node& node) {
     const char* const start = out_;
     bool is_unicode;
     return cursor.string(out_, is_unicode) &&
@@ -115,7 +115,7 @@ class Scanner {
     return std::uint64_t(start - copy_) << 32 | (out_ - copy_);
   }
 
-  bool read_list(Cursor& cursor, Node& node, int room) {
+  RAGGED_NOINLINE bool read_list(Cursor& cursor, Node& node, int room) {
     if (!node.elements) {
       node.elements = &nodes_.emplace_back();
       node.elements->wanted = node.wanted;
@@ -126,7 +126,7 @@ class Scanner {
            node.add(kList, elements.size());
   }
 
-  bool read_object(Cursor& cursor, Node& node, int room) {
+  RAGGED_NOINLINE bool read_object(Cursor& cursor, Node& node, int room) {
     std::size_t next = 0;  // objects mostly have their keys in one order
     const auto read_member = [&] {
       Node* member = next < node.members.size() ? node.members[next] : nullptr;
@@ -136,11 +136,12 @@ class Scanner {
       }
       if (member) next = member->position + 1;
       if (!member || member->wanted == Node::kNone) return cursor.skip_value(room, out_);
-      if (enter(*member).size() && member->owners.back() == node.size()) {
+      const Index owner = node.size();
+      if (enter(*member).size() && member->owners.back() == owner) {
         member->repeated.push_back(member->size() - 1);
         return cursor.skip_value(room, out_);
       }
-      member->owners.push_back(node.size());
+      member->owners.push_back(owner);
       return read_value(cursor, *member, room);
     };
     return cursor.entries('}', read_member) && node.add(kObject, 0);

@@ -89,7 +89,7 @@ class Node {
     decltype(owners)().swap(owners);
   }
 
-  std::vector<std::uint8_t> kinds;
+  std::vector<Kind> kinds;
   // The bits of a number, or where a list ends among `elements`. For what is kept as text, the high
   // half is where it starts in the scanner's copy, and the low half where it ends.
   std::vector<std::uint64_t> items;
