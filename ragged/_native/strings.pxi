@@ -1,7 +1,7 @@
 # Work on NumPy's StringDType, with no Python object for each string.
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memcmp, memcpy
 from libcpp.string cimport string
 from libcpp.vector cimport vector
@@ -48,11 +48,16 @@ cdef inline npy_packed_static_string* string_at(char* data, int64_t i) noexcept 
     return <npy_packed_static_string*>(data + i * 2 * sizeof(size_t))
 
 
-def pack_strings(cnp.ndarray out, cnp.ndarray starts, cnp.ndarray ends, const uint8_t[::1] text):
+ctypedef fused Bound:
+    int64_t
+    uint32_t
+
+
+def pack_strings(
+    cnp.ndarray out, const Bound[:] starts, const Bound[:] ends, const uint8_t[::1] text
+):
     """Fills `out` with these stretches of `text`, which are valid UTF-8."""
     cdef PyArray_StringDTypeObject* dtype = string_dtype_of(out)
-    cdef const int64_t* firsts = integers_in(starts)
-    cdef const int64_t* stops = integers_in(ends)
     cdef int64_t i, start = 0, stop = 0, count = ends.shape[0], size = text.shape[0]
     cdef const char* data = ""
     cdef int status = 0
@@ -63,7 +68,7 @@ def pack_strings(cnp.ndarray out, cnp.ndarray starts, cnp.ndarray ends, const ui
     with nogil:
         allocator = NpyString_acquire_allocator(dtype)
         for i in range(count):
-            start, stop = firsts[i], stops[i]
+            start, stop = starts[i], ends[i]
             if not 0 <= start <= stop <= size:
                 break
             status |= NpyString_pack(allocator, string_at(out.data, i), data + start, stop - start)

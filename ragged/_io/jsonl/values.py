@@ -107,7 +107,7 @@ class Values:
         return Kind.LIST.value in self.kinds[offsets[after - 1] : offsets[after]]
 
     def text_at(self, index: int) -> bytes:
-        start, end = divmod(self.items.item(index), 1 << 32)
+        start, end = self.items[index : index + 1].view(np.uint32)
         return self.text[start:end].tobytes()
 
     def as_elements(self, items: ValueType) -> Elements:
@@ -115,7 +115,8 @@ class Values:
         is_null = self.are(GAPS) if self.possible & GAPS else None
         is_null = is_null if is_null is not None and is_null.any() else None
         if items.family == "string":
-            return Elements(Strings(self.items >> 32, self.items & 0xFFFFFFFF, self.text), is_null)
+            bounds = self.items.view(np.uint32)
+            return Elements(Strings(bounds[0::2], bounds[1::2], self.text), is_null)
         return Elements(self._numbers(items.dtype.kind).astype(items.dtype, copy=False), is_null)
 
     def _numbers(self, dtype_kind: str) -> HostArray:

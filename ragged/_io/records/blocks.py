@@ -29,8 +29,8 @@ class Shard(NamedTuple):
 class Strings(NamedTuple):
     """Stretches of some UTF-8."""
 
-    starts: Integers
-    ends: Integers
+    starts: HostArray
+    ends: HostArray
     text: HostArray
 
 

@@ -112,7 +112,8 @@ class Scanner {
   }
 
   std::uint64_t copied_since(const char* start) const {
-    return std::uint64_t(start - copy_) << 32 | (out_ - copy_);
+    const std::uint32_t bounds[] = {std::uint32_t(start - copy_), std::uint32_t(out_ - copy_)};
+    return read<std::uint64_t>(bounds);
   }
 
   RAGGED_NOINLINE bool read_list(Cursor& cursor, Node& node, int room) {

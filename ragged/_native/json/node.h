@@ -90,8 +90,8 @@ class Node {
   }
 
   std::vector<Kind> kinds;
-  // The bits of a number, or where a list ends among `elements`. For what is kept as text, the high
-  // half is where it starts in the scanner's copy, and the low half where it ends.
+  // The bits of a number, or where a list ends among `elements`. For what is kept as text, two
+  // uint32: where it starts and ends in the scanner's copy.
   std::vector<std::uint64_t> items;
   std::array<Tally, kKindCount> tallies;
 
