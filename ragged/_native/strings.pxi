@@ -48,27 +48,33 @@ cdef inline npy_packed_static_string* string_at(char* data, int64_t i) noexcept 
     return <npy_packed_static_string*>(data + i * 2 * sizeof(size_t))
 
 
-ctypedef fused Bound:
-    int64_t
-    uint32_t
+cdef check_bounds(cnp.ndarray bounds, int64_t count):
+    is_typed = bounds.dtype == "i8" or bounds.dtype == "u4"
+    if not is_typed or bounds.ndim != 1 or not cnp.PyArray_ISALIGNED(bounds):
+        raise TypeError("expected a one-dimensional array of int64 or uint32")
+    check_item_count(bounds.shape[0], count)
 
 
-def pack_strings(
-    cnp.ndarray out, const Bound[:] starts, const Bound[:] ends, const uint8_t[::1] text
-):
+cdef inline int64_t bound_at(cnp.ndarray bounds, int64_t i, bint is_narrow) noexcept nogil:
+    cdef const void* bound = cnp.PyArray_GETPTR1(bounds, i)
+    return (<const uint32_t*>bound)[0] if is_narrow else (<const int64_t*>bound)[0]
+
+
+def pack_strings(cnp.ndarray out, cnp.ndarray starts, cnp.ndarray ends, const uint8_t[::1] text):
     """Fills `out` with these stretches of `text`, which are valid UTF-8."""
     cdef PyArray_StringDTypeObject* dtype = string_dtype_of(out)
-    cdef int64_t i, start = 0, stop = 0, count = ends.shape[0], size = text.shape[0]
+    cdef int64_t i, start = 0, stop = 0, count = out.shape[0], size = text.shape[0]
     cdef const char* data = ""
     cdef int status = 0
-    check_item_count(out.shape[0], count)
-    check_item_count(starts.shape[0], count)
+    cdef bint narrow_starts = starts.itemsize == 4, narrow_ends = ends.itemsize == 4
+    check_bounds(starts, count)
+    check_bounds(ends, count)
     if size:
         data = <const char*>&text[0]
     with nogil:
         allocator = NpyString_acquire_allocator(dtype)
         for i in range(count):
-            start, stop = starts[i], ends[i]
+            start, stop = bound_at(starts, i, narrow_starts), bound_at(ends, i, narrow_ends)
             if not 0 <= start <= stop <= size:
                 break
             status |= NpyString_pack(allocator, string_at(out.data, i), data + start, stop - start)
