@@ -74,10 +74,12 @@ class Shards:
             found = _files_of(match for match in matches if not _is_hidden_from(path, match))
         else:
             return [path]
-        self.passed_over += [file for file in found if not _is_data(file)]
-        if not any(map(_is_data, found)):
+        shards: list[str] = []
+        for file in found:
+            (shards if _is_data(file) else self.passed_over).append(file)
+        if not shards:
             raise RaggedError(f"{path}: it has no shards, whose names end in {', '.join(_MODULES)}")
-        return list(filter(_is_data, found))
+        return shards
 
     def blocks(
         self, columns: list[str] | None, whole: bool = False

@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ragged._backend.dtypes import OBJECT, is_number
+from ragged._backend.dtypes import OBJECT
 from ragged._io.arrow.library import pa, storage_type
-from ragged._io.records.kinds import NOTHING, STRING, ValueType
+from ragged._io.records.kinds import NOTHING, STRING, ValueType, family_of
 from ragged._types import Dtype
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 _NUMPY_NAMES = {"halffloat": "float16", "float": "float32", "double": "float64"}
-_FAMILIES = {"b": "bool", "S": "bytes", "O": "bytes"}
 
 
 def item_type(kind: Any, declared: Dtype | None, shape: tuple[int, ...]) -> ValueType:
@@ -25,8 +24,7 @@ def item_type(kind: Any, declared: Dtype | None, shape: tuple[int, ...]) -> Valu
     if pa.types.is_null(kind):
         return NOTHING._replace(name=name, shape=shape)
     if (dtype := _plain_dtype(kind, declared)) is not None:
-        family = _FAMILIES.get(dtype.kind, "number" if is_number(dtype) else dtype.kind)
-        return ValueType(family, name, dtype, shape)
+        return ValueType(family_of(dtype), name, dtype, shape)
     if kind in _TEXT:
         dtype = declared if declared is not None and declared.kind in "UO" else STRING.dtype
         return ValueType("string", name, dtype, shape)

@@ -64,10 +64,8 @@ class Values:
         elements, is_whole = self.step(EACH), self.level.lengths == position.width
         picks = self.level.offsets[:-1][is_whole] + position.number
         picked = Values(self.levels, len(self.kinds), None, self.text)
-        picked.kinds[is_whole], picked.items[is_whole] = (
-            elements.kinds[picks],
-            elements.items[picks],
-        )
+        picked.kinds[is_whole] = elements.kinds[picks]
+        picked.items[is_whole] = elements.items[picks]
         picked.possible = set(map(Kind, np.flatnonzero(np.bincount(picked.kinds)).tolist()))
         return picked
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ragged._errors import RaggedError, brackets
 from ragged._io.records.kinds import Kind
+from ragged._lod import trusted_lod
 from ragged._lod.segments import Levels, path_of
 from ragged._types import Integers, Path
 
@@ -56,9 +57,7 @@ def flaw_at(
     """For the children of the last of `levels` that have these flat indices, in rising order."""
     rows = firsts = indices
     if levels:
-        starts = levels[0].offsets
-        for level in levels[1:]:
-            starts = level.offsets[starts]
+        starts = trusted_lod(levels, (None,) * len(levels)).item_offsets(0)
         bounds = indices.searchsorted(starts)
         rows = np.flatnonzero(bounds[1:] > bounds[:-1])
         firsts = indices[bounds[rows]]

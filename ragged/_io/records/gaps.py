@@ -9,7 +9,7 @@ from ragged._convert.fills import as_fill
 from ragged._errors import RaggedError
 from ragged._io.records.faults import Flaw
 from ragged._io.records.fields import EACH, Field, no_such_field, with_parents
-from ragged._io.records.kinds import STRING, type_of_dtype
+from ragged._io.records.kinds import STRING, ValueType, family_of
 from ragged._types import Fill, HostArray, Nulls
 
 _EMPTY_ADVICE = 'nulls="empty" reads it as []'
@@ -48,7 +48,8 @@ class Gaps:
             return field
         if (key := self._key(field)) is not None:
             dtype = array_of([self._fill[key]], None, lambda _: _label(key)).dtype
-            return field._replace(items=type_of_dtype(dtype)._replace(shape=field.items.shape))
+            items = ValueType(family_of(dtype), dtype.name, dtype, field.items.shape)
+            return field._replace(items=items)
         if self._lists_are_empty and field.may_be_lists:
             return field._replace(
                 route=(*field.route, EACH), level_names=(*field.level_names, None)

@@ -78,6 +78,8 @@ class ValueType(NamedTuple):
         return {"list": "a list", "object": "an object"}.get(self.family, self.name)
 
 
+_FAMILIES = {"b": "bool", "T": "string", "S": "bytes", "O": "bytes"}
+
 NOTHING = ValueType("nothing", "nothing")
 LIST = ValueType("list", "list")
 OBJECT = ValueType("object", "object")
@@ -101,10 +103,8 @@ def kinds_in(value_type: ValueType) -> frozenset[Kind]:
 _KINDS_BY_GROUP = {TYPE_OF[kind].group: frozenset({kind}) for kind in TYPE_OF if kind < Kind.FLOAT}
 
 
-def type_of_dtype(dtype: Dtype) -> ValueType:
-    if dtype.kind in "bT":
-        return BOOL if dtype.kind == "b" else STRING
-    return ValueType("number" if is_number(dtype) else dtype.kind, dtype.name, dtype)
+def family_of(dtype: Dtype) -> str:
+    return _FAMILIES.get(dtype.kind, "number" if is_number(dtype) else dtype.kind)
 
 
 def shared_type(types: list[ValueType]) -> ValueType:
