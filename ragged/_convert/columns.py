@@ -7,6 +7,7 @@ import numpy as np
 
 from ragged import _core
 from ragged._backend import is_array
+from ragged._types import LISTS
 
 
 def is_column(x: object) -> bool:
@@ -22,7 +23,7 @@ def column_as_list(x: Any) -> Any:
 
     So is a generator: an operation may have to look at its operand twice.
     """
-    if isinstance(x, list | tuple) or not is_column(x) or not isinstance(x, Sized):
+    if isinstance(x, LISTS) or not is_column(x) or not isinstance(x, Sized):
         return x
     if isinstance(x, range | memoryview | bytearray):
         return x

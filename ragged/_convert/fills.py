@@ -11,7 +11,7 @@ from ragged._backend.dtypes import INT64
 from ragged._convert.casting import array_of, cast, cast_objects
 from ragged._core import item_shape_of, library_of, row_of_number
 from ragged._errors import RaggedError
-from ragged._types import Array, Dtype, HostArray
+from ragged._types import LISTS, Array, Dtype, HostArray
 
 
 def fill_row(backend: Backend, value: Any, dtype: Dtype, like: Array, name: str) -> Array:
@@ -50,9 +50,9 @@ def _row_of_anything(value: Any, dtype: Dtype, item_shape: tuple[int, ...], name
         row = cast_objects([value], dtype, place).reshape(())
     elif _is_missing_string(value, dtype):
         row = np.array(value, dtype)
-    elif isinstance(value, list | tuple) and (item_shape or dtype.kind != "O"):
+    elif isinstance(value, LISTS) and (item_shape or dtype.kind != "O"):
         boxed = np.array(value, object)
-        if any(isinstance(entry, list | tuple) for entry in boxed.flat):
+        if any(isinstance(entry, LISTS) for entry in boxed.flat):
             raise RaggedError(f"{name} must be rectangular, with the items' shape {item_shape}")
         row = array_of(boxed.ravel().tolist(), dtype, place).reshape(boxed.shape)
     else:

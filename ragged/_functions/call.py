@@ -75,8 +75,7 @@ class MixesItems(Exception):
 def under(lod: LoD, result: Any) -> Any:
     """A result with each array under `lod`. One with no axes, such as a loss, stays plain."""
     if isinstance(result, LISTS):
-        parts = [under(lod, part) for part in result]
-        return type(result)(parts)
+        return type(result)([under(lod, part) for part in result])
     return trusted_tensor(result, lod) if result.ndim else result
 
 

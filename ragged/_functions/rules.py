@@ -115,7 +115,7 @@ def reshape(call: Call) -> RaggedTensor:
     """The new shape must start as `x.shape` does, with the batch size and the Nones."""
     x = _input(call)
     sizes = [size for size in call.arguments.values() if size is not x]
-    shape = tuple(sizes[0] if len(sizes) == 1 and isinstance(sizes[0], list | tuple) else sizes)
+    shape = tuple(sizes[0] if len(sizes) == 1 and isinstance(sizes[0], LISTS) else sizes)
     outer, values = x.depth + 1, x.values
     if shape[:outer] != x.shape[:outer]:
         raise call.refusal(

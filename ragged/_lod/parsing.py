@@ -10,7 +10,15 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ragged import _core
-from ragged._errors import LoDError, LoDTypeError, Problem, RaggedError, counted, describe_level
+from ragged._errors import (
+    LoDError,
+    LoDTypeError,
+    Problem,
+    RaggedError,
+    counted,
+    describe_level,
+    lod_error,
+)
 from ragged._lod.segments import Levels
 from ragged._types import LISTS, Integers, Names, NamesLike
 
@@ -25,8 +33,7 @@ Kind: TypeAlias = Literal["offsets", "lengths"]
 
 def check_depth(depth: int) -> None:
     if depth > MAX_DEPTH:
-        reason = f"the depth would be {depth}, and the limit is {MAX_DEPTH}"
-        raise LoDError(reason, [Problem(MAX_DEPTH, 0, reason)])
+        raise lod_error(MAX_DEPTH, 0, f"the depth would be {depth}, and the limit is {MAX_DEPTH}")
 
 
 def check_names(names: NamesLike, depth: int) -> Names:

@@ -186,8 +186,7 @@ def _row_starts(
         starts = backend.repeat(shifts, level) + backend.multiples(level.total, span, like)
     if side == "right":
         return starts
-    offsets = backend.offsets(levels[-1], like)
-    return starts + (shape[-1] - (offsets[1:] - offsets[:-1]))
+    return starts + (shape[-1] - backend.lengths(levels[-1], starts))
 
 
 def _check_mask(dense: Array, mask: Array) -> None:

@@ -80,7 +80,7 @@ def _structure(field: Any, name: str) -> LoD | range:
     if isinstance(field, (RaggedTensor, LoD)):
         return as_lod(field)
     field = list(field) if is_list_in_array(field) else column_as_list(field)
-    if isinstance(field, list | tuple):
+    if isinstance(field, LISTS):
         lod = lod_of_lists(field)
         return lod if lod.depth else range(len(field))
     return range(len(as_values(field, name)))

@@ -181,7 +181,7 @@ class _Reader:
     def read_part(self, index: int, node: Any, depth: int | None) -> Operand:
         """What is within one sequence. `depth` counts that sequence's level too."""
         part, within = node, None if depth is None else max(depth - 1, 0)
-        if isinstance(node, list | tuple):
+        if isinstance(node, LISTS):
             part = _Reader(self.path(index), self.dtype, self.opens_arrays).read(list(node), within)
         values = values_of(part)
         # One that is too shallow is left as it is, for `stack` or the caller to report.
@@ -201,9 +201,9 @@ class _Reader:
     def stack(self, nodes: list[Any], parts: list[Operand]) -> Operand:
         """Makes the part that was read from each node one sequence of a new level."""
         blanks = [is_blank(p) and not is_array(n) for n, p in zip(nodes, parts, strict=True)]
-        like = values_of(next(node for node in nodes if not isinstance(node, list | tuple)))
+        like = values_of(next(node for node in nodes if not isinstance(node, LISTS)))
         for index, part in enumerate(parts):
-            if isinstance(nodes[index], list | tuple) and not blanks[index]:
+            if isinstance(nodes[index], LISTS) and not blanks[index]:
                 parts[index] = with_values(part, self.beside(values_of(part), like))
         deepest = max(range(len(parts)), key=lambda i: lod_of(parts[i]).depth)
         model = deepest if all(blanks) else blanks.index(False)

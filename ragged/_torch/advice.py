@@ -1,6 +1,7 @@
 """What to say when a torch function would mix items. Advice has to give what was asked for."""
 
 from ragged._functions.call import Call, MixesItems
+from ragged._types import LISTS
 
 _SAME_NAME = "all any argmax argmin cumsum log_softmax logsumexp mean prod softmax sum"
 # What does the same along the innermost ragged axis.
@@ -48,7 +49,7 @@ def for_axis(call: Call, mixing: MixesItems) -> TypeError:
         for other, x in call.arguments.items()
         if other not in (0, "input", key, "_stacklevel") and x is not None
     ]
-    is_simple = not others and (not isinstance(given, list | tuple) or len(given) == 1)
+    is_simple = not others and (not isinstance(given, LISTS) or len(given) == 1)
     advice = []
     if axis is None and name in _OVER_ALL:
         advice.append("over all the items, call it on x.values")

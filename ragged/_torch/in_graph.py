@@ -12,6 +12,7 @@ from ragged._lod import NO_LEVELS, LoD, levels_of, trusted_lod
 from ragged._lod.traced import traced_level
 from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
+from ragged._types import LISTS
 
 # What a stand-in may ask for, by name. `compiling.py` adds the functions and the other methods.
 BY_NAME: dict[str, Callable[..., Any]] = {
@@ -57,7 +58,7 @@ class _Reader:
         if isinstance(x, dict):
             lod = self.lod(x)
             return trusted_tensor(x["values"], lod) if "values" in x else lod
-        if isinstance(x, list | tuple):
+        if isinstance(x, LISTS):
             parts = list(map(self.read, x))
             return parts if isinstance(x, list) else tuple(parts)
         return x

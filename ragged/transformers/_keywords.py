@@ -19,7 +19,7 @@ from ragged._ops.scans import cumsum
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, HostArray
 from ragged.transformers._layout import Layout
-from ragged.transformers._models import Config, Head, Positions, family_of, reads_offsets
+from ragged.transformers._models import Config, Head, Positions, family_of, is_given_boundaries
 
 NO_LOSS = -100
 _FIELDS = ("input_ids", "labels", "token_type_ids", "attention_mask", "position_ids")
@@ -35,9 +35,8 @@ def keywords_for(
     ids = _table_rows(layout, fields, "input_ids", config.vocab_size)
     per_token = {"input_ids": ids, "position_ids": _position_ids(config, layout, ids, fields)}
     if "token_type_ids" in fields:
-        types = getattr(
-            config, "type_vocab_size", config.vocab_size
-        )  # GPT-2 has one table for both
+        # GPT-2 looks token types up in its table of tokens.
+        types = getattr(config, "type_vocab_size", config.vocab_size)
         per_token["token_type_ids"] = _table_rows(layout, fields, "token_type_ids", types)
     keywords = {name: fields[name] for name in _PASSED_ON if name in fields}
     if head is Head.SEQUENCE:
@@ -45,12 +44,11 @@ def keywords_for(
         if "labels" in fields:
             keywords["labels"] = _sequence_labels(layout, fields["labels"])
     elif "labels" in fields:
-        per_token["labels"] = labels = layout.place(
-            layout.read(fields["labels"], "labels"), NO_LOSS
-        )
+        labels = layout.place(layout.read(fields["labels"], "labels"), NO_LOSS)
         if head is Head.NEXT_TOKEN:
             # The first of each segment, which would be predicted from the segment before.
             labels[:, :1] = NO_LOSS
+        per_token["labels"] = labels
     if family_of(config).is_decoder or getattr(config, "is_decoder", False):
         keywords["use_cache"] = False  # with one, sdpa and eager attention ignore the boundaries
 
@@ -104,7 +102,7 @@ def _position_ids(
     kind = family_of(config).positions
     size = MAX_SIZE if kind is Positions.ROTARY else config.max_position_embeddings
     if "position_ids" in fields:
-        if not reads_offsets(config):
+        if not is_given_boundaries(config):
             raise RaggedError('position_ids of your own need attn_implementation="ragged"')
         return _table_rows(layout, fields, "position_ids", size)
     room = size - (config.pad_token_id + 1 if kind is Positions.AFTER_PAD else 0)

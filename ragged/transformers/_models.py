@@ -130,7 +130,7 @@ def implementation_of(config: Config) -> str:
     return str(config._attn_implementation)  # noqa: SLF001 (it has no public name)
 
 
-def reads_offsets(config: Config) -> bool:
+def is_given_boundaries(config: Config) -> bool:
     """Whether the attention is told where the sequences end, and need not find out by positions."""
     return implementation_of(config) == IMPLEMENTATION or "flash" in implementation_of(config)
 
@@ -139,7 +139,7 @@ def _check_settings(config: Config) -> None:
     """Refuses those with which a sequence's result would depend on the others."""
     is_causal = family_of(config).is_decoder and getattr(config, "is_causal", True)
     masks_by_positions = is_causal and implementation_of(config) in ("sdpa", "eager")
-    if not (reads_offsets(config) or masks_by_positions):
+    if not (is_given_boundaries(config) or masks_by_positions):
         raise RaggedError(
             f"with {implementation_of(config)} attention this model could mix the sequences; load "
             'it with attn_implementation="ragged", or call model.set_attn_implementation("ragged")'

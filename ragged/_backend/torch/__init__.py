@@ -59,8 +59,8 @@ class TorchBackend(Backend):
     def softmax_workspace(self, values: Array, segments: Segments) -> int:
         return int(differentiable.run(self, "softmax_workspace", (values, segments)))
 
-    def to_device(self, array: Array, device: Any = None) -> Array:
-        """An array of any back end as a tensor on that device: by default, where it is."""
+    def to_device(self, array: Array, device: Any) -> Array:
+        """An array of any back end as a tensor on that device or, with None, where it is."""
         tensor = array if is_torch(array) else bridge.to_tensor(array)
         return tensor if device is None else self.converted(tensor, (device,), {})
 
