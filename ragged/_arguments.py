@@ -61,6 +61,9 @@ def is_symbol(value: object) -> bool:
 
 
 def settled(value: Any) -> Any:
-    """A symbol as the number that it stands for now. Another number will need another graph."""
+    """One of `torch.compile`'s symbols as the number that it is now. Anything else is left alone.
+
+    The graph then holds for that number only, and is compiled again for another.
+    """
     kind = _SYMBOLS.get(type(value).__name__)
     return value if kind is None else kind(value)

@@ -99,10 +99,10 @@ def to_host(array: Array) -> HostArray:
 def move_beside(values: Array, like: Array, combined: bool = True) -> Array:
     """Values that were read from lists, moved to the back end and device of `like`.
 
-    Beside torch, Python floats take the width of `like`, as a single float does there. So adding
-    `[[0.5]]` to float16 gives float16. Two things keep them wider. If they are not `combined` with
-    `like` into one result, as the rows given to `expand` are not, they get at least float32. And
-    if one would overflow, they stay float64.
+    If `like` is torch's, Python floats take its width, as a single float does in torch. So adding
+    `[[0.5]]` to float16 gives float16. There are two exceptions. Values that are not `combined`
+    with `like` into one result, such as the rows given to `expand`, get at least float32. And if
+    one would overflow, they all stay float64.
     """
     if not isinstance(values, ndarray):
         return values
@@ -135,7 +135,7 @@ def convert_like_torch(array: Array, arguments: tuple[Any, ...], options: dict[s
         arguments = arguments[1:]
     elif first is not None and not _names_a_torch_device(first):
         check_backend(first, ", or a torch device if torch is installed")
-    if len(arguments) <= 2:  # then None is only a default of ours
+    if len(arguments) <= 2:  # then a None is just the default of `RaggedTensor.to`
         arguments = tuple(argument for argument in arguments if argument is not None)
     if first != "torch" and not is_torch(array) and not is_number(array.dtype):
         return array
@@ -151,6 +151,7 @@ def _names_a_torch_device(name: str) -> bool:
 
 
 def check_backend(name: str, others: str = "") -> None:
+    """Refuses a name that is not in `BACKENDS`. `others` adds the caller's own choices."""
     if name not in BACKENDS:
         message = f"there is no back end {name!r}; choose 'numpy', 'cupy' or 'torch'{others}"
         raise BackendError(message)

@@ -61,13 +61,13 @@ class Backend(ABC):
     def in_one_step(self, steps: Callable[..., _Result], /, *arguments: object) -> _Result:
         """`steps(backend, *arguments)`, on the device of the arrays among those.
 
-        Torch may view every tensor among those as a NumPy array and run the steps on the CPU back
-        end, so as to cross once and not for each primitive. So they must mean the same there, and
-        return new arrays, alone or in a tuple.
+        The torch back end may view every tensor among those as a NumPy array and run the steps on
+        the CPU back end, so as to convert once and not for each primitive. So the steps must mean
+        the same there, and return new arrays, alone or in a tuple.
         """
         return steps(self, *arguments)
 
-    # The same for indices that are on the host, as those worked out from a LoD are.
+    # `take`, `take_ranges` and `put_ranges` for indices on the host, such as those from a LoD.
 
     def rows_at(self, values: Array, indices: Integers, /) -> Array:
         return self.take(values, self.from_host(indices, values))
@@ -287,7 +287,10 @@ class Backend(ABC):
         return self.astype(values, self.widest_float(values) if is_float(result) else INT64)
 
     def ordered(self, values: Array) -> Array:
-        """Numbers in the same order that every library can compare: torch has few unsigned ops."""
+        """Floats as they are, and integers as int64 in the same order.
+
+        Every library can compare those, whereas torch has few functions for unsigned integers.
+        """
         dtype = self.dtype_of(values)
         if is_float(dtype):
             return values
@@ -299,7 +302,7 @@ class Backend(ABC):
         return self.astype(self.ordered(self.astype(numbers, dtype)), dtype, True)
 
     def at_least_float32(self, array: Array) -> Array:
-        """For a gradient that takes several roundings. Autograd narrows it again at the end."""
+        """Widens 16-bit floats, so that a gradient is rounded once, when autograd narrows it."""
         dtype = self.dtype_of(array)
         return self.astype(array, FLOAT32) if dtype.itemsize == 2 and is_float(dtype) else array
 

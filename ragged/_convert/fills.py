@@ -24,7 +24,7 @@ def fill_row(backend: Backend, value: Any, dtype: Dtype, like: Array, name: str)
     item_shape = item_shape_of(like)
     if library_of(value) in (None, "numpy"):
         return backend.from_host(as_fill(value, dtype, item_shape, name), like)
-    backend_of(like, value)  # which refuses one that is elsewhere
+    backend_of(like, value)  # which refuses a value on another device
     # To broadcast it, broadcast the numbers of its elements on the host, and take those.
     size = prod(value.shape)
     elements = as_fill(np.arange(size).reshape(value.shape), INT64, item_shape, name).flatten()

@@ -1,8 +1,8 @@
-"""One rule: a tensor with no items takes no part in choosing a dtype.
+"""When values with no items take their dtype from the other operands.
 
-Where arrays are joined, that holds for any array with no rows. Elsewhere a dtype that somebody
-chose must stay, or an empty batch of float16 would come out unlike the batches around it. So there
-it holds only for `UNDECIDED`, the dtype of lists and files that had nothing to infer one from.
+Where arrays are joined, any array with no rows does. Elsewhere, only one of the dtype `UNDECIDED`
+does, which is what lists and files get when they have no item to infer a dtype from. A dtype that
+somebody chose must stay, or an empty batch of float16 would come out unlike the batches around it.
 """
 
 from collections.abc import Sequence

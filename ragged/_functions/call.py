@@ -33,7 +33,7 @@ class Call:
                 self.operands.append(x)
 
     def key(self, position: int, *keywords: str) -> Key:
-        """How an argument was given, or else its first keyword."""
+        """The position or keyword by which an argument was given; its first keyword if by none."""
         for key in (position, *keywords):
             if key in self.arguments:
                 return key
@@ -63,9 +63,9 @@ class Axes(NamedTuple):
 
 
 class MixesItems(Exception):
-    """A rule was given the batch axis, a ragged one, or with None all of them.
+    """A function was asked to work along the batch axis, a ragged one or, with None, all axes.
 
-    Each library turns this into advice of its own.
+    The callers for NumPy and for torch each catch this, and raise a TypeError with their advice.
     """
 
     def __init__(self, key: Key, axis: int | None, depth: int) -> None:
@@ -92,7 +92,7 @@ def pointwise(call: Call) -> Any:
 
 
 def common_lod(call: Call) -> LoD:
-    """That of all the tensors, which must have one structure."""
+    """The LoD of the tensors in the call, which must all have one structure."""
     first, *others = map(lod_of, call.tensors)
     for number, other in enumerate(others, 2):
         check_same_structure(first, other, ("operand 1", f"operand {number}"))

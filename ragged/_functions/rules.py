@@ -45,7 +45,7 @@ def loss(call: Call) -> Any:
 
 
 def class_loss(call: Call) -> Any:
-    """The classes are the last axis, where torch has them in the second."""
+    """Such as `cross_entropy`. Our classes are on the last axis, and torch wants them on axis 1."""
     _check_inputs(call, 2)
     x, target = _input(call), call.arguments[target_key := call.key(1, "target")]
     _check_item_rank(call, x, 1)
@@ -93,7 +93,7 @@ def matmul(call: Call) -> Any:
 
 
 def on_values(call: Call) -> Any:
-    """A question about the values, to which the structure is nothing."""
+    """Such as `numel`, whose answer depends on the values and not on the structure."""
     return call.run()
 
 
@@ -132,7 +132,7 @@ class Along:
     """A function that works along the axes that it is given, which must be item axes."""
 
     axes: list[Axes]
-    adds_axes: bool = False  # then they count among those of the result
+    adds_axes: bool = False  # as `stack` does, so the axes given are those of the result
     broadcasts: bool = False  # its operands line up as an operator's do
     has_parameters: bool = False  # it takes plain arrays that are the same for all items
     is_variadic: bool = False  # as in `x.flip(2, 3)`

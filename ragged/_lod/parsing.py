@@ -86,7 +86,7 @@ def parse_levels(
 
 
 def are_valid_lists(levels: Sequence[object], kind: Kind, num_items: int) -> bool:
-    """Whether `parse_levels` would take these levels of plain Python values, but not why not."""
+    """Whether `parse_levels` would accept these lists. It is quicker, since it gives no reason."""
     arrays = []
     for level in levels:
         array = np.empty(0, np.int64) if level == [] else _core.own_integers(level)
@@ -97,7 +97,7 @@ def are_valid_lists(levels: Sequence[object], kind: Kind, num_items: int) -> boo
 
 
 def one_level_of(lengths: Any, name: str) -> list[Any]:
-    """For `parse_levels`, where neither a single number nor several levels will do."""
+    """Wraps an argument so that `parse_levels` reads it as exactly one level."""
     if not _is_array_like(lengths):
         raise TypeError(f"{name} must be a list or array, not {type(lengths).__name__}")
     return [lengths]

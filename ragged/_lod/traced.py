@@ -15,7 +15,7 @@ class TracedLevel:
     value, so code that compiles reads `shape[0]` and `lod.count(0)` instead.
     """
 
-    has_empty = True  # for all that is known
+    has_empty = True  # it may have, so callers must allow for that
 
     def __init__(self, tensor: Array, total: int, longest: int | None = None) -> None:
         self.tensor, self.count, self.total = tensor, tensor.shape[0] - 1, total

@@ -117,7 +117,7 @@ def _weighted_means(
     backend: Backend, values: Array, segments: Segments, dtype: Dtype, weights: Array
 ) -> Array:
     wide = dtypes.accumulator_dtype(dtype)
-    # The gradient of the weights is a difference, of terms that nearly cancel.
+    # The gradient of the weights is a difference of nearly equal terms, so it needs this width.
     if dtypes.is_float(backend.dtype_of(weights)):
         weights = backend.astype(weights, wide)
     sums = backend.weighted_sum(values, weights, segments, wide)

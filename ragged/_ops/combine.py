@@ -23,7 +23,8 @@ from ragged._tensor.nested import blank_like, is_blank
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Level
 
-# Each write into a result costs a copy of its whole gradient, so many would take quadratic time.
+# Up to this many arrays are written into the result one at a time. In torch, each such write costs
+# a copy of the result's whole gradient, so many would take quadratic time.
 _MOST_WRITES = 4
 
 

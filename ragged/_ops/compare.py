@@ -76,7 +76,7 @@ def allclose(
 
 
 def _without_loss(backend: Backend, a: Any, b: Any) -> tuple[Any, Any]:
-    """np.where would wrap an integer around, or turn a number into text, without a word."""
+    """Checks the two choices: np.where would silently wrap an integer, or make text of a number."""
     if type(a) in (int, float) and type(b) in (int, float):
         a, b = array_of([a, b], None, lambda index: ("a=", "b=")[index])
     left, right = values_of(a), values_of(b)

@@ -74,9 +74,9 @@ def as_operand(x: Any, name: str = "x", like: object = None) -> RaggedTensor | A
 
 
 def as_operands(given: dict[str, Any], combined: bool = True) -> list[Any]:
-    """`as_operand` for each, by name. Lists take the place of the others.
+    """`as_operand` for each, by name. Lists move to the back end and device of the others.
 
-    If they are to be `combined` into one result, beside torch they also take a short float dtype.
+    `combined` says whether all go into one result; see `move_beside` for what that changes.
     """
     read, has_lists = [], False
     for name, x in given.items():

@@ -137,6 +137,7 @@ def _unpad_by_lod(
 
 
 def _after(backend: Backend, starts: Array, head: Sizes) -> Array:
+    """The starts, moved past the `head` items that are skipped."""
     if isinstance(head, int):
         return starts + head if head else starts
     return starts + backend.from_host(head, starts)
@@ -156,7 +157,10 @@ def _padded(
 def _padded_by_lookup(
     backend: Backend, x: RaggedTensor, fill: Any, shape: tuple[int, ...], side: Side, most: int
 ) -> Padded:
-    """For a traced LoD: each place finds its own item, so that truncating needs no new LoD."""
+    """`pad` under `torch.compile`, which cannot make the new LoD that truncating would need.
+
+    Each place in the result works out which item it holds, if any. A sequence keeps `most` items.
+    """
     values, levels = x.values, levels_of(x.lod)
     filler = fill_row(backend, fill, backend.dtype_of(values), values, "fill")
     children = backend.arange(shape[0], values)

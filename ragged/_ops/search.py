@@ -87,7 +87,7 @@ def _differs_from_previous(backend: Backend, keys: Array, segments: Segments) ->
     if is_float(backend.dtype_of(keys)):
         differs &= (later == later) | (earlier == earlier)
     yes = backend.from_host(np.ones(1, bool), keys)
-    # It has one more entry than there are items, where the empty sequences at the end start.
+    # One more entry than there are items, since empty sequences at the end start past the last.
     is_new = backend.concatenate([yes, differs.any(1) if keys.ndim > 1 else differs, yes])
     return backend.put_row(is_new, backend.offsets(segments, keys)[:-1], yes)[: segments.total]
 

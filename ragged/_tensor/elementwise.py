@@ -79,7 +79,7 @@ def read_operands(operands: Sequence[Any], outs: Sequence[Any] = ()) -> list[Any
 
 
 def _decided(ufunc: np.ufunc, operands: list[Any]) -> list[Any]:
-    """The result will have no items, so an undecided dtype changes only if float64 cannot work."""
+    """Gives operands with an undecided dtype another, if the ufunc would refuse float64 there."""
     if ufunc in _FOR_INTEGERS:
         operands = [decided_beside(x, operands) for x in operands]
         return [decided_beside(x, [False]) for x in operands]  # bool, if no operand had a dtype

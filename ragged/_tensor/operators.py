@@ -31,9 +31,10 @@ _ARITHMETIC: dict[str, np.ufunc] = {
 
 
 class Operators(NDArrayOperatorsMixin):
-    """NumPy's way from an operator to `__array_ufunc__` takes longer than adding a small batch.
+    """The operators, which `_define` adds below. They run the ufunc on the values directly.
 
-    So these take that way only for an operand that has to be read, or that may want a say.
+    Going through NumPy to `__array_ufunc__` takes longer than adding a small batch. So they do that
+    only for an operand such as a list, or one of another library that may handle the call itself.
     """
 
     __slots__ = ()

@@ -198,8 +198,11 @@ class RaggedTensor(BaseTensor, Operators):
         return (self[index] for index in reversed(range(len(self))))
 
     def _item_for_c_code(self, index: int) -> Any:
-        # In `table[ids]`, torch takes any sequence that it can read for a tuple of indices, and
-        # never asks `__torch_function__`. But `np.concatenate(x)` reads one in just the same way.
+        """Called in place of `__getitem__` when C code reads the tensor as a sequence.
+
+        `np.concatenate(x)` does that, and must work. So does torch in `table[ids]`, where it must
+        fail, or torch would take `ids` for a tuple of indices and never ask `__torch_function__`.
+        """
         caller = sys._getframe(1)
         if is_torch(self._values) or opname[caller.f_code.co_code[caller.f_lasti]] in _SUBSCRIPTS:
             raise TypeError("this RaggedTensor is not a plain sequence; pass list(x)")
@@ -290,7 +293,7 @@ _core.separate_sequence_slot(RaggedTensor)
 
 
 def _is_another_librarys(operand: object) -> bool:
-    """Whether it takes ufuncs itself and is no plain array to us. NEP 13 then gives it a turn."""
+    """Whether it handles ufuncs itself and is no plain array, so that NumPy should ask it next."""
     if isinstance(operand, RaggedTensor) or not hasattr(operand, "__array_ufunc__"):
         return False
     if is_array(operand):  # ours too, though NumPy cannot convert one that is on a GPU

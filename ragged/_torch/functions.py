@@ -34,7 +34,7 @@ def call_by_name(name: str, /, *arguments: Any, **options: Any) -> Any:
     by_key: dict[Key, Any] = dict(enumerate(arguments))
     by_key.update(options)
     call = Call(function, name, by_key)
-    if not call.tensors:  # it is where no rule looks
+    if not call.tensors:  # the tensor is deeper in the arguments than any rule looks
         raise TypeError(advice.for_function(name))
     if not all(map(is_torch, map(values_of, call.operands))):
         raise BackendError(

@@ -127,15 +127,15 @@ def _item_offsets(lod: LoD, level: Any = -1) -> Any:
     return offsets.numpy()
 
 
-# The real ones give integers, which torch would take for constants, or arrays that it cannot read.
+# The real methods give integers, which torch would take for constants, or arrays it cannot read.
 FOR_METHODS_OF_A_LOD: dict[str, Callable[..., Any]] = {
     "count": lambda lod, level=-1: _offsets(lod, level).shape[0] - 1,
     "item_offsets": _item_offsets,
     "lengths": lambda lod, level=-1: _offsets(lod, level).diff().numpy(),
     "offsets": lambda lod, level=-1: _offsets(lod, level).clone().numpy(),
 }
-# These are hot, so they are replaced only under Dynamo. It looks for a closure or defaults on the
-# real method, so a stand-in may have none of its own.
+# These are called too often to be wrapped by `with_stand_in`, so Dynamo itself swaps them. It looks
+# for a closure or defaults on the real method, so a stand-in may have none of its own.
 FOR_SPECIAL_METHODS: dict[Any, Callable[..., Any]] = {
     RaggedTensor.__init__: _initialise,
     RaggedTensor.__getitem__: lambda x, key: _call("__getitem__", (x, key), {}),

@@ -92,7 +92,7 @@ def _attend_within_sequences(
 
 
 def _window(config: Config, causal: bool, size: int) -> tuple[int, int]:
-    """As transformers' masks have it. A causal one counts the token itself, and the other not."""
+    """The window as transformers' masks have it: a causal one's size counts the token itself."""
     return (size - 1, 0) if causal else (config.sliding_window, config.sliding_window)
 
 

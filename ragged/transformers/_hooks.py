@@ -38,7 +38,7 @@ def read_segments(base: Model, arguments: Any, keywords: dict[str, Any]) -> Any:
 
 
 def pool_each_sequence(base: Model, arguments: Any, keywords: dict[str, Any], output: Any) -> Any:
-    """Gives a pooler or a classifier a row for each sequence, where it expects one for each row."""
+    """Pools each sequence for a pooler or a classifier, which would pool each row of the batch."""
     pooler, chosen = getattr(base, "pooler", None), keywords.get("pooled_tokens")
     if "ragged_segments" not in keywords or (pooler is None and chosen is None):
         return None

@@ -30,7 +30,7 @@ _CHANGE_NOTHING = {"use_cache": False, "output_attentions": False, "return_dict"
 def keywords_for(
     config: Config, head: Head, layout: Layout, fields: dict[str, Any]
 ) -> dict[str, Any]:
-    """They are on the CPU. Flash attention has the same names for offsets and their longest."""
+    """The keywords, on the CPU. Those for the offsets have the names that flash attention uses."""
     _check_fields(fields, head, layout)
     ids = _table_rows(layout, fields, "input_ids", config.vocab_size)
     per_token = {"input_ids": ids, "position_ids": _position_ids(config, layout, ids, fields)}

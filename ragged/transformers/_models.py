@@ -82,7 +82,7 @@ def unwrapped(model: Model) -> Model:
 
 
 def _check_adapters(adapters: dict[str, Any]) -> None:
-    """Others add tokens to the row, or act from a certain token to its end."""
+    """Allows only plain LoRA. Other adapters add tokens to a row, or act from one token onward."""
     for name, settings in adapters.items():
         if settings.peft_type != "LORA" or getattr(settings, "alora_invocation_tokens", None):
             raise RaggedError(
@@ -136,7 +136,7 @@ def is_given_boundaries(config: Config) -> bool:
 
 
 def _check_settings(config: Config) -> None:
-    """Refuses those with which a sequence's result would depend on the others."""
+    """Refuses settings with which a sequence's result would depend on the other sequences."""
     is_causal = family_of(config).is_decoder and getattr(config, "is_causal", True)
     masks_by_positions = is_causal and implementation_of(config) in ("sdpa", "eager")
     if not (is_given_boundaries(config) or masks_by_positions):

@@ -85,7 +85,10 @@ def _in_parts(
 
 
 def _rows_before_a_line(array: HostArray) -> int:
-    """NumPy aligns arrays to 16 bytes, and its loops gain a quarter if they start on 64."""
+    """How many rows come before the first 64-byte boundary.
+
+    NumPy aligns arrays to 16 bytes only, and its loops are a quarter faster if they start on 64.
+    """
     return int(-array.ctypes.data % 64 // max(array.strides[0], 1))
 
 

@@ -117,7 +117,7 @@ def attention_gradients(
     seeds: Array | None,
     /,
 ) -> tuple[Array, Array, Array]:
-    """Those of q, k and v. It works the weights out again, so that nobody has to keep them."""
+    """The gradients of q, k and v. The weights are worked out again, so none need be kept."""
     call = AttentionCall(q, k, v, queries, keys, left, right, scale, dropout, seeds)
     groups = call.groups()
     parts = [_DenseAttention(backend, call, group).gradients(upstream) for group in groups]
@@ -188,7 +188,7 @@ class _DenseAttention:
         step = max(min(MOST_ELEMENTS // scores_per_row, _BLOCK_QUERIES), 1)
         for first in range(0, rows, step):
             size, position = min(step, rows - first), first + cols - rows
-            # With no key to see, a block is given a hidden one: nothing has no maximum.
+            # A block that sees no key is given a hidden one, since `amax` refuses an empty axis.
             seen = slice(max(position - left, 0), min(max(position + size + right, 1), cols))
             ahead = self._numbers(seen) - self._numbers(slice(position, position + size))[:, None]
             is_visible = (ahead >= -left) & (ahead <= right) & (self._key_positions(seen) >= 0)

@@ -7,7 +7,8 @@ from ragged._backend.primitives import Backend, Backward, Spec, primitive, rows_
 from ragged._core import PANEL_COLUMNS, Segments
 from ragged._types import Array, Dtype
 
-# With fewer elements to a weight, the fused gradient of a weighted sum cannot fill a vector.
+# The kernel that gives both gradients of a weighted sum needs each weight to multiply this many
+# elements, or it cannot fill a SIMD vector.
 _FEWEST_TO_FUSE = 8
 
 
@@ -20,7 +21,7 @@ def _gradient(
     _: Dtype,
     ddof: float = 0,
 ) -> list[Array]:
-    """For "sum" and "mean", `x` is only a `Spec`."""
+    """The gradient of `reduce`. For "sum" and "mean", `x` was not kept and is only a `Spec`."""
     upstream = backward.upstream
     if name == "sum":
         return [backend.repeat(upstream, segments)]
@@ -119,7 +120,7 @@ def _of_variance(
 
 
 def _of_product(backend: Backend, upstream: Array, x: Array, segments: Segments) -> Array:
-    """The product of the other items, which dividing by a zero could not give."""
+    """An item's gradient is the product of the others, which dividing by a zero could not give."""
     is_zero, where = backend.astype(x == 0, INT64), backend.xp.where
     nonzero = where(x == 0, 1, x)
     products = backend.reduce("prod", nonzero, segments, backend.dtype_of(x))
@@ -160,7 +161,7 @@ def _weights_fit(backend: Backend, x: Array, w: Array, segments: Segments, dtype
 def weighted_sum(
     backend: Backend, values: Array, weights: Array, segments: Segments, dtype: Dtype, /
 ) -> Array:
-    """The item shape of the weights is a leading part of that of the values."""
+    """Each sequence's sum of values times weights, whose item shape starts that of the values."""
     x, w = (backend.in_accumulator(array, dtype) for array in (values, weights))
     return backend.astype(backend.fold("sum", x * with_item_axes(w, x), segments), dtype)
 
@@ -179,7 +180,7 @@ def _can_fuse(backend: Backend, upstream: Array, x: Array, w: Array, segments: S
 def weighted_sum_gradients(
     backend: Backend, upstream: Array, values: Array, weights: Array, segments: Segments, /
 ) -> tuple[Array, Array]:
-    """Those of the values and of the weights, as a primitive so that a kernel can fuse them.
+    """The gradients of the values and the weights, as one primitive so that a kernel can fuse them.
 
     An item has at most `PANEL_COLUMNS` elements.
     """

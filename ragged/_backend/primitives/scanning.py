@@ -20,11 +20,11 @@ def _gradient(
     exclusive: bool,
     decay: float,
 ) -> list[Array]:
-    """For a sum, `x` is only a `Spec`."""
+    """The gradient of `scan`. For a sum, `x` was not kept and is only a `Spec`."""
     if name == "sum":
         upstream = backward.upstream
         return [backend.scan(name, upstream, segments, dtype, not reverse, exclusive, decay)]
-    # It goes to the item that holds the record so far: in a tie the nearest, as in torch.cummax.
+    # The gradient goes to the extreme item so far: in a tie the nearest, as in torch.cummax.
     holds = (x == backend.scan(name, x, segments, dtype, reverse, False, 1.0)) | (x != x)
     count, cols = x.shape[0], math.prod(x.shape[1:])
     elements = backend.arange(count * cols, x).reshape(x.shape)
@@ -91,14 +91,18 @@ def scan(
 
 
 def _by_doubling(backend: Backend, name: str, x: Array, segments: Segments, decay: float) -> Array:
-    """Each step takes in twice as many items. Differences of one long sum would mix sequences."""
+    """A scan in log2(longest) steps, each of which reaches twice as far back.
+
+    Differences of one running sum over all the items would let a sequence's NaN or rounding reach
+    the next.
+    """
     xp, reach = backend.xp, 1
     combine = {"sum": xp.add, "max": xp.maximum, "min": xp.minimum}[name]
     positions = with_item_axes(backend.item_positions(segments, x), x)
     while reach < segments.longest:
         earlier = backend.concatenate([x[:reach], x[:-reach]])
         x = xp.where(positions >= reach, combine(x, earlier if decay == 1 else decay * earlier), x)
-        # Were it to become 0 or infinite, it would turn an infinite or zero sum into NaN.
+        # If squaring made the decay 0 or infinite, an infinite or zero sum would turn into NaN.
         decay = decay and min(max(decay * decay, sys.float_info.min), sys.float_info.max)
         reach *= 2
     return x

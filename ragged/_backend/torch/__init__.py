@@ -95,7 +95,8 @@ class TorchBackend(Backend):
     def offsets(self, segments: Segments, like: Array) -> Array:
         if is_traced(segments):
             return tensor_of(segments).to(like.device)
-        if modes.is_intercepted() or modes.is_transformed():  # it would be of no use outside
+        # A tensor that is made under a tracer or a transform is of no use later, so is not cached.
+        if modes.is_intercepted() or modes.is_transformed():
             return self.from_host(segments.offsets, like)
         key = "torch", like.device
         if key not in segments.cache:

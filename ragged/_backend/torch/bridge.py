@@ -40,7 +40,7 @@ def torch_dtype(dtype: Any) -> Any:
 
 
 def is_plain(tensor: Any) -> bool:
-    """Whether an array could say all that it does: it is of no subclass, and of a usual dtype."""
+    """Whether a NumPy array can stand for it: it is of no subclass, and has a usual dtype."""
     return type(tensor) in _PLAIN_TYPES and tensor.dtype in _USUAL_DTYPES
 
 
@@ -66,7 +66,7 @@ def to_host(tensor: Any) -> HostArray:
 
 
 class _ToHost(torch.autograd.Function):  # type: ignore[misc]
-    """`torch.func` takes its wrappers off the arguments of such a function."""
+    """Reads a tensor under `torch.func`, which unwraps the arguments of an autograd function."""
 
     @staticmethod
     def forward(tensor: Any) -> Array:

@@ -59,7 +59,7 @@ def _read(backend: Backend, record: Primitive, flat: Any, has_contents: bool) ->
         arguments = list(map(_contiguous_if_indices, arguments))
         if not (is_together and record.accepts(backend, *arguments)):
             raise _misfit(record, arrays)
-    if record.overwrites:  # which an op may not
+    if record.overwrites:  # a custom op must leave its arguments unchanged
         arguments[0] = arguments[0].clone(memory_format=torch.contiguous_format)
     return arguments
 
@@ -69,7 +69,7 @@ def _contiguous_if_indices(x: Any) -> Any:
 
 
 def _as_declared(result: Any) -> Any:
-    """The compiler counts on the layout that `_on_shapes` gave."""
+    """The result made contiguous, since `_on_shapes` told the compiler that it would be."""
     if isinstance(result, tuple):
         return [array.contiguous() for array in result if array is not None]
     return result.contiguous()

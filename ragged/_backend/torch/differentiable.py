@@ -118,7 +118,7 @@ class _Tracked(torch.autograd.Function):  # type: ignore[misc]
         for place, array in zip(context.places, saved, strict=True):
             if array is not None:
                 arguments[place] = array
-        if not modes.is_intercepted():  # the forward pass may have been, with real tensors
+        if not modes.is_intercepted():  # if the forward pass was, it kept traced levels
             arguments = list(map(op_arguments.with_contents, arguments))
         needs_gradient = context.needs_input_grad[2:]
         backward = Backward(upstream, result, [needs_gradient[place] for place in context.places])

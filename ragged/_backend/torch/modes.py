@@ -13,8 +13,9 @@ _is_included = _C._dispatch_tls_is_dispatch_key_included
 # Whether tensors may be the wrappers of `torch.func`, which have no memory of their own.
 is_transformed = _C._are_functorch_transforms_active
 
-# Within these contexts, an op goes past its autograd step; and a new tensor is no wrapper.
+# A context in which an op skips its autograd step.
 below_autograd = _C._AutoDispatchBelowAutograd
+# A context in which a new tensor is a plain one, even under `torch.func`.
 outside_transforms = _C._DisableFuncTorch
 
 

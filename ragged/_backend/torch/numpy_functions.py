@@ -14,7 +14,8 @@ from ragged._backend.torch.bridge import torch_dtype
 from ragged._backend.torch.differentiable import numpy_can_stand_in
 from ragged._types import LISTS, Array
 
-# For floats, these make up for what torch's copy of NumPy's interface lacks. Its `fix` rounds.
+# `torch._numpy` is torch's copy of NumPy's interface. For floats, these replace the functions that
+# it lacks or gets wrong: its `fix` rounds, where NumPy's truncates.
 _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "astype": lambda x, dtype: x.to(torch_dtype(dtype), copy=True),
     "fix": torch.trunc,
@@ -25,7 +26,7 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "vecdot": torch.linalg.vecdot,
     "vector_norm": torch.linalg.vector_norm,
 }
-# That copy sums these in their own dtype, where they overflow.
+# `torch._numpy` sums these in their own dtype, where they overflow.
 _NARROW_INTEGERS = torch.int8, torch.uint8, torch.int16, torch.int32
 
 

@@ -53,7 +53,7 @@ def elementwise(
 
 
 def _is_predicate(function: Any) -> bool:
-    """`dtype=` names the result's, which for these is not that of the operands."""
+    """Whether it gives bools for floats. Then `dtype=` says nothing of how to cast the operands."""
     return "dd->?" in function.types or "d->?" in function.types
 
 

@@ -13,7 +13,7 @@ from ragged._backend.torch import modes
 from ragged._core import Segments
 from ragged._types import Array
 
-_WIDEST_HEAD = 192  # that has a backward pass on every card
+_WIDEST_HEAD = 192  # for a wider one, the kernel has no backward pass on some cards
 _NO_LIMIT = -1
 
 
@@ -33,7 +33,7 @@ def attention(backend: Backend, primitive: Callable[..., Array], *arguments: Any
 
 
 def has_flash_attention(like: Array) -> bool:
-    """`torch.nn.attention.sdpa_kernel` can turn it off, as it does for torch's own attention."""
+    """Whether torch has the kernel for this device, and `sdpa_kernel` has not turned it off."""
     return bool(
         like.is_cuda
         and not torch.version.hip

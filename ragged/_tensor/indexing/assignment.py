@@ -85,7 +85,7 @@ def _read(
     backend: Backend, value: Any, values: Array, place: _Place, item_shape: tuple[int, ...]
 ) -> Operand:
     """A tensor or a plain array, with the dtype of `values` and where they are."""
-    # With no items, a dtype that nobody chose refuses nothing.
+    # Values with no items to infer a dtype from accept a value of any dtype.
     dtype = np.dtype(object) if is_undecided(values) else backend.dtype_of(values)
     value = list(value) if isinstance(value, range) else value
     if isinstance(value, LISTS) and not dtype.names:
@@ -100,7 +100,7 @@ def _read(
         if isinstance(value, np.generic) or not hasattr(value, "__array__"):
             return backend.from_host(as_fill(value, dtype, (), "value"), values).reshape(())
         value = as_array(value, "the value")
-    backend_of(values, value)  # which refuses one that is elsewhere
+    backend_of(values, value)  # which refuses a value on another device
     given, lod = parts_of(value)
     if backend.dtype_of(given) == dtype:
         return value
@@ -147,7 +147,7 @@ def _lined_up(value: Any, place: _Place, item_shape: tuple[int, ...]) -> Array:
 def _write(backend: Backend, values: Array, place: _Place, source: Array, has_rows: bool) -> None:
     rows = place.rows
     if backend is not CPU and isinstance(rows, np.ndarray):
-        # Of the values for one row, NumPy keeps the last. The others would leave it to chance.
+        # If a row is named twice, NumPy keeps the last value. torch and CuPy might keep any.
         if not (rows[1:] > rows[:-1]).all():
             lasts = len(rows) - 1 - np.unique(rows[::-1], return_index=True)[1]
             is_spread = has_rows and len(source) > 1

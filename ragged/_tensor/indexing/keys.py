@@ -36,7 +36,7 @@ def follow(
 
 
 def item_key(backend: Backend, values: Array, entries: list[Any]) -> tuple[Any, ...]:
-    """The key for one item. It is tried on a stand-in, since some back ends wrap a bad index."""
+    """The key within one item. NumPy checks it first, since CuPy would wrap a bad index around."""
     if entries:
         shape_after(values.shape[1:], entries)
     return tuple(backend.from_host(e, values) if isinstance(e, np.ndarray) else e for e in entries)
