@@ -28,7 +28,7 @@ class Problem(NamedTuple):
 class LoDError(RaggedError):
     """Offsets, lengths or nesting that describe no tensor.
 
-    `level` and `index` locate the first fault. `problems` lists the first 20, each with its
+    `level` and `index` say where the first problem is. `problems` lists up to 20, each with its
     `level`, `index` and `reason`.
 
     >>> try:
@@ -50,10 +50,11 @@ class LoDTypeError(LoDError, TypeError):
 
 
 class AlignmentError(RaggedError):
-    """Operands whose structures should agree and do not.
+    """Tensors or arrays whose structures should agree and do not.
 
-    `path` leads to the first sequence that differs, at `level`; it is `()` if the batch sizes do.
-    `expected` and `actual` are the two counts.
+    The first sequence that differs is at `level`, and `x[path]` picks it out. If no one sequence
+    is at fault, as when the batch sizes differ, `path` is `()`. `expected` and `actual` are the two
+    numbers that disagree, such as that sequence's lengths.
 
     >>> try:
     ...     rg.check_aligned(words=[["a"], ["b", "c"]], tags=[[0], [1]])
@@ -78,7 +79,7 @@ class AlignmentError(RaggedError):
 
 
 class EmptySequenceError(RaggedError):
-    """A reduction has no answer for the empty sequence at `path`.
+    """A reduction has no answer for an empty sequence. `x[path]` is the first such sequence.
 
     >>> try:
     ...     rg.mean([[[1]], [[2], []]])
@@ -93,7 +94,9 @@ class EmptySequenceError(RaggedError):
 
 
 class BackendError(RaggedError):
-    """Operands are on different back ends, or the one asked for is missing or cannot do this.
+    """Values are in different libraries or on different devices, or a library cannot do the job.
+
+    The libraries, or back ends, are NumPy, CuPy and torch. It is also raised if one is missing.
 
     >>> rg.tensor([[1]]).to("abacus")
     Traceback (most recent call last):

@@ -28,11 +28,12 @@ _STORED = np.dtype("<i8")  # of the offsets in a pickle, whatever the byte order
 
 
 class LoD:
-    """Nested offsets ("level of detail"): validated when built, and immutable.
+    """The structure of a tensor ("level of detail"): a list of offsets for each level of nesting.
 
-    Each level cuts the one below it into sequences, and the last level cuts the items. A `level`
-    argument is 0 for the outermost, -1 for the innermost, or a name. Two LoDs are equal when
-    their offsets are, whatever their names.
+    It is validated when built, and immutable. The last level cuts the items into sequences, and
+    each other level groups the sequences of the next. A `level` argument is 0 for the outermost,
+    -1 for the innermost, or a name. Two LoDs are equal when their offsets are, whatever their
+    names.
 
     >>> lod = rg.LoD.from_lengths([[1, 0, 2], [2, 1, 3]], names=("doc", "sent"))
     >>> lod
@@ -96,7 +97,9 @@ class LoD:
         return self._levels[-1].total
 
     def offsets(self, level: Level = -1) -> Integers:
-        """Where each sequence at `level` starts among its children, and where the last ends.
+        """Where each sequence at `level` starts, and where the last ends.
+
+        They count the sequences of the next level or, at the innermost level, the items.
 
         >>> rg.LoD.from_lengths([[2, 0], [1, 3]]).offsets(0)
         array([0, 2, 2])
@@ -104,7 +107,7 @@ class LoD:
         return self._levels[level_index(self, level)].offsets
 
     def lengths(self, level: Level = -1) -> Integers:
-        """How many children each sequence at `level` has.
+        """The length of each sequence at `level`, counted as in `offsets`.
 
         >>> rg.LoD.from_offsets([[0, 2, 2], [0, 1, 4]]).lengths(0)
         array([2, 0])
@@ -128,7 +131,7 @@ class LoD:
         return self._levels[level_index(self, level)].count
 
     def locate(self, i: int) -> Path:
-        """The index at each level, and then within its sequence, of flat item `i`.
+        """The nested index of flat item `i`, so that `x[lod.locate(i)]` is `x.values[i]`.
 
         >>> rg.LoD.from_lengths([[1, 1, 2], [2, 1, 1, 2]]).locate(5)
         (2, 1, 1)

@@ -23,9 +23,10 @@ _NUMBERS = int, float
 
 
 def arange(starts: Any = None, stops: Any = None, step: Any = 1) -> RaggedTensor:
-    """A range for each entry of the bounds. With only one bound, the ranges start at 0.
+    """A tensor of ranges, one for each entry of `starts` and `stops`. `arange(stops)` starts at 0.
 
-    Each argument is a number, a flat array or a tensor, which gains a level. Integers give int64.
+    Each argument is a number, a flat array or a tensor, and not all may be numbers. For a tensor,
+    the result has its levels and one more. Integers give int64.
 
     >>> rg.arange([2, 0, 3]).tolist()
     [[0, 1], [], [0, 1, 2]]

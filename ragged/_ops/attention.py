@@ -29,14 +29,17 @@ def attention(
 ) -> RaggedTensor:
     """Each item of `q` attends to the items of the matching sequence of `k` at `level`.
 
-    Items are `(heads, width)`, or `(width,)` for one head. `k` and `v` align with each other, and
-    may have fewer heads than `q`, each serving that many consecutive ones. `v` may have another
-    width. The result has the LoD and the heads of `q`.
+    Items have the shape `(heads, width)`, or `(width,)` for one head. `k` and `v` must have the
+    same structure. They may have fewer heads than `q`, as in grouped-query attention: each of
+    theirs then serves an equal run of consecutive heads of `q`. `v` may have another width. The
+    result has the LoD and the heads of `q`, and the width of `v`.
 
-    Query i of m stands at key position `i + n - m`, of n keys. `causal` hides the later keys, and
-    `window=(left, right)` those further away than that, where None is no limit. A query with no key
-    to see gives zeros. `scale` defaults to `width ** -0.5`. `dropout` needs torch values, and
-    follows torch's seed.
+    Queries and keys are aligned at the ends of their sequences: with m queries and n keys, query i
+    is at position `i + n - m`. `causal` hides the keys after that position. `window=(left, right)`
+    hides those more than `left` before it or `right` after it, where None is no limit. A query
+    that sees no key gives zeros.
+
+    `scale` defaults to `width ** -0.5`. `dropout` needs torch values, and follows torch's seed.
 
     >>> zeros = rg.from_lengths(np.zeros((4, 8)), [3, 1])  # so that all keys weigh the same
     >>> v = rg.tensor([[[1.0], [3.0], [8.0]], [[5.0]]], depth=1)

@@ -31,8 +31,9 @@ _MOST_WRITES = 4
 def concat(xs: Iterable[TensorLike], level: Level | None = None) -> RaggedTensor:
     """Appends batches, or with `level` joins the matching sequences at that level.
 
-    The tensors must have the same depth, dtype and item shape, and align above `level`. One with
-    no items takes the dtype of the others. Under torch's autocast, floats take the widest.
+    The tensors must have the same depth, dtype and item shape. With `level`, they must also have
+    the same batch size, and the same lengths at the levels above it. One with no items takes the
+    dtype of the others. Under torch's autocast, floats of different dtypes are cast to the widest.
 
     >>> a, b = rg.tensor([[1, 2], [3]]), rg.tensor([[4], []])
     >>> rg.concat([a, b]).tolist()
@@ -53,7 +54,7 @@ def concat(xs: Iterable[TensorLike], level: Level | None = None) -> RaggedTensor
 def stack(xs: Iterable[TensorLike], *, name: str | None = None) -> RaggedTensor:
     """Adds an outermost level called `name`, whose sequence i holds sequence i of each tensor.
 
-    They must have one batch size, and agree otherwise as for `concat`.
+    The tensors must have the same batch size, depth, dtype and item shape, as for `concat`.
 
     >>> questions, contexts = [[1], [2, 3]], [[4, 5], []]
     >>> rg.stack([questions, contexts]).tolist()

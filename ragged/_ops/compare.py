@@ -19,7 +19,7 @@ from ragged._types import Array, Dtype
 
 
 def where(cond: Any, a: Any, b: Any) -> RaggedTensor:
-    """`a` where `cond` is true and `b` elsewhere. The three line up as an operator's operands do.
+    """`a` where `cond` is true and `b` elsewhere. The three broadcast together as in `a + b`.
 
     >>> x = rg.tensor([[1, -2], [], [-3]])
     >>> rg.where(x > 0, x, 0).tolist()
@@ -61,7 +61,7 @@ def allclose(
     atol: float = 1e-8,
     equal_nan: bool = False,
 ) -> bool:
-    """Whether two tensors have the same structure and item shape, and values as `np.allclose`.
+    """Whether two tensors have the same structure and item shape, and `np.allclose` values.
 
     >>> rg.allclose(rg.softmax([[0, np.log(3)]]), [[0.25, 0.75]])
     True

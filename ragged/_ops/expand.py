@@ -41,13 +41,15 @@ def expand(
     >>> rg.expand([1, 2, 3], like).tolist()
     [[[1, 1]], [[2]], [[3], [3, 3]]]
 
-    A ragged `x` of depth d has one item per sequence at level d, or per item at equal depth:
+    A ragged `x` of depth d has one item for each sequence at level d of `like`. If the two are
+    equally deep, it has one for each item:
 
     >>> rg.expand([[1], [2], [3, 4]], like).tolist()
     [[[1, 1]], [[2]], [[3], [4, 4]]]
 
-    If it has as many but splits them otherwise, they are handed out in order, with an
-    `AlignmentWarning`. `strict=True` raises `AlignmentError` instead; `strict=False` is silent.
+    If `x` has the right number of items but nests them differently, they are handed out in order,
+    with an `AlignmentWarning`. `strict=True` raises `AlignmentError` instead, and `strict=False`
+    is silent.
 
     >>> import warnings
     >>> with warnings.catch_warnings(record=True) as caught:

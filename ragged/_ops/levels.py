@@ -21,7 +21,9 @@ from ragged._types import Array, Integers, IntegersLike, Level
 
 
 def flatten(x: TensorLike, level: Level = -1) -> Any:
-    """Removes a level. Its sequences dissolve into their parents, or into the batch.
+    """Removes a level, by joining its sequences within each sequence of the level above.
+
+    Level 0 has none above, so its sequences are all joined. At depth 1, that gives a plain array.
 
     >>> x = rg.tensor([[[1, 2], [3]], [[4]]], names=("doc", "sent"))
     >>> rg.flatten(x, "sent").tolist()
@@ -40,7 +42,7 @@ def flatten(x: TensorLike, level: Level = -1) -> Any:
 
 
 def group(x: TensorLike | Array, lengths: IntegersLike, *, name: str | None = None) -> RaggedTensor:
-    """Adds an outermost level, whose sequences take this many of those of `x` each.
+    """Adds an outermost level called `name`, which cuts the batch into groups of these `lengths`.
 
     >>> rg.group([[1, 2], [3], [4]], [2, 1], name="doc")
     RaggedTensor([[[1, 2], [3]], [[4]]], dtype=int64, names=('doc', None))

@@ -20,7 +20,7 @@ from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import LISTS, Array, Nested
 
 TensorLike: TypeAlias = RaggedTensor | Nested
-"""For annotations: what an operation takes as a tensor, which is one or else nested lists."""
+"""For type annotations: a `RaggedTensor` or nested lists, which operations accept alike."""
 
 # One number, or one for each sequence: a list, an array of any back end, or a tensor.
 SizesLike: TypeAlias = int | Array

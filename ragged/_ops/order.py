@@ -65,9 +65,9 @@ def argsort(x: TensorLike, *, descending: bool = False) -> RaggedTensor:
 
 
 def topk(x: TensorLike, k: SizesLike) -> TopK:
-    """The `k` largest items of each innermost sequence, or all that it has, and their positions.
+    """The `k` largest items of each innermost sequence, largest first, and their positions.
 
-    `k` may be an array with one for each sequence.
+    A shorter sequence gives all its items. `k` may be an array, with a number for each sequence.
 
     >>> values, indices = rg.topk([[3, 9, 5], [1]], 2)
     >>> values.tolist(), indices.tolist()

@@ -49,8 +49,10 @@ def pad(
 ) -> Padded:
     """Pads every level to its longest sequence, and returns the values and a mask of real items.
 
-    `length`, `side` and `multiple_of` concern the innermost level. A sequence longer than `length`
-    is refused, unless `truncate` lets it keep just its head. `fill` defaults to the dtype's zero.
+    `fill` is the padding, by default the dtype's zero. The other arguments concern the innermost
+    level only. It is padded on that `side`, to `length` if that is given, and then up to a multiple
+    of `multiple_of`. A sequence longer than `length` is refused, unless `truncate` is true, when it
+    keeps its first `length` items.
 
     >>> values, mask = rg.pad([[1, 2], [], [3]], -1, side="left")
     >>> values.tolist()
@@ -98,11 +100,14 @@ def unpad(
     side: Side = "right",
     skip: tuple[SizesLike, SizesLike] = _SKIP_NOTHING,
 ) -> RaggedTensor:
-    """The inverse of `pad`, given one of `like`, `lengths` and `mask`; no value counts as padding.
+    """The inverse of `pad`. Exactly one of `like`, `lengths` and `mask` says which items are real.
 
-    `like` and `lengths` have one level per padded axis, and `mask` gives depth 1. All three
-    describe the rows as they are. `skip` then drops that many items from the start and the end of
-    each, such as special tokens. Either may be an array with one for each innermost sequence.
+    Padding is never recognised by its value. `like` and `lengths` have one level for each padded
+    axis, and `side` says where the padding is. `mask` has two axes, and gives depth 1.
+
+    `skip=(start, end)` then drops that many real items from the two ends of each innermost
+    sequence, such as special tokens; so `like`, `lengths` or `mask` must include them. `start` and
+    `end` may each be an array, with a number for each innermost sequence.
 
     >>> rg.unpad([[0, 0, 5], [6, 7, 8]], mask=[[0, 0, 1], [1, 1, 1]]).tolist()
     [[5], [6, 7, 8]]

@@ -14,7 +14,9 @@ def sum(
 ) -> Any:
     """The sum of the items under each sequence at `level`; 0, or `empty`, where there are none.
 
-    `weights` is aligned with `x`, and its item shape is any leading part of that of `x`.
+    `weights` multiplies the items first. It has the structure of `x`, and its item shape is a
+    leading part of that of `x`: for items of shape `(heads, width)`, it may also be `()` or
+    `(heads,)`.
 
     >>> x = rg.tensor([[[1, 2]], [[3], []], []], names=("doc", "sent"))
     >>> rg.sum(x)
@@ -84,7 +86,9 @@ def prod(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
 
 
 def var(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0) -> Any:
-    """The variance under each sequence, over its length less `ddof`. An empty one needs `empty`.
+    """The variance of the items under each sequence. An empty one needs `empty`.
+
+    As in NumPy, the divisor is the number of items minus `ddof`.
 
     >>> rg.var([[1, 3], [5]]), rg.var([[1, 3], [5]], ddof=1)
     (array([1., 0.]), array([ 2., nan]))
@@ -111,7 +115,7 @@ def logsumexp(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
 
 
 def argmax(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
-    """Where each sequence first has its `max`, counted in items from its start.
+    """The position of each sequence's first `max`, counted in items. An empty one needs `empty`.
 
     >>> rg.argmax([[[1], [9, 9]], []], level=0, empty=-1)
     array([ 1, -1])
@@ -120,7 +124,7 @@ def argmax(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
 
 
 def argmin(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
-    """Where each sequence first has its `min`, counted in items from its start.
+    """The position of each sequence's first `min`, counted in items. An empty one needs `empty`.
 
     >>> rg.argmin([[3, 1, 1], [2]])
     array([1, 0])

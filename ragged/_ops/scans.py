@@ -39,8 +39,9 @@ def cumsum(
 ) -> RaggedTensor:
     """Running sums within each innermost sequence, with the dtype of `sum`.
 
-    `reverse` starts from the end. `exclusive` gives each item the result of the one before it, and
-    the first 0. With `decay`, `y[i] = x[i] + decay * y[i - 1]`, and integers give float64.
+    `reverse` starts from the end. With `decay`, `y[i] = x[i] + decay * y[i - 1]`, and integers give
+    float64. `exclusive` moves the sums along by one, so that each leaves out its own item and the
+    first is 0.
 
     >>> rg.cumsum([[1, 2, 3], [], [4, 5]]).tolist()
     [[1, 3, 6], [], [4, 9]]

@@ -27,10 +27,11 @@ def unique(x: TensorLike, *, return_counts: Literal[False] = False) -> RaggedTen
 @overload
 def unique(x: TensorLike, *, return_counts: Literal[True]) -> tuple[RaggedTensor, RaggedTensor]: ...
 def unique(x: TensorLike, *, return_counts: bool = False) -> Any:
-    """The distinct items of each innermost sequence, sorted, and perhaps how often each came.
+    """The distinct items of each innermost sequence, sorted.
 
-    They may be numbers or text. All NaNs count as one. Items with axes, such as n-grams, are
-    compared whole, from their first element on.
+    `return_counts` adds a second tensor, of how often each occurs. The items may be numbers or
+    text, and all NaNs count as one. Items with axes, such as n-grams, are compared whole, and
+    sorted as tuples would be.
 
     >>> rg.unique([["b", "a", "b"], []]).tolist()
     [['a', 'b'], []]
@@ -96,8 +97,8 @@ def searchsorted(x: TensorLike, values: TensorLike, *, side: Side = "left") -> R
     """For each of `values`, where it would go in the matching innermost sequence of `x`.
 
     That is before any equal items, or with `side="right"` after them. `x` must be in the order
-    that `sort` gives, and is refused if not. `values` has a list for each sequence, and may have
-    more levels or item axes. They may be numbers or text.
+    that `sort` gives, and is refused if not. `values` has a list for each innermost sequence of
+    `x`, and may have more levels or item axes than `x`. Both may hold numbers, or both text.
 
     >>> token_ends = [[3, 8, 14], [5]]
     >>> rg.searchsorted(token_ends, [[0, 4, 9], [2]], side="right").tolist()

@@ -35,9 +35,11 @@ def softmax(
     out: RaggedTensor | Array | None = None,
     workspace: Array | None = None,
 ) -> Any:
-    """Normalises over the items of each sequence at `level`, for each position of the item shape.
+    """The softmax over the items of each sequence at `level`, for each position of the item shape.
 
-    With `axis` it normalises along that axis of `x.values` (never 0) or of a plain array instead.
+    With `axis`, it works along that axis of `x.values` instead, which must not be axis 0. `x` may
+    then be a plain array too, and for that any axis will do.
+
     It is stable for any finite input. `-inf` beside finite values gives 0; a sequence with NaN,
     `+inf` or nothing but `-inf` gives NaN. Integers give float64. `out=x` works in place.
     For `workspace`, see `softmax_workspace`.

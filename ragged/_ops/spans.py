@@ -26,10 +26,10 @@ from ragged._types import Array, Integers
 
 
 def spans(x: TensorLike, starts: TensorLike, stops: TensorLike) -> RaggedTensor:
-    """Any number of spans of each innermost sequence, as a new innermost level.
+    """Any number of slices `[start:stop]` of each innermost sequence, as a new innermost level.
 
     `starts` and `stops` have a list of positions for each sequence. Spans may overlap, and come in
-    any order. One that goes backwards or leaves its sequence is refused.
+    any order. One that stops before it starts, or reaches outside its sequence, is refused.
 
     >>> x = rg.tensor([[1, 2, 3, 4], [5]])
     >>> rg.spans(x, [[0, 1], []], [[2, 4], []]).tolist()
@@ -66,9 +66,10 @@ def locate_spans(lod: LoD, name: str, starts: Any, stops: Any) -> tuple[Integers
 
 
 def split(x: TensorLike, starts: TensorLike) -> RaggedTensor:
-    """Adds an innermost level, and shares the values.
+    """Cuts each innermost sequence into parts, which form a new level. The values are shared.
 
-    A part begins at each sequence's first item, and wherever the aligned bools `starts` are true.
+    `starts` has a bool for each item of `x`. A part begins wherever it is true, and at the first
+    item of each sequence.
 
     >>> words = rg.tensor([["Hi", ".", "Bye", "now", "."], []])
     >>> rg.split(words, rg.shift(words == ".")).tolist()

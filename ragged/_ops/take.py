@@ -24,7 +24,8 @@ def take(table: TensorLike | Array, ids: Array) -> Any: ...
 def take(table: TensorLike | Array, ids: TensorLike | Array) -> Any:
     """`table[i]` for each item `i` of `ids`. A negative id counts from the end.
 
-    A plain table gives its rows as items. One of text takes ids from any back end.
+    If `table` is an array or a flat list, its rows become the items. A table of text stays in
+    NumPy, and so does the result, but the ids may be in torch or CuPy.
 
     >>> rg.take(["O", "B-PER"], [[1, 0], [0]]).tolist()
     [['B-PER', 'O'], ['O']]

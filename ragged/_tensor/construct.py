@@ -35,7 +35,7 @@ def tensor(
     Lists and tuples are ragged levels. An array in a list is one sequence, and keeps its dtype
     and item shape; a list of tensors gains a level. Lists deeper than `depth` become the item
     shape. The dtype is inferred as NumPy would, with `StringDType` for strings. `None`, numbers
-    among strings and values that the dtype cannot hold are refused, with their path.
+    among strings and values that the dtype cannot hold are refused, and the error says where.
 
     A Series, a dataset's column or a generator is read as a list. So is an object array of arrays
     or lists, as pandas gives them, unless `dtype=object` keeps those as items.
@@ -67,7 +67,9 @@ def tensor(
 
 
 def from_offsets(values: Array, offsets: IntegersLike, *, names: NamesLike = None) -> RaggedTensor:
-    """Shares `values`, cut by one level of offsets or a list of levels, outermost first.
+    """Cuts `values` into sequences by their offsets. An array is shared, not copied.
+
+    `offsets` is one level, or a list of levels with the outermost first.
 
     >>> rg.from_offsets(np.arange(4), [[0, 2, 3], [0, 1, 1, 4]])
     RaggedTensor([[[0], []], [[1, 2, 3]]], dtype=int64)
@@ -78,7 +80,9 @@ def from_offsets(values: Array, offsets: IntegersLike, *, names: NamesLike = Non
 
 
 def from_lengths(values: Array, lengths: IntegersLike, *, names: NamesLike = None) -> RaggedTensor:
-    """Shares `values`, cut by one level of lengths or a list of levels, outermost first.
+    """Cuts `values` into sequences by their lengths. An array is shared, not copied.
+
+    `lengths` is one level, or a list of levels with the outermost first.
 
     >>> rg.from_lengths(np.arange(4), [[2, 1], [1, 0, 3]])
     RaggedTensor([[[0], []], [[1, 2, 3]]], dtype=int64)

@@ -118,7 +118,9 @@ class RaggedTensor(BaseTensor, Operators):
         return RaggedTensor(v, self._lod)
 
     def map(self, fn: Callable[[Array], Array]) -> RaggedTensor:
-        """`fn(x.values)` under the same LoD. `fn` sees all the items, so it must keep them apart.
+        """`fn(x.values)` under the same LoD.
+
+        `fn` gets the items of all the sequences at once, so it must treat each item by itself.
 
         >>> rg.tensor([[1, 5], [9]]).map(lambda values: values.clip(2, 6)).tolist()
         [[2, 5], [6]]
@@ -148,12 +150,12 @@ class RaggedTensor(BaseTensor, Operators):
     ) -> RaggedTensor:
         """The tensor on the back end "numpy", "cupy" or "torch", without a copy where possible.
 
-        `device` is as that library names it. The LoD stays on the host. Leaving torch leaves its
-        autograd too.
+        `device` is as that library names it. The LoD stays on the CPU. Values that leave torch are
+        detached from autograd.
 
         It also takes whatever `torch.Tensor.to` takes, such as `"cuda:0"`, `torch.float16` or
-        `non_blocking=True`, and then means torch. In that form, values that are not numbers stay
-        where they are, so that a trainer can move a whole batch.
+        `non_blocking=True`, and then gives torch values. In that form, values that are not numbers
+        stay where they are, so that a trainer can move a whole batch.
 
         >>> x = rg.tensor([[1, 2], [3]])
         >>> x.to("numpy").values is x.values

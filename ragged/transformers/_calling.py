@@ -16,12 +16,15 @@ from ragged.transformers._models import Head, Model, checked_head, library_class
 def model_inputs(model: Model, input_ids: TensorLike | Packed, **fields: Any) -> dict[str, Any]:
     """The keywords for `model(...)`, as plain tensors on its device: one row, with no padding.
 
-    `input_ids` has depth 1. `labels`, `token_type_ids` and `position_ids` line up with it, except
-    that a sequence classifier has a label for each sequence. A causal model gets no loss across a
-    boundary. A `Packed` keeps its rows and brings its own fields, and its padding has no loss.
+    `input_ids` has depth 1. `labels`, `token_type_ids` and `position_ids` have one item for each
+    token, except that a sequence classifier has a label for each sequence. For a causal model, the
+    first label of each sequence is left out, so that no sequence predicts the next.
 
-    A model that might mix the sequences is refused. Any other gains two hooks, which act only on
-    calls with such keywords.
+    `input_ids` may also be the result of `pack`. Then its rows are kept, its fields are used under
+    their names, and its padding has no loss.
+
+    A model that might mix the sequences is refused. Any other gains two forward hooks, which act
+    only on calls that have `cu_seq_lens_q`.
 
     >>> ids = [[1, 5, 6], [1, 7]]
     >>> inputs = rg.transformers.model_inputs(model, ids, labels=ids)
@@ -39,8 +42,8 @@ def model_inputs(model: Model, input_ids: TensorLike | Packed, **fields: Any) ->
 def forward(model: Model, input_ids: TensorLike | Packed, **fields: Any) -> Any:
     """Calls the model. In its output, whatever has a row for each token has the LoD of `input_ids`.
 
-    That may have any depth: the model sees each outermost sequence whole. The `fields` are those of
-    `model_inputs`.
+    `input_ids` may have any depth: the model sees each outermost sequence whole. The `fields` are
+    those of `model_inputs`.
 
     >>> words = rg.tensor([[[1], [5, 6]], [[7]]], names=("sent", "word"))
     >>> logits = rg.transformers.forward(model, words).logits
@@ -66,8 +69,8 @@ def forward(model: Model, input_ids: TensorLike | Packed, **fields: Any) -> Any:
 class Collator:
     """A `data_collator` for `Trainer`: from samples to `model_inputs`, on the CPU.
 
-    A sample is a dict of `input_ids` and the other fields, where `label` stands for `labels`. It
-    can be pickled, and holds the model's configuration but none of its weights.
+    A sample is a dict of `input_ids` and the other fields, where `label` stands for `labels`. The
+    collator can be pickled, and holds the model's configuration but none of its weights.
 
     >>> collator = rg.transformers.Collator(model)
     >>> collator([{"input_ids": [1, 5, 6]}, {"input_ids": [1, 7]}])["cu_seq_lens_q"]
