@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 import ragged as rg
 from tests.support import reference, strategies
 from tests.support.helpers import host, lists, random_tensor
+from tests.support.strategies import FEW_SHAPES
 
 sides = st.sampled_from(["left", "right"])
 structures = strategies.lods(max_depth=3)
-SMALL_ITEMS = [(), (), (3,), (2, 2), (0,)]
 
 
 @given(
@@ -19,7 +19,7 @@ SMALL_ITEMS = [(), (), (3,), (2, 2), (0,)]
     multiple=st.sampled_from([1, 4]),
 )
 def test_matches_the_reference(put, movable, data, side, length, multiple):
-    x = data.draw(strategies.tensors(structures, dtypes=movable, item_shapes=SMALL_ITEMS))
+    x = data.draw(strategies.tensors(structures, dtypes=movable, item_shapes=FEW_SHAPES))
     values, mask = rg.pad(put(x), length=length, side=side, multiple_of=multiple, truncate=True)
     *shape, longest = len(x), *(x.lod.lengths(level).max(initial=0) for level in range(x.depth))
     length = longest if length is None else length
@@ -36,7 +36,7 @@ def test_matches_the_reference(put, movable, data, side, length, multiple):
 
 @given(data=st.data(), side=sides, multiple=st.sampled_from([1, 4]))
 def test_unpad_undoes_pad(put, movable, data, side, multiple):
-    x = data.draw(strategies.tensors(structures, dtypes=movable, item_shapes=SMALL_ITEMS))
+    x = data.draw(strategies.tensors(structures, dtypes=movable, item_shapes=FEW_SHAPES))
     values, mask = rg.pad(put(x), side=side, multiple_of=multiple)
     ways = [{"like": x}, {"lengths": [x.lod.lengths(level) for level in range(x.depth)]}]
     for way in ways + [{"mask": mask}, {"mask": mask.astype("i4")}] * (x.depth == 1):

@@ -9,7 +9,7 @@ from hypothesis.extra import numpy as hnp
 import ragged as rg
 from tests.support import reference, strategies
 from tests.support.helpers import above, host, lists, random_tensor
-from tests.tensor.test_indexing import DENSE, slices
+from tests.tensor.test_indexing import DENSE, plain_keys
 
 
 @pytest.fixture
@@ -33,9 +33,7 @@ def assert_writes_to(rows, move, x, key):
 
 @given(data=st.data(), x=strategies.small_tensors())
 def test_plain_keys(anywhere, data, x):
-    key = data.draw(st.lists(slices | slices | st.integers(-2, 1), max_size=x.depth + 1))
-    if not any(isinstance(entry, int) for entry in key) and key and data.draw(st.booleans()):
-        key[data.draw(st.integers(0, len(key) - 1))] = data.draw(st.lists(st.integers(-2, 1)))
+    key = data.draw(plain_keys(x.depth))
     try:
         picked = reference.index(lists(numbered(x.lod)), key)
     except IndexError:

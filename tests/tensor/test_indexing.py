@@ -16,12 +16,19 @@ bounds = st.none() | st.integers(-5, 5) | st.sampled_from([10**30, -(10**30)])
 slices = st.builds(slice, bounds, bounds, bounds.filter(lambda step: step != 0))
 
 
+@st.composite
+def plain_keys(draw, depth):
+    """The entries of a key: slices, with integers or else at most one list of them."""
+    key = draw(st.lists(slices | slices | st.integers(-2, 1), max_size=depth + 1))
+    if not any(isinstance(entry, int) for entry in key) and key and draw(st.booleans()):
+        key[draw(st.integers(0, len(key) - 1))] = draw(st.lists(st.integers(-2, 1)))
+    return key
+
+
 @given(data=st.data())
 def test_matches_the_reference(put, movable, data):
     x = data.draw(strategies.tensors(dtypes=movable))
-    key = data.draw(st.lists(slices | slices | st.integers(-2, 1), max_size=x.depth + 1))
-    if not any(isinstance(entry, int) for entry in key) and key and data.draw(st.booleans()):
-        key[data.draw(st.integers(0, len(key) - 1))] = data.draw(st.lists(st.integers(-2, 1)))
+    key = data.draw(plain_keys(x.depth))
     if data.draw(st.booleans()):
         key.insert(data.draw(st.integers(0, len(key))), None)
     try:

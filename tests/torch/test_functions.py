@@ -8,9 +8,7 @@ import numpy as np
 import pytest
 
 import ragged as rg
-
-FLAT, NESTED = [3, 0, 1, 4], [[1, 0, 3], [3, 1, 0, 4]]
-at_each_depth = pytest.mark.parametrize("lengths", [FLAT, NESTED], ids=["depth 1", "depth 2"])
+from tests.tensor.test_numpy_functions import FLAT, NESTED, at_each_depth
 
 
 def names_with(*wanted):
