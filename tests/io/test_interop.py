@@ -16,6 +16,7 @@ import pytest
 
 import ragged as rg
 from tests.support.helpers import assert_identical
+from tests.support.records import as_lists
 
 SPARK_EXAMPLE = Path(__file__).parents[2] / "examples" / "spark_preprocessing.py"
 COLUMNS = {
@@ -23,10 +24,6 @@ COLUMNS = {
     "words": [["a", "b" * 40], [], ["\u00e9"], ["c", "d"]],
     "pieces": [[[1], [2, 3]], [], [[]], [[4], [5]]],
 }
-
-
-def as_lists(fields):
-    return {name: x.tolist() for name, x in fields.items()}
 
 
 def test_polars(optional, tmp_path):

@@ -9,15 +9,12 @@ import pytest
 import ragged as rg
 from ragged._io.jsonl import text as json_text
 from ragged._io.records.fields import MOST_FIELDS
+from tests.support.records import as_lists
 
 FILE_NAME = "x.json"
 RECORDS = [{"x": [-1.5e-7, 12345.0], "s": '\u00e9\U0001f600 "],\n', "b": False}] * 3
 EXPECTED = {key: [record[key] for record in RECORDS] for key in RECORDS[0]}
 LINES = "".join(json.dumps(record) + "\n" for record in RECORDS).encode()
-
-
-def plain(path):
-    return {name: x.tolist() for name, x in rg.load(path).items()}
 
 
 def test_an_array_of_records(saved):
@@ -27,9 +24,11 @@ def test_an_array_of_records(saved):
         f"\n{pretty}\n".replace("\n", "\r\n").encode("utf-16"),
         LINES,
     ):
-        assert plain(saved(data)) == EXPECTED
-    assert plain(saved(gzip.compress(pretty.encode("utf-8-sig")), "x.json.gz")) == EXPECTED
-    assert plain(saved(" [ ] ")) == {}
+        assert as_lists(rg.load(saved(data))) == EXPECTED
+    assert (
+        as_lists(rg.load(saved(gzip.compress(pretty.encode("utf-8-sig")), "x.json.gz"))) == EXPECTED
+    )
+    assert as_lists(rg.load(saved(" [ ] "))) == {}
 
 
 @pytest.mark.parametrize(
@@ -72,18 +71,18 @@ def test_a_layout_that_has_no_records_is_named(saved, run, data, layout):
 
 
 def test_records_that_only_look_like_those(saved):
-    assert plain(saved('{"m":{"0":1}}\n{"m":{"0":2}}\n')) == {"m.0": [1, 2]}
-    assert plain(saved('{"m":{"0":1},"n":2}')) == {"m.0": [1], "n": [2]}
+    assert as_lists(rg.load(saved('{"m":{"0":1}}\n{"m":{"0":2}}\n'))) == {"m.0": [1, 2]}
+    assert as_lists(rg.load(saved('{"m":{"0":1},"n":2}'))) == {"m.0": [1], "n": [2]}
     with pytest.raises(rg.RaggedError, match="line 1: the record is cut short"):
         rg.load(saved('{"x": [1,\n{"x": [1]}'))
     with pytest.raises(rg.RaggedError, match="line 1: "):
         rg.load(saved('{"x": "one,\n two"}\n{"x": ""}'))
-    assert plain(saved('{"m":{"2019":1}}')) == {"m.2019": [1]}
+    assert as_lists(rg.load(saved('{"m":{"2019":1}}'))) == {"m.2019": [1]}
 
 
 def test_zstd(saved):
     frames = [pa.compress(part, "zstd", asbytes=True) for part in (LINES[:9], LINES[9:])]
-    assert plain(saved(b"".join(frames), "x.jsonl.zst")) == EXPECTED
+    assert as_lists(rg.load(saved(b"".join(frames), "x.jsonl.zst"))) == EXPECTED
     with pytest.raises(rg.RaggedError, match="the zstd data is damaged"):
         rg.load(saved(b"".join(frames)[:-9], "x.jsonl.zst"))
 

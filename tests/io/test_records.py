@@ -11,15 +11,11 @@ from hypothesis import strategies as st
 
 import ragged as rg
 from tests.support.helpers import assert_identical
-from tests.support.records import names_in, value_at
+from tests.support.records import as_lists, names_in, value_at
 
 # The keys within objects are in sorted order, as pyarrow 18 would write them anyway.
 CHAT = {"messages": [{"content": "Hi", "role": "user"}, {"content": "Yes?", "role": "assistant"}]}
 SPANS = [{"text": "Acme", "spans": [{"start": 0, "end": 4}], "note": None}, {"text": "No"}]
-
-
-def plain(fields):
-    return {name: x.tolist() for name, x in fields.items()}
 
 
 @pytest.mark.parametrize(
@@ -37,7 +33,7 @@ def plain(fields):
 )
 def test_the_leaves_of_objects_are_fields(write, run, record, expected):
     path = write([record] * 5)
-    assert plain(rg.load(path)) == {name: [value] * 5 for name, value in expected.items()}
+    assert as_lists(rg.load(path)) == {name: [value] * 5 for name, value in expected.items()}
     assert run("check", path) == (0, "5 records, no faults\n")
     assert list(json.loads(run("describe", path, "--json")[1])["fields"]) == list(expected)
 
@@ -58,7 +54,7 @@ def test_a_name_that_two_fields_would_share(write, run):
     with pytest.raises(rg.RaggedError, match=r"\['a\.b'\] and \['a'\]\['b'\] would both be"):
         rg.load(path)
     assert run("check", path)[0] == 2
-    assert [plain(rg.load(path, name)) for name in ("a.b", "a", "c")] == [
+    assert [as_lists(rg.load(path, name)) for name in ("a.b", "a", "c")] == [
         {"a.b": [1]},
         {"a.b": [2]},
         {"c": [3]},
@@ -69,7 +65,7 @@ def test_gaps_need_a_decision(write):
     path, place = write(SPANS), rf"{write.unit} {write.first + 1}"
     with pytest.raises(rg.RaggedError, match=rf'{place}, spans: .*; nulls="empty" reads it'):
         rg.load(path, fill={"note": "-"})
-    assert plain(rg.load(path, nulls="empty", fill={"note": "-"})) == {
+    assert as_lists(rg.load(path, nulls="empty", fill={"note": "-"})) == {
         "text": ["Acme", "No"],
         "spans.start": [[0], []],
         "spans.end": [[4], []],
@@ -98,7 +94,7 @@ def test_word_ids_go_from_a_file_to_words(write):
 def test_the_fill_of_an_object_serves_those_of_its_fields_that_need_it(write):
     path = write([{"m": {"a": "x", "b": "y", "n": 1}}, {"m": {"n": 2}}])
     expected = {"m.a": ["x", ""], "m.b": ["y", "?"], "m.n": [1, 2]}
-    assert plain(rg.load(path, fill={"m": "", "m.b": "?"})) == expected
+    assert as_lists(rg.load(path, fill={"m": "", "m.b": "?"})) == expected
 
 
 @pytest.mark.parametrize(
@@ -165,11 +161,11 @@ def test_lists_within_lists_are_no_tuple(write_as):
 
 
 def test_a_fill_may_name_what_empty_lists_would_hold(write):
-    assert plain(rg.load(write([{"spans": []}]), fill={"spans.end": 0})) == {"spans": [[]]}
+    assert as_lists(rg.load(write([{"spans": []}]), fill={"spans.end": 0})) == {"spans": [[]]}
 
 
 def test_an_object_with_no_keys_is_no_field(write_as):
-    assert plain(rg.load(write_as("x.jsonl", [{"x": 1, "m": {}}, {"x": 2}]))) == {"x": [1, 2]}
+    assert as_lists(rg.load(write_as("x.jsonl", [{"x": 1, "m": {}}, {"x": 2}]))) == {"x": [1, 2]}
 
 
 def test_a_lookup_table_is_not_taken_for_fields(write_as, run):
@@ -183,11 +179,11 @@ def test_a_lookup_table_is_not_taken_for_fields(write_as, run):
 
 def test_structs_outside_a_table():
     spans = pa.array([[{"end": 9}], [{"end": 1}, None], None])[1:]
-    assert plain(rg.from_arrow(spans, nulls="empty", fill={"end": 0})) == {"end": [[1, 0], []]}
+    assert as_lists(rg.from_arrow(spans, nulls="empty", fill={"end": 0})) == {"end": [[1, 0], []]}
     pairs = pa.array([[{"a": 1}, {"a": 2}]], pa.list_(pa.struct({"a": pa.int8()}), 2))
     assert_identical(rg.from_arrow(pairs), {"a": rg.tensor([[1, 2]], "int8")})
     counts = pa.array([[("a", 1), ("b", 2)]], pa.map_(pa.string(), pa.int64()))
-    assert plain(rg.from_arrow(counts)) == {"key": [["a", "b"]], "value": [[1, 2]]}
+    assert as_lists(rg.from_arrow(counts)) == {"key": [["a", "b"]], "value": [[1, 2]]}
 
 
 def test_what_lies_behind_a_null_struct_is_not_read():
@@ -196,7 +192,7 @@ def test_what_lies_behind_a_null_struct_is_not_read():
     with pytest.raises(rg.RaggedError, match="row 1, s: null in place of an object"):
         rg.from_arrow(table)
     found = rg.from_arrow(table, nulls="empty", fill={"s.a": 0})
-    assert plain(found) == {"s.a": [1, 0], "s.b": [[1], []]}
+    assert as_lists(found) == {"s.a": [1, 0], "s.b": [[1], []]}
     assert members[0].to_pylist() == [1, 9]
 
 
@@ -255,7 +251,7 @@ def test_shards_of_any_formats_give_what_plain_python_does(write_as, run, schema
     columns, fill = [name for name, *_ in leaves], {name: value for name, _, value in leaves}
 
     fields = rg.load(paths, columns, nulls="empty", fill=fill)
-    assert plain(fields) == {
+    assert as_lists(fields) == {
         name: [value_at(each, name.split("."), depth, value) for each in records]
         for name, depth, value in leaves
     }
@@ -265,7 +261,7 @@ def test_shards_of_any_formats_give_what_plain_python_does(write_as, run, schema
         assert_identical(batch, {name: x[start : start + size] for name, x in fields.items()})
     assert run("check", *paths, "--optional", "x")[0] == 0
     if run("check", *paths)[0] == 0:
-        assert plain(rg.load(paths)).items() >= plain(fields).items()
+        assert as_lists(rg.load(paths)).items() >= as_lists(fields).items()
     else:
         with pytest.raises(rg.RaggedError, match="reads it as"):
             rg.load(paths)

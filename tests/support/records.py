@@ -1,6 +1,10 @@
 """What records should load as, worked out on plain lists and dicts."""
 
 
+def as_lists(fields):
+    return {name: x.tolist() for name, x in fields.items()}
+
+
 def value_at(value, keys, depth, fill=None):
     """A field of one record, given the keys that lead to it and how many lists are on the way."""
     if isinstance(value, list) and depth:
