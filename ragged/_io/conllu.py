@@ -1,5 +1,6 @@
 """CoNLL-U treebanks, with a record for each document. The conllu package does the parsing."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,8 @@ from ragged._io.jsonl import text as json_text
 from ragged._io.jsonl.block import JsonBlock
 from ragged._io.jsonl.scanning import scan
 from ragged._io.records.blocks import Shard
-from ragged._io.records.findings import Findings, Sighting
+from ragged._io.records.faults import Sighting
+from ragged._io.records.findings import Findings
 from ragged._io.records.kinds import NUMBERS
 
 try:
@@ -92,7 +94,7 @@ def _numbered_lines(pieces: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
             for line in b"".join(text).splitlines():
                 number += 1
                 # Files that were joined each bring a byte-order mark.
-                yield number, line.removeprefix(b"\xef\xbb\xbf").strip()
+                yield number, line.removeprefix(codecs.BOM_UTF8).strip()
     except json_text.LineTooLong as error:
         raise RaggedError(f"line {number + 1}: {error}") from None
 

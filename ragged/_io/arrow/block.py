@@ -13,9 +13,17 @@ from ragged._io.arrow.elements import elements_of
 from ragged._io.arrow.layout import Layout, Stage
 from ragged._io.arrow.library import pa
 from ragged._io.records.blocks import Block, Column, ListOrReason, null_column
-from ragged._io.records.faults import MISSING_REASON, Flaw, flaw_at, missing_reason
+from ragged._io.records.faults import (
+    MISSING_REASON,
+    NO_LIST_REASON,
+    NULL_REASON,
+    Flaw,
+    Sighting,
+    flaw_at,
+    missing_reason,
+)
 from ragged._io.records.fields import EACH, Choice, Field, Route, name_of
-from ragged._io.records.findings import Findings, Sighting
+from ragged._io.records.findings import Findings
 from ragged._io.records.kinds import OBJECT, Kind
 
 # A shuffled dataset has a chunk for each row, which Arrow joins faster than we can.
@@ -163,11 +171,11 @@ def _chunks_of(column: Any) -> list[Any]:
 
 def _as_list(value: Any, with_items: bool) -> ListOrReason:
     if not value.is_valid:
-        return "it is null"
+        return NULL_REASON
     if isinstance(value, pa.ListScalar) and not with_items:
         return range(len(value))
     try:
         items = value.as_py()
     except (OverflowError, ValueError) as error:  # such as dates beyond Python's
         return str(error)
-    return items if isinstance(items, list) else "it is not a list"
+    return items if isinstance(items, list) else NO_LIST_REASON

@@ -10,15 +10,23 @@ from ragged._core import JsonNode
 from ragged._io.jsonl.reasons import why_broken, why_misfit, why_no_tuple, why_repeated
 from ragged._io.jsonl.values import Values
 from ragged._io.records.blocks import Block, Column, ListOrReason
-from ragged._io.records.faults import MISSING_REASON, Flaw, Witness, flaw_at
+from ragged._io.records.faults import (
+    MISSING_REASON,
+    NO_LIST_REASON,
+    NULL_REASON,
+    Flaw,
+    Sighting,
+    Witness,
+    flaw_at,
+)
 from ragged._io.records.fields import Field, Position, Route, name_of
-from ragged._io.records.findings import WIDEST_TUPLE, Findings, Sighting
+from ragged._io.records.findings import WIDEST_TUPLE, Findings
 from ragged._io.records.kinds import KINDS, LIST, OBJECT, TYPE_OF, Kind, ValueType, kinds_in
 from ragged._lod.parsing import MAX_DEPTH
 from ragged._types import Integers
 
 _NOT_A_LIST = dict.fromkeys((Kind.MISSING, Kind.INHERITED), MISSING_REASON)
-_NOT_A_LIST[Kind.NULL] = "it is null"
+_NOT_A_LIST[Kind.NULL] = NULL_REASON
 
 
 class _Rule(NamedTuple):
@@ -106,7 +114,7 @@ class JsonBlock(Block):
         lengths = values.level.lengths.tolist()
         for row, kind in enumerate(values.kinds.tolist()):
             if kind != Kind.LIST:
-                found.append(_NOT_A_LIST.get(kind, "it is not a list"))
+                found.append(_NOT_A_LIST.get(kind, NO_LIST_REASON))
             else:
                 found.append(values.as_list(row) if with_items else range(lengths[row]))
         for row in values.repeated.tolist():

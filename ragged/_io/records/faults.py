@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ragged._errors import RaggedError, brackets
-from ragged._io.records.kinds import Kind
+from ragged._io.records.kinds import CONTAINER_NOUNS, Kind
 from ragged._lod import trusted_lod
 from ragged._lod.segments import Levels, path_of
 from ragged._types import Integers, Path
 
 MISSING_REASON = "the field is missing"
+# Why a record has no list where one was asked for.
+NULL_REASON, NO_LIST_REASON = "it is null", "it is not a list"
 
 
 class Fault(NamedTuple):
@@ -70,19 +72,26 @@ def flaw_at(
 
 
 def null_reason(family: str) -> str:
-    return "null in place of " + {"list": "a list", "object": "an object"}.get(family, "a value")
+    return "null in place of " + CONTAINER_NOUNS.get(family, "a value")
 
 
-class Witness(NamedTuple):
-    """Where the type of a field was first seen, to set against a value that does not fit it."""
+class Sighting(NamedTuple):
+    """Where something was first seen."""
 
-    noun: str
     file: str | None = None
     record: str | None = None
 
+
+class Witness(NamedTuple):
+    """What a field holds and where that was first seen, to set against a value that differs."""
+
+    noun: str
+    where: Sighting = Sighting()
+
     def has(self, seen_from: str | None) -> str:
         """Such as "line 1 has", with the file if that is another."""
-        parts = [self.record, self.file if self.file != seen_from else None]
+        file, record = self.where
+        parts = [record, file if file != seen_from else None]
         return f"{' of '.join(filter(None, parts))} has" if any(parts) else "others have"
 
 

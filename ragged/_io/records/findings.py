@@ -6,10 +6,9 @@ The type is that of most records, so that it is the few others that are at fault
 from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import count
-from typing import NamedTuple
 
 from ragged._errors import RaggedError
-from ragged._io.records.faults import Witness
+from ragged._io.records.faults import Sighting, Witness
 from ragged._io.records.fields import MOST_FIELDS, TOO_MANY_FIELDS
 from ragged._io.records.kinds import (
     NOTHING,
@@ -26,13 +25,6 @@ from ragged._types import Names
 # Past this many keys, objects that have under a tenth of them each are taken for lookup tables.
 MOST_RARE_KEYS = 1000
 WIDEST_TUPLE = 100
-
-
-class Sighting(NamedTuple):
-    """Where something was first seen."""
-
-    file: str | None = None
-    record: str | None = None
 
 
 class Findings:
@@ -120,14 +112,14 @@ class Findings:
             return None
         ((only, sighting),) = self._sightings.items()
         if isinstance(only, ValueType):
-            return only, Witness(only.noun, *sighting)
-        return (TYPE_OF[only], Witness(NOUNS[only], *sighting)) if only in TYPE_OF else None
+            return only, Witness(only.noun, sighting)
+        return (TYPE_OF[only], Witness(NOUNS[only], sighting)) if only in TYPE_OF else None
 
     def _by_majority(self) -> tuple[ValueType, Witness]:
         groups = self.votes_by_group()
         if not groups:
             found = next((what for what in self._votes if isinstance(what, ValueType)), NOTHING)
-            return found, Witness("null", *next(iter(self._sightings.values()), Sighting()))
+            return found, Witness("null", next(iter(self._sightings.values()), Sighting()))
         group = max(groups, key=groups.__getitem__)
         seen = [what for what in self._votes if _type_of(what).group == group]
         # An Arrow column with no values has a type, but it counts only if none has any.
@@ -139,7 +131,7 @@ class Findings:
                 example = types[0]
             types.append(found)
         noun = NOUNS[example] if isinstance(example, Kind) else example.noun
-        return shared_type(types), Witness(noun, *self._sightings[example])
+        return shared_type(types), Witness(noun, self._sightings[example])
 
     def votes_by_group(self) -> Counter[tuple[str, tuple[int, ...]]]:
         groups: Counter[tuple[str, tuple[int, ...]]] = Counter()

@@ -50,6 +50,7 @@ NOUNS = {
     Kind.INEXACT_HUGE: "an integer beyond int64 that float64 would round",
     Kind.VAST: "an integer beyond 64 bits",
 }
+CONTAINER_NOUNS = {"list": NOUNS[Kind.LIST], "object": NOUNS[Kind.OBJECT]}
 
 # The numbers that each dtype holds exactly.
 NUMBERS_IN = {
@@ -75,7 +76,7 @@ class ValueType(NamedTuple):
 
     @property
     def noun(self) -> str:
-        return {"list": "a list", "object": "an object"}.get(self.family, self.name)
+        return CONTAINER_NOUNS.get(self.family, self.name)
 
 
 _FAMILIES = {"b": "bool", "T": "string", "S": "bytes", "O": "bytes"}
