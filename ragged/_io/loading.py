@@ -1,14 +1,14 @@
 """Reads shards into tensors: all at once, or a batch at a time."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ragged._io.passes import consumed
-from ragged._io.records.assembly import Assembly, assemble
+from ragged._io.records.assembly import Assembly, assemble, readable
 from ragged._io.records.faults import errors_naming
+from ragged._io.records.fields import Field
 from ragged._io.records.gaps import Gaps
 from ragged._io.records.survey import Survey
 from ragged._io.shards import Shards
@@ -30,20 +30,21 @@ class Loading:
         self._columns, self._gaps, self._shards = columns, Gaps(nulls, fill), Shards(path)
 
     def all_at_once(self) -> dict[str, Any]:
-        new_assembly = partial(Assembly, gaps=self._gaps, are_all=self._columns is None)
+        def new_assembly(fields: list[Field]) -> Assembly:
+            return Assembly(readable(fields, self._gaps, self._columns is None), self._gaps)
+
         return consumed(self._shards, self._columns, new_assembly, whole=True)[0].result()
 
     def in_batches(self, size: int) -> Iterator[dict[str, Any]]:
         shards, columns = self._shards, self._columns
         survey = shards.declared_survey(columns) or Survey(columns, shards.blocks(columns))
         with errors_naming(shards.name):
-            fields = survey.fields()
-            Assembly(fields, self._gaps, columns is None)  # which refuses what no batch could give
+            fields = readable(survey.fields(), self._gaps, columns is None)
         parts: list[dict[str, Any]] = []
         lacking = size
         for block in shards.blocks(columns):
             with errors_naming(block.file):
-                whole, start = assemble(block, fields, self._gaps, columns is None), 0
+                whole, start = assemble(block, fields, self._gaps), 0
             while start < len(block.records):
                 stop = min(start + lacking, len(block.records))
                 parts.append({name: x[start:stop] for name, x in whole.items()})

@@ -5,7 +5,7 @@ from typing import Any
 
 from ragged._io.arrow.block import ArrowBlock
 from ragged._io.arrow.library import pa
-from ragged._io.records.assembly import assemble
+from ragged._io.records.assembly import assemble, readable
 from ragged._io.records.fields import Choice
 from ragged._io.records.gaps import Gaps
 from ragged._io.records.survey import Survey
@@ -21,8 +21,9 @@ def read(source: Any, columns: list[str] | None, nulls: Nulls, fill: Any) -> Any
         option = "columns=" if columns is not None else "a dict for fill="
         raise TypeError(f"{option} needs a table, not an array of {data.type}")
     gaps = Gaps(nulls, fill if has_names or fill is None else {"": fill})
-    fields = assemble(block, Survey(columns, [block]).fields(), gaps, are_all=columns is None)
-    return fields if has_names else fields[""]
+    fields = readable(Survey(columns, [block]).fields(), gaps, are_all=columns is None)
+    found = assemble(block, fields, gaps)
+    return found if has_names else found[""]
 
 
 def _as_pyarrow(source: Any) -> Any:

@@ -9,8 +9,20 @@ from ragged._io.records.fields import Field
 from ragged._io.records.gaps import Gaps, advice
 
 
-def assemble(block: Block, fields: list[Field], gaps: Gaps, are_all: bool) -> dict[str, Any]:
-    assembly = Assembly(fields, gaps, are_all)
+def readable(fields: list[Field], gaps: Gaps, are_all: bool) -> list[Field]:
+    """The fields as they are to be read. Refuses those that no array could hold.
+
+    `are_all` says that the records have no other fields, so `fill` may name only these.
+    """
+    if are_all:
+        gaps.check_names(fields)
+    for field in fields:
+        _check_has_dtype(field)
+    return list(map(gaps.settled, fields))
+
+
+def assemble(block: Block, fields: list[Field], gaps: Gaps) -> dict[str, Any]:
+    assembly = Assembly(fields, gaps)
     assembly.add(block, is_alone=True)
     return assembly.result()
 
@@ -18,15 +30,11 @@ def assemble(block: Block, fields: list[Field], gaps: Gaps, are_all: bool) -> di
 class Assembly:
     """Takes what it needs from each block as it comes, so that the block need not be kept.
 
-    `are_all` says that the records have no fields but these.
+    `fields` are those that `readable` gives.
     """
 
-    def __init__(self, fields: list[Field], gaps: Gaps, are_all: bool) -> None:
-        if are_all:
-            gaps.check_names(fields)
-        for field in fields:
-            _check_has_dtype(field)
-        self._fields, self._gaps = list(map(gaps.settled, fields)), gaps
+    def __init__(self, fields: list[Field], gaps: Gaps) -> None:
+        self._fields, self._gaps = fields, gaps
         self._builders = {f.name: FieldBuilder(f) for f in self._fields if f.has_values}
         self._count, self._is_writable = 0, True
 
