@@ -14,9 +14,9 @@ from ragged._cli.reading import examined, rows_without
 from ragged._cli.terminal import Report, fault_data, fault_text, warn
 from ragged._errors import counted
 from ragged._io.passes import consumed
-from ragged._io.records.blocks import Block
+from ragged._io.records.blocks import Block, Column
 from ragged._io.records.faults import Flaw, flaw_at
-from ragged._io.records.fields import EACH, Field, fields_beneath, list_names, route_to
+from ragged._io.records.fields import EACH, Field, Route, fields_beneath, list_names, route_to
 from ragged._io.shards import Shards
 from ragged._lod.segments import Levels
 from ragged._types import HostArray, Integers
@@ -37,17 +37,20 @@ class _Fields:
         }
 
     def add(self, block: Block) -> None:
-        flaws = list(block.flaws)
+        flaws, columns = list(block.flaws), {}
         for field in self._fields:
-            flaws += examined(block, field, self._optional)[1]
+            columns[field.route], its_flaws = examined(block, field, self._optional)
+            flaws += its_flaws
         if self._pairs:
-            flaws += self._misalignments(block, rows_without(flaws, block))
+            flaws += self._misalignments(block, columns, rows_without(flaws, block))
         self.listing.add(block, flaws)
 
-    def _misalignments(self, block: Block, is_sound: HostArray) -> Iterator[Flaw]:
+    def _misalignments(
+        self, block: Block, columns: dict[Route, Column], is_sound: HostArray
+    ) -> Iterator[Flaw]:
         levels, has_lists = {}, {}
         for name, (field, depth) in self._aligned.items():
-            (column,) = block.columns(field)
+            column = columns[field.route]
             levels[name] = column.levels[:depth]
             has_lists[name] = rows_without([f for f in column.flaws if f.depth < depth], block)
         for a, b in self._pairs:
