@@ -39,9 +39,9 @@ def from_arrow(
     ragged.RaggedError: row 1, spans.end[1]: null in place of a value;
     fill={"spans.end": -1} reads it as -1
     """
-    from ragged._io.arrow import reading
+    from ragged._io.arrow.reading import read
 
-    return reading.read(obj, as_columns(columns), nulls, fill)
+    return read(obj, as_columns(columns), nulls, fill)
 
 
 def to_arrow(x: TensorLike | Array | Mapping[str, Any]) -> Any:

@@ -143,6 +143,28 @@ def test_tables_and_structs_give_dicts():
         rg.from_arrow(table.rename_columns(["a", "a"]))
 
 
+def test_what_was_read_before_makes_no_difference():
+    for names in ("doc", "sent", None):
+        for dtype in ("i8", "M8[h]", "m8[W]"):  # which are all int64 to Arrow
+            x = rg.from_lengths(np.arange(3).astype(dtype), [2, 1], names=names)
+            assert_identical(rg.from_arrow(rg.to_arrow(x)), x)
+    table = pa.table({"a": [1], "b": [2]})
+    for columns in (["a", "b"], ["b", "a"]):
+        assert list(rg.from_arrow(table, columns=columns)) == columns
+    # The other spelling of a chosen name matters only where the chosen one has nulls.
+    whole, with_null = (pa.table({"a.b": [item], "a": [{"b": 2}]}) for item in (1, None))
+    assert rg.from_arrow(whole, columns="a.b")["a.b"].tolist() == [1]
+    with pytest.raises(rg.RaggedError, match="would both be called"):
+        rg.from_arrow(with_null.cast(whole.schema), columns="a.b")
+
+
+def test_a_later_chunk_can_widen_the_dtype():
+    hours, minutes = (rg.from_lengths(np.ones(1, unit), [1]) for unit in ("M8[h]", "M8[m]"))
+    assert rg.from_arrow(rg.to_arrow(hours)).dtype == hours.dtype
+    chunks = pa.chunked_array([rg.to_arrow(hours), rg.to_arrow(minutes)])
+    assert_identical(rg.from_arrow(chunks), rg.concat([hours.astype("M8[m]"), minutes]))
+
+
 def test_values_behind_a_null():
     array = lists_of([0, 1, 3, 4], pa.array([1, None, 9, 2]), nulls=[False, True, False])
     with pytest.raises(rg.RaggedError, match=r'^row 1: null in place of a list; nulls="empty"'):

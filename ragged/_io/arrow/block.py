@@ -1,6 +1,6 @@
 """A block of records that are the rows of an Arrow table or array."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -11,7 +11,7 @@ import numpy as np
 from ragged._errors import RaggedError
 from ragged._io.arrow.elements import elements_of
 from ragged._io.arrow.layout import Layout, Stage
-from ragged._io.arrow.library import pa
+from ragged._io.arrow.library import TABLES, pa
 from ragged._io.records.blocks import Block, Column, ListOrReason, null_column
 from ragged._io.records.faults import (
     MISSING_REASON,
@@ -58,7 +58,7 @@ class ArrowBlock(Block):
         self._data, self._choice, self._skipped = data, choice, list(skipped or ())
         # By the route to the column, which for an array outside a table is empty.
         self._chunks: dict[Route, list[_Chunk]] = {}
-        if isinstance(data, pa.Table | pa.RecordBatch):
+        if isinstance(data, TABLES):
             self._chunks[()] = [table := _Chunk(0)]
             table.stages[()] = Stage(OBJECT, (), len(data), None, [])
             for index, route, field in self._chosen(data.schema, ()):
@@ -98,6 +98,21 @@ class ArrowBlock(Block):
         """False for an array with no structs, which is a single field."""
         return any(stage.holds is OBJECT for stage in self._chunks[()][0].stages.values())
 
+    def outline(self) -> Hashable | None:
+        """What a survey of this block alone depends on: the type and level names at each route.
+
+        It is None if there are nulls or several chunks, since then the values may count as well.
+        """
+        found: list[Hashable] = [self.file]
+        for chunk, *others in self._chunks.values():
+            for route, stage in chunk.stages.items():
+                if others or stage.is_null is not None:
+                    return None
+                found.append((route, stage.holds))
+            for layout in chunk.leaves.values():
+                found.append(layout.names)
+        return tuple(found)
+
     def add_to(self, root: Findings) -> None:
         where = partial(Sighting, self.file)
         found: dict[Route, Findings] = {(): root}
@@ -108,7 +123,7 @@ class ArrowBlock(Block):
                     found[route] = parent.elements() if step is EACH else parent.member(str(step))
                 found[route].vote(stage.holds, stage.value_count, where)
                 if route in chunk.leaves and not any(found[route].level_names):
-                    found[route].level_names = tuple(chunk.leaves[route].names)
+                    found[route].level_names = chunk.leaves[route].names
 
     def skipped(self) -> list[str]:
         return self._skipped

@@ -1,5 +1,6 @@
 """The dtype that each Arrow type is read as."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 _NUMPY_NAMES = {"halffloat": "float16", "float": "float32", "double": "float64"}
 
 
+@lru_cache
 def item_type(kind: Any, declared: Dtype | None, shape: tuple[int, ...]) -> ValueType:
     """`declared` is the dtype that `save` noted, where the Arrow type does not imply it."""
     name = str(kind)

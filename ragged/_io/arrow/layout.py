@@ -16,7 +16,11 @@ from ragged._io.records.fields import EACH, Route, name_of
 from ragged._io.records.kinds import LIST, OBJECT, Kind, ValueType
 from ragged._lod.parsing import check_depth
 from ragged._lod.segments import Levels, Segments, level_from_lengths, range_indices, uniform
-from ragged._types import HostArray, Integers
+from ragged._types import HostArray, Integers, Names
+
+_VIEWS = pa.ListViewType, pa.LargeListViewType
+_LARGE = pa.LargeListType, pa.LargeListViewType
+_LISTS = pa.ListType, pa.LargeListType, *_VIEWS
 
 
 class Stage(NamedTuple):
@@ -46,7 +50,7 @@ class Layout:
         self.route, self.name, self.first_row = route, name_of(route), first_row
         self.rows: int = parent.rows if parent else len(array)
         self.levels: Levels = parent.levels if parent else ()
-        self.names: list[str | None] = list(parent.names) if parent else []
+        self.names: Names = parent.names if parent else ()
         self.item_shape: list[int] = []
         self.stages: dict[Route, Stage] = {}
         self._last_stage: Stage | None = parent.stages[parent.route] if parent else None
@@ -56,12 +60,14 @@ class Layout:
         self._unknown_extension: str | None = None
         self.validate(array)
         array = self._as_plain(array, field)
-        while (inner := self._unwrap(array)) is not None:
-            if hasattr(array.type, "value_field"):
-                field = array.type.value_field
-                array = self._as_plain(inner, field)
-            else:  # the values of a dictionary or a tensor type have no field of their own
+        while True:
+            inner_field = getattr(array.type, "value_field", None)
+            if (inner := self._unwrap(array, inner_field)) is None:
+                break
+            if inner_field is None:  # the values of a dictionary or a tensor type have none
                 array = self._as_plain(inner, pa.field("", inner.type))
+            else:
+                array, field = self._as_plain(inner, inner_field), inner_field
         self.items = array
         self.item_type = self._item_type(field)
         if self.item_type is OBJECT:
@@ -92,8 +98,10 @@ class Layout:
         kind = self.items.type
         if self._unknown_extension:
             return unreadable(str(kind), f"the extension type {self._unknown_extension}")
-        if pa.types.is_struct(kind):
+        if isinstance(kind, pa.StructType):
             return OBJECT
+        if isinstance(kind, pa.ExtensionType):  # as the storage of another; it cannot be cached
+            return unreadable(str(kind), str(kind))
         name = (field.metadata or {}).get(DTYPE_KEY)
         try:
             declared = None if name is None else dtype_named(name.decode())
@@ -103,7 +111,7 @@ class Layout:
 
     def _as_plain(self, array: Any, field: Any) -> Any:
         array = self._without_extension(array, field)
-        if not pa.types.is_map(array.type):
+        if not isinstance(array.type, pa.MapType):
             return array
         entry = pa.struct([array.type.key_field, array.type.item_field])
         return array.view(pa.list_(pa.field("entries", entry, nullable=False)))
@@ -119,36 +127,33 @@ class Layout:
         except (ValueError, pa.ArrowException) as error:
             raise self.damage(0, str(error)) from None
 
-    def _unwrap(self, array: Any) -> Any:
+    def _unwrap(self, array: Any, inner_field: Any = None) -> Any:
         """The array within this one, or None if it holds the items."""
         kind = array.type
+        if isinstance(kind, _LISTS):
+            return self._unwrap_lists(array, inner_field)
         if isinstance(kind, pa.FixedShapeTensorType) and not _is_permuted(kind):
             items = self._unwrap(array.storage)
             self.item_shape[-1:] = kind.shape
             return items
-        if pa.types.is_dictionary(kind):
+        if isinstance(kind, pa.DictionaryType):
             self.validate(array, full=True)
             return without_views(array.dictionary).take(array.indices)
-        if pa.types.is_fixed_size_list(kind):
+        if isinstance(kind, pa.FixedSizeListType):
             self._null_masks.append(_null_mask(array))
             self.item_shape.append(kind.list_size)
             return array.values.slice(array.offset * kind.list_size, len(array) * kind.list_size)
-        if isinstance(
-            kind, pa.ListType | pa.LargeListType | pa.ListViewType | pa.LargeListViewType
-        ):
-            return self._unwrap_lists(array)
         return None
 
-    def _unwrap_lists(self, array: Any) -> Any:
+    def _unwrap_lists(self, array: Any, inner_field: Any) -> Any:
         """Adds the level of these lists, and returns what is in them."""
         self._make_levels_of_shape()
         is_null = _null_mask(array)
         self._add_stage(LIST, is_null)
-        is_large = isinstance(array.type, pa.LargeListType | pa.LargeListViewType)
-        dtype, values = np.int64 if is_large else np.int32, array.values
+        dtype, values = np.int64 if isinstance(array.type, _LARGE) else np.int32, array.values
         if len(array) == 0:
             level, values = uniform(0, 0), values.slice(0, 0)
-        elif isinstance(array.type, pa.ListViewType | pa.LargeListViewType):
+        elif isinstance(array.type, _VIEWS):
             self.validate(array, full=True)
             starts, lengths = (numbers_in(array, dtype, buffer) for buffer in (1, 2))
             level, values = self._gathered(values, starts, lengths, is_null)
@@ -158,9 +163,9 @@ class Layout:
             if is_null is not None and level.lengths[is_null].any():
                 self.validate(values, full=True)
                 level, values = self._gathered(values, offsets[:-1], level.lengths, is_null)
-            else:
+            elif level.total < len(values):
                 values = values.slice(offsets[0], level.total)
-        name = (array.type.value_field.metadata or {}).get(LEVEL_KEY)
+        name = (inner_field.metadata or {}).get(LEVEL_KEY)
         self._add_level(level, None if name is None else name.decode(errors="replace"))
         return values
 
@@ -193,6 +198,8 @@ class Layout:
 
     def _make_levels_of_shape(self) -> None:
         """With ragged lists or structs inside, fixed-size lists were levels after all."""
+        if not self.item_shape:
+            return
         for size, is_null in zip(self.item_shape, self._null_masks, strict=False):
             # What lies behind such a null stays, so no option can read it as empty.
             self._add_stage(LIST, is_null, cause="null of fixed size")
@@ -201,7 +208,7 @@ class Layout:
 
     def _add_level(self, level: Segments, name: str | None) -> None:
         self.levels, self.route = (*self.levels, level), (*self.route, EACH)
-        self.names.append(None if name in self.names else name)
+        self.names += (None if name in self.names else name,)
         check_depth(len(self.levels))
 
     def _add_stage(

@@ -10,7 +10,9 @@ try:
 except ImportError as error:
     raise BackendError("Arrow, Parquet and zstd need pyarrow: install the arrow extra") from error
 
-__all__ = ["DTYPE_KEY", "FORMAT_KEY", "FORMAT_VERSION", "LEVEL_KEY", "pa", "storage_type"]
+__all__ = ["DTYPE_KEY", "FORMAT_KEY", "FORMAT_VERSION", "LEVEL_KEY", "TABLES", "pa", "storage_type"]
+
+TABLES = pa.Table, pa.RecordBatch
 
 # On the child field of a list: the name of that level.
 LEVEL_KEY = b"ragged.level"

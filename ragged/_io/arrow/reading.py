@@ -1,15 +1,20 @@
 """From Arrow to tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from ragged._io.arrow.block import ArrowBlock
-from ragged._io.arrow.library import pa
+from ragged._io.arrow.library import TABLES, pa
 from ragged._io.records.assembly import assemble, readable
-from ragged._io.records.fields import Choice
+from ragged._io.records.fields import Choice, Field
 from ragged._io.records.gaps import Gaps
 from ragged._io.records.survey import Survey
 from ragged._types import Nulls
+
+_PYARROW = pa.Array, pa.ChunkedArray, *TABLES
+# A loader hands over batch after batch of one type, so the fields of recent types are kept.
+_KNOWN_FIELDS: dict[Hashable, list[Field]] = {}
+_MOST_KNOWN = 32
 
 
 def read(source: Any, columns: list[str] | None, nulls: Nulls, fill: Any) -> Any:
@@ -21,14 +26,26 @@ def read(source: Any, columns: list[str] | None, nulls: Nulls, fill: Any) -> Any
         option = "columns=" if columns is not None else "a dict for fill="
         raise TypeError(f"{option} needs a table, not an array of {data.type}")
     gaps = Gaps(nulls, fill if has_names or fill is None else {"": fill})
-    fields = readable(Survey(columns, [block]).fields(), gaps, are_all=columns is None)
+    fields = readable(_fields_of(block, columns), gaps, are_all=columns is None)
     found = assemble(block, fields, gaps)
     return found if has_names else found[""]
 
 
+def _fields_of(block: ArrowBlock, columns: list[str] | None) -> list[Field]:
+    outline = block.outline()
+    key = outline, None if columns is None else tuple(columns)
+    if (fields := _KNOWN_FIELDS.get(key)) is None:
+        fields = Survey(columns, [block]).fields()
+        if outline is not None:
+            if len(_KNOWN_FIELDS) >= _MOST_KNOWN:
+                _KNOWN_FIELDS.clear()
+            _KNOWN_FIELDS[key] = fields
+    return fields
+
+
 def _as_pyarrow(source: Any) -> Any:
     """What another library holds, as one of pyarrow's arrays or tables."""
-    if isinstance(source, pa.Array | pa.ChunkedArray | pa.Table | pa.RecordBatch):
+    if isinstance(source, _PYARROW):
         return source
     # For `datasets`. Slicing follows a shuffle or a filter, which its `.data` does not.
     if hasattr(source, "with_format") and hasattr(source, "select"):

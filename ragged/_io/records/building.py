@@ -29,11 +29,14 @@ class FieldBuilder:
 
     def add(self, columns: list[Column], share: float) -> None:
         """`share` is how much of the field there will have been, with these."""
-        parts = [column.read() for column in columns]
-        self._levels += [column.levels for column in columns]
-        sizes = [len(v.ends if isinstance(v, Strings) else v) for v, _ in parts]
-        needed = self._size + sum(sizes)
-        for (values, is_null), size in zip(parts, sizes, strict=True):
+        parts, needed = [], self._size
+        for column in columns:
+            values, is_null = column.read()
+            size = len(values.ends if isinstance(values, Strings) else values)
+            parts.append((values, is_null, size))
+            self._levels.append(column.levels)
+            needed += size
+        for values, is_null, size in parts:
             if isinstance(values, Strings):
                 room = self._room_for(needed, share)
                 _core.pack_strings(room[self._size : self._size + size], *values)

@@ -84,7 +84,9 @@ class Choice:
     def __init__(self, columns: list[str] | None) -> None:
         self.columns = columns
         self._chosen = set(columns or ())
-        self._on_the_way = {name for column in self._chosen for name in with_parents(column)}
+        self._on_the_way: set[str] = set()
+        for column in self._chosen:
+            self._on_the_way.update(with_parents(column))
 
     def may_want(self, route: Route) -> bool:
         if self.columns is None or (name := name_of(route)) in self._on_the_way:

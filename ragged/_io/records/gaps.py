@@ -23,14 +23,7 @@ class Gaps:
     def __init__(self, nulls: Nulls, fill: Fill | None) -> None:
         if nulls not in ("error", "empty"):
             raise RaggedError(f"nulls must be 'error' or 'empty', not {nulls!r}")
-        self._lists_are_empty, self._fill = nulls == "empty", {} if fill is None else fill
-        if not isinstance(self._fill, Mapping) or not all(isinstance(k, str) for k in self._fill):
-            raise TypeError(f"fill must be a dict from field names to values, not {fill!r}")
-        for name, value in self._fill.items():
-            if value is None:
-                raise TypeError(f"{_label(name)} cannot be None, since it replaces the nulls")
-            if isinstance(value, list | tuple) and not value:
-                raise RaggedError(f"{_label(name)} is for null items; for a list, {_EMPTY_ADVICE}")
+        self._lists_are_empty, self._fill = nulls == "empty", {} if fill is None else _checked(fill)
 
     def check_names(self, fields: list[Field]) -> None:
         """For when `fields` are all that there are."""
@@ -77,7 +70,20 @@ class Gaps:
             raise type(error)(f"{_label(field.name)} {reason}") from None
 
     def _key(self, field: Field) -> str | None:
+        if not self._fill:
+            return None
         return next((name for name in with_parents(field.name) if name in self._fill), None)
+
+
+def _checked(fill: Fill) -> Fill:
+    if not isinstance(fill, Mapping) or not all(isinstance(name, str) for name in fill):
+        raise TypeError(f"fill must be a dict from field names to values, not {fill!r}")
+    for name, value in fill.items():
+        if value is None:
+            raise TypeError(f"{_label(name)} cannot be None, since it replaces the nulls")
+        if isinstance(value, list | tuple) and not value:
+            raise RaggedError(f"{_label(name)} is for null items; for a list, {_EMPTY_ADVICE}")
+    return fill
 
 
 def advice(field: Field, flaw: Flaw) -> str:
