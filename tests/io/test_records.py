@@ -186,6 +186,14 @@ def test_structs_outside_a_table():
     assert as_lists(rg.from_arrow(counts)) == {"key": [["a", "b"]], "value": [[1, 2]]}
 
 
+def test_columns_choose_among_lists_of_structs_outside_a_table():
+    spans = pa.array([[[{"start": 0, "end": 2}], []]])
+    assert as_lists(rg.from_arrow(spans, columns="end")) == {"end": [[[2], []]]}
+    twice = pa.array([[{"a": {"b": 1}, "a.b": None}, {"a": {"b": 2}, "a.b": 3}]])
+    with pytest.raises(rg.RaggedError, match="would both be called"):
+        rg.from_arrow(twice, columns="a.b")
+
+
 def test_what_lies_behind_a_null_struct_is_not_read():
     members, mask = [pa.array([1, 9]), pa.array([[1], [9]])], pa.array([False, True])
     table = pa.table({"s": pa.StructArray.from_arrays(members, ["a", "b"], mask=mask)})

@@ -63,10 +63,17 @@ class Survey:
         check_names_differ(fields)
         if self.columns is not None:
             # Where some records lack a chosen key, they may have the same field under another.
-            members, count = self._root.members, self._root.vote_count()
-            names = {f.name for f in fields if members[str(f.route[0])].vote_count() < count}
+            names = {field.name for field in fields if self._some_lack_first_key(field.route)}
             check_names_differ([field for field in self._all_fields() if field.name in names])
         return fields
+
+    def _some_lack_first_key(self, route: Route) -> bool:
+        outer = self._root
+        for step in route:
+            if step is not EACH:
+                return outer.members[str(step)].vote_count() < outer.vote_count()
+            outer = outer.elements()  # an Arrow array can have lists around its structs
+        return False
 
     def left_out(self) -> list[str]:
         """The names of what the records have, but `columns` does not choose."""
