@@ -158,11 +158,12 @@ def test_what_was_read_before_makes_no_difference():
         rg.from_arrow(with_null.cast(whole.schema), columns="a.b")
 
 
-def test_a_later_chunk_can_widen_the_dtype():
+@pytest.mark.parametrize("pairs", [1, 50])
+def test_a_later_chunk_can_widen_the_dtype(pairs):
     hours, minutes = (rg.from_lengths(np.ones(1, unit), [1]) for unit in ("M8[h]", "M8[m]"))
     assert rg.from_arrow(rg.to_arrow(hours)).dtype == hours.dtype
-    chunks = pa.chunked_array([rg.to_arrow(hours), rg.to_arrow(minutes)])
-    assert_identical(rg.from_arrow(chunks), rg.concat([hours.astype("M8[m]"), minutes]))
+    chunks = pa.chunked_array([rg.to_arrow(hours), rg.to_arrow(minutes)] * pairs)
+    assert_identical(rg.from_arrow(chunks), rg.concat([hours.astype("M8[m]"), minutes] * pairs))
 
 
 def test_values_behind_a_null():

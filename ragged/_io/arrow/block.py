@@ -177,11 +177,18 @@ class ArrowBlock(Block):
 def _chunks_of(column: Any) -> list[Any]:
     if isinstance(column, pa.Array):
         return [column]
-    if column.num_chunks > _MANY_CHUNKS:
+    chunks = column.chunks
+    if len(chunks) > _MANY_CHUNKS and _have_one_type(chunks):
         with suppress(pa.ArrowException):  # too large to join, or damaged, as Layout will say
             column.validate(full=True)
-            return [pa.concat_arrays(column.chunks)]
-    return [chunk for chunk in column.chunks if len(chunk)] or [pa.nulls(0, column.type)]
+            return [pa.concat_arrays(chunks)]
+    return [chunk for chunk in chunks if len(chunk)] or [pa.nulls(0, column.type)]
+
+
+def _have_one_type(chunks: list[Any]) -> bool:
+    """Their metadata may name different dtypes, of which a join would keep only the first."""
+    first = chunks[0].type
+    return all(chunk.type.equals(first, check_metadata=True) for chunk in chunks)
 
 
 def _as_list(value: Any, with_items: bool) -> ListOrReason:
