@@ -116,7 +116,8 @@ def _files_of(paths: Iterable[str]) -> list[str]:
             found[key] = None if is_folder else path
             names = sorted(os.listdir(path)) if is_folder else ()
             pending += [os.path.join(path, name) for name in names if not name.startswith(_HIDDEN)]
-    return sorted(filter(None, found.values()))
+    # Windows' backslash sorts after digits and capitals, which would give it another order.
+    return sorted(filter(None, found.values()), key=lambda file: file.replace(os.sep, "/"))
 
 
 def _is_hidden_from(pattern: str, match: str) -> bool:

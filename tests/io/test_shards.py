@@ -35,6 +35,13 @@ def test_folders_globs_and_lists(folder):
     assert numbers(folder.glob("b.*")) == numbers(os.fsencode(folder / "b.parquet")) == [0]
 
 
+def test_shards_come_in_one_order_whatever_separates_folders(write_as, tmp_path, monkeypatch):
+    for number in (1, 10):
+        write_as(f"part{number}\\x.jsonl", [{"n": number}])
+    monkeypatch.setattr(os, "sep", "\\")
+    assert rg.load(tmp_path)["n"].tolist() == [1, 10]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links")
 def test_a_folder_that_is_linked_to_is_read_once(folder):
     (folder / "latest").symlink_to(folder / "c")
