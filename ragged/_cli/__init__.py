@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -25,8 +24,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         with Progress() as progress, opened(arguments.files) as shards:
             report = arguments.run(arguments, shards, progress.update)
         show(report, arguments.json)
-    except BrokenPipeError:  # as under `head`; Python would complain again when it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (RaggedError, OSError, MemoryError) as error:
         message = str(error) or "out of memory"
         if isinstance(error, OSError) and error.strerror:

@@ -30,7 +30,8 @@ def opened(paths: list[str]) -> Iterator[Shards]:
         return
     if sys.stdin is None:
         raise RaggedError("standard input is closed")
-    with tempfile.TemporaryDirectory(prefix="ragged-") as folder:
+    # Windows cannot delete the copy while it is mapped, as it may be when an error passes by.
+    with tempfile.TemporaryDirectory(prefix="ragged-", ignore_cleanup_errors=True) as folder:
         start = sys.stdin.buffer.read(6)
         copy = os.path.join(folder, "x.arrow" if start.startswith(_BINARY_STARTS) else "x.json")
         with open(copy, "wb") as file:

@@ -1,7 +1,9 @@
 """Output that is safe to show: no text from a file can act as a control code."""
 
+import errno
 import io
 import json
+import os
 import sys
 import time
 from typing import Any, NamedTuple
@@ -49,7 +51,19 @@ def show(report: Report, as_json: bool) -> None:
     text = json.dumps(report.data) if as_json else "\n".join(map(printable, report.lines))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    print(text, flush=True)
+    try:
+        print(text, flush=True)
+    except OSError as error:
+        if not _is_closed_pipe(error):
+            raise
+        # The reader has left, as `head` does. Python would complain again when it exits.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    is_windows = sys.platform == "win32"
+    return isinstance(error, BrokenPipeError) or (is_windows and error.errno == errno.EINVAL)
 
 
 def bar(share: float, width: int) -> str:

@@ -1,3 +1,4 @@
+import errno
 import io
 import itertools
 import json
@@ -5,7 +6,9 @@ import os
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +17,7 @@ import pytest
 from hypothesis import given
 
 import ragged as rg
-from ragged._cli import main
+from ragged._cli import main, terminal
 from ragged._io.jsonl import text as json_text
 from tests.support.strategies import lods, seeds
 
@@ -332,6 +335,36 @@ def test_standard_input(run, write, write_as, monkeypatch):
 
     assert piped("describe", "-") == run("describe", write(RECORDS))
     assert piped("check", "-", write_as("y.jsonl", RECORDS[:1]))[1].startswith("<stdin>: ")
+
+
+def test_a_copy_of_standard_input_that_is_in_use_does_not_hide_the_error(
+    run, monkeypatch, tmp_path
+):
+    def refuse(path, **_):  # as Windows does while a file is mapped
+        raise OSError(errno.EBUSY, "in use", path)
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"ARROW1 cut short")))
+    monkeypatch.setattr(os, "unlink", refuse)
+    code, output = run("check", "-")
+    assert (code, "<stdin>: it is damaged" in output) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("platform", "number", "code"),
+    [("linux", errno.EPIPE, 1), ("win32", errno.EINVAL, 1), ("linux", errno.EINVAL, 2)],
+)
+def test_a_reader_that_has_left_is_no_error(write_as, monkeypatch, platform, number, code):
+    class Pipe(io.TextIOWrapper):
+        def write(self, text):
+            raise OSError(number, os.strerror(number))
+
+    path = write_as("x.jsonl", [{"x": [None]}])
+    with Pipe(path.with_name("out").open("wb")) as pipe:
+        monkeypatch.setattr(terminal, "sys", SimpleNamespace(**vars(sys)))
+        vars(terminal.sys).update(platform=platform, stdout=pipe)
+        monkeypatch.setattr(sys, "stdout", pipe)
+        assert main(["check", str(path)]) == code
 
 
 def test_json_gives_an_object_on_exit_2(capsys, tmp_path):
