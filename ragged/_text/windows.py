@@ -19,7 +19,7 @@ from ragged._tensor.construct import tensor
 from ragged._tensor.sizes import read_sizes, size_at
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._text.edges import check_has_words
-from ragged._types import Integers, Sizes
+from ragged._types import LISTS, Integers, Sizes
 
 
 class Windows:
@@ -62,7 +62,7 @@ class Windows:
         """
         if how not in ("mean", "center"):
             raise RaggedError(f"how must be 'mean' or 'center', not {how!r}")
-        is_list = isinstance(outputs, list | tuple)
+        is_list = isinstance(outputs, LISTS)
         y = tensor(outputs, depth=1) if is_list else as_tensor(outputs, "outputs")
         check_same_structure(self._parts, y.lod, ("the windows", "outputs"))
         parts, count = innermost(self._parts), self._whole.num_items

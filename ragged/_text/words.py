@@ -15,7 +15,7 @@ from ragged._lod.parsing import one_level_of
 from ragged._ops.operands import TensorLike, one_level
 from ragged._tensor.construct import from_lengths, tensor
 from ragged._tensor.tensor import RaggedTensor
-from ragged._types import Array, Integers, IntegersLike
+from ragged._types import LISTS, Array, Integers, IntegersLike
 
 
 def from_word_ids(
@@ -55,7 +55,7 @@ def _as_pieces(pieces: Any) -> RaggedTensor:
         count, length, *item_shape = pieces.shape
         with using(pieces):
             return from_lengths(pieces.reshape(count * length, *item_shape), np.full(count, length))
-    is_list = isinstance(pieces, list | tuple)
+    is_list = isinstance(pieces, LISTS)
     return one_level(tensor(pieces, depth=1) if is_list else pieces, "pieces")
 
 

@@ -14,7 +14,7 @@ from ragged._lod.alignment import check_same_structure
 from ragged._ops.operands import TensorLike, as_operand
 from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.construct import from_lengths, from_offsets, tensor
-from ragged._types import Array, HostArray, Integers, IntegersLike
+from ragged._types import LISTS, Array, HostArray, Integers, IntegersLike
 from ragged.paddle._inputs import rows_of
 
 # The dtypes that Paddle has, with their codes in its binary format.
@@ -48,8 +48,8 @@ def create_lod_tensor(
     >>> rg.paddle.create_lod_tensor([[1, 2], [3]], [[2, 1]]).values.shape
     (3, 1)
     """
-    is_plain = isinstance(recursive_seq_lens, list | tuple) and not recursive_seq_lens
-    if isinstance(data, list | tuple):
+    is_plain = isinstance(recursive_seq_lens, LISTS) and not recursive_seq_lens
+    if isinstance(data, LISTS):
         lod = LoD.from_lengths(recursive_seq_lens)
         x = tensor(data, depth=lod.depth)[..., None]
         check_same_structure(lod, x.lod, ("recursive_seq_lens", "data"))

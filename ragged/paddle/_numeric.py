@@ -23,7 +23,7 @@ from ragged._ops.operands import TensorLike, as_tensor, one_level
 from ragged._ops.softmax import softmax
 from ragged._tensor.operands import as_values
 from ragged._tensor.tensor import RaggedTensor
-from ragged._types import Array
+from ragged._types import LISTS, Array
 from ragged.paddle._inputs import column, rows_of
 
 _POOLS: dict[str, Callable[..., Any]] = {
@@ -108,7 +108,7 @@ def sequence_scatter(
     >>> rg.paddle.sequence_scatter([[0, 0], [5, 5]], [[1, 1], [0]], [[1, 2], [3]]).tolist()
     [[0, 3], [8, 5]]
     """
-    is_list = isinstance(updates, list | tuple)
+    is_list = isinstance(updates, LISTS)
     index, updates = one_level(index, "index"), one_level(updates, "updates")
     dense, amounts = as_values(input, "input", updates.values), column(updates.values, "updates")
     if dense.ndim != 2:

@@ -10,7 +10,7 @@ from ragged._errors import RaggedError
 from ragged._io.records.faults import Flaw
 from ragged._io.records.fields import EACH, Field, no_such_field, with_parents
 from ragged._io.records.kinds import STRING, ValueType, family_of
-from ragged._types import Fill, HostArray, Nulls
+from ragged._types import LISTS, Fill, HostArray, Nulls
 
 _EMPTY_ADVICE = 'nulls="empty" reads it as []'
 # By the kind of dtype: a value to show in advice.
@@ -81,7 +81,7 @@ def _checked(fill: Fill) -> Fill:
     for name, value in fill.items():
         if value is None:
             raise TypeError(f"{_label(name)} cannot be None, since it replaces the nulls")
-        if isinstance(value, list | tuple) and not value:
+        if isinstance(value, LISTS) and not value:
             raise RaggedError(f"{_label(name)} is for null items; for a list, {_EMPTY_ADVICE}")
     return fill
 
