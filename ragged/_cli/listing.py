@@ -12,7 +12,7 @@ USUAL_LIMIT = 20
 
 
 class Entry(NamedTuple):
-    """A fault to list. It stands for `records` that have the like."""
+    """A fault to list, and how many `records` have the same kind of fault."""
 
     fault: Fault
     advice: str = ""
@@ -51,7 +51,7 @@ class Listing:
         self.bad_records += int((~rows_without(distinct.values(), block)).sum())
 
     def entries(self) -> tuple[list[Entry], str | None]:
-        """Those to list, in order, and how many more there are, in words."""
+        """The faults to list, in order, and how many more there are, in words."""
         shared: list[tuple[int, Entry]] = []
         single: dict[int, Entry] = {}
         is_cut = False

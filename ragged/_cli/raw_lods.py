@@ -16,7 +16,7 @@ from ragged._types import Path
 
 
 class RawLoDs:
-    """It judges each record alone, so that one may have more levels than another."""
+    """Checks each record's LoD by itself, so that one may have more levels than another."""
 
     def __init__(self, arguments: Namespace, fields: list[Field]) -> None:
         self.listing = Listing(arguments.limit)

@@ -57,5 +57,5 @@ def rows_without(flaws: Iterable[Flaw], block: Block) -> HostArray:
 
 
 def flag_for(flaw: Flaw) -> str:
-    """The advice that goes with a gap."""
+    """For a null or a missing field, the advice to allow it."""
     return f"; --optional {shlex.quote(flaw.field or '')} allows it" if flaw.is_gap else ""

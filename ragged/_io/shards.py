@@ -37,7 +37,7 @@ class Format(Protocol):
     def blocks(
         self, shard: Shard, columns: list[str] | None, whole: bool
     ) -> Iterator[tuple[Block, float]]:
-        """Each with the share of the file read so far. If `whole`, they need not be small."""
+        """Blocks, each with the share of the file read so far. If `whole`, they may be large."""
 
     def schema_of(self, path: str) -> bytes | None:
         """What the file declares of its fields, if the format has a way to."""

@@ -53,7 +53,7 @@ def tags_to_spans(tags: TensorLike, *, strict: bool = False) -> Spans:
     names, *tables = _parse(distinct, numbers, lod)
     labels, opens, closes = (CPU.take(table, numbers) for table in tables)
 
-    # A break lies before each item and after the last. No span crosses one that is true.
+    # Whether a span must end before each item, and after the last.
     breaks = np.ones(len(labels) + 1, bool)
     breaks[1:-1] = (labels[1:] != labels[:-1]) | opens[1:] | closes[:-1]
     offsets, is_inside = lod.offsets(), labels != _OUTSIDE

@@ -84,7 +84,10 @@ def lookup(x: TensorLike, mapping: Mapping[Any, Any], *, default: Any = None) ->
 def _keys(
     values: HostArray, mapping: Mapping[Any, Any]
 ) -> tuple[list[Any], Integers | None, tuple[int, ...]]:
-    """What to look up, the number there of each element if some repeat, and the keys to an item."""
+    """The keys to look up, which of them each element is, and the shape of one item's keys.
+
+    The second is None unless keys that repeat have been merged.
+    """
     if values.ndim > 1 and isinstance(next(iter(mapping), None), tuple):
         rows = values.reshape(len(values), prod(values.shape[1:])).tolist()
         return list(map(tuple, rows)), None, ()

@@ -14,7 +14,7 @@ from ragged._types import Dtype, HostArray
 
 
 def elements_of(layout: Layout, dtype: Dtype) -> Elements:
-    """As `dtype`, which other shards may have made wider than their own."""
+    """The elements as `dtype`, which is wider than their own if another shard needs that."""
     is_null = layout.null_elements
     if layout.item_type.family == "string":
         return Elements(_strings_of(layout), is_null)

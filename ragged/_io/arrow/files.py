@@ -87,7 +87,7 @@ def _parquet_batches(file: BinaryIO, choice: Choice) -> _Contents:
 
     def batches() -> Iterator[tuple[Any, float]]:
         rows, names = 0, _wanted(schema, choice)
-        for group in range(reader.num_row_groups):  # asked for all, it holds on to them
+        for group in range(reader.num_row_groups):  # pyarrow holds on to all that it is asked for
             for batch in reader.iter_batches(_ROWS_PER_CHUNK, [group], names, use_threads=False):
                 rows += len(batch)
                 yield batch, rows / max(reader.metadata.num_rows, rows, 1)

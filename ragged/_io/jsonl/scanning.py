@@ -36,9 +36,9 @@ def scan(text: Lines, columns: list[str] | None) -> Scan:
 def scan_all(
     texts: Iterable[tuple[Lines, float]], columns: list[str] | None, unit: str, number: int
 ) -> Iterator[tuple[_core.JsonNode, Integers, float]]:
-    """For each text that has records: those, their numbers, and the share that it came with.
+    """For each text that has records: those, their numbers, and the share of the file read so far.
 
-    The first line has `number`.
+    The first line has `number`. Messages call a line a `unit`.
     """
     try:
         for each, share in _scans_ahead(iter(texts), columns):

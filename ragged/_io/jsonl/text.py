@@ -22,7 +22,7 @@ _ZSTD_STARTS = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
 
 
 class LineTooLong(RaggedError):
-    """Whoever counts the lines should say which."""
+    """Raised with no line number. The caller that counts the lines adds one."""
 
     def __init__(self) -> None:
         super().__init__(f"it is longer than {LONGEST_LINE:,} bytes")

@@ -78,7 +78,7 @@ class Values:
         return np.empty(0, np.int64) if self.node is None else self._from_node(self.node.repeated)
 
     def are_all(self, kinds: frozenset[Kind]) -> bool:
-        """And each is given once."""
+        """Whether all the values are of these kinds, and no key is given twice."""
         return self.possible <= kinds and not len(self.repeated)
 
     def are(self, kinds: Collection[Kind]) -> HostArray:

@@ -27,7 +27,7 @@ class Shard(NamedTuple):
 
 
 class Strings(NamedTuple):
-    """Stretches of some UTF-8."""
+    """Strings, by where each starts and ends among the bytes of some UTF-8 `text`."""
 
     starts: HostArray
     ends: HostArray
@@ -70,8 +70,9 @@ class Block(ABC):
     file: str | None
     unit: str
     records: Integers | range
-    # Those of whole records, whichever fields are read.
+    # What is wrong with whole records, such as a line that is not JSON, whichever fields are read.
     flaws: Sequence[Flaw] = ()
+    # Whether the arrays that are made of it may be written to.
     is_writable = True
     # How much of the source has been read, to the end of this block.
     share = 1.0
@@ -90,7 +91,10 @@ class Block(ABC):
 
     @abstractmethod
     def lists(self, keys: Route, with_items: bool) -> list[ListOrReason]:
-        """What each record has under these keys, be it ever so unlike what the others have."""
+        """What each record has under these keys, even if that is unlike what the others have.
+
+        Unless `with_items`, a list may be only a range of the same length.
+        """
 
     def fault(self, flaw: Flaw, row: int) -> Fault:
         return Fault(self.file, self.unit, int(self.records[row]), flaw.field, *flaw.detail(row))

@@ -14,6 +14,7 @@ from ragged._lod.segments import Levels, append_levels
 from ragged._tensor.tensor import tensor_or_array
 from ragged._types import HostArray
 
+# The room for strings is guessed from the share of the source that has been read, with a margin.
 _MARGIN, _LEAST_SHARE = 1.25, 1e-4
 
 
@@ -28,7 +29,7 @@ class FieldBuilder:
         self._nulls: list[tuple[int, HostArray]] = []
 
     def add(self, columns: list[Column], share: float) -> None:
-        """`share` is how much of the field there will have been, with these."""
+        """`share` is how much of the source has been read, these columns included."""
         parts, needed = [], self._size
         for column in columns:
             values, is_null = column.read()

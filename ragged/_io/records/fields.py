@@ -42,7 +42,7 @@ class Field(NamedTuple):
     items: ValueType
     # One for each level.
     level_names: Names
-    # For what the route finds before each step, and at its end.
+    # What the records should hold before each step of the route, and at its end.
     witnesses: tuple[Witness, ...]
     # It has only nulls, which could as well stand for lists.
     may_be_lists: bool = False
@@ -60,7 +60,7 @@ class Field(NamedTuple):
         return self.witnesses[steps] if steps < len(self.witnesses) else Witness("nothing")
 
     def unsettled(self, flaws: list[Flaw], null_lists: bool, null_items: bool) -> list[Flaw]:
-        """Its flaws, less the gaps that are allowed. A null time always is, as NaT."""
+        """`flaws`, less the nulls and missing keys that are allowed. A time may always be null."""
         if not self.has_values:
             null_lists = null_items = True
         null_items |= self.items.dtype.kind in "mM"
@@ -72,7 +72,7 @@ class Field(NamedTuple):
 
 
 def with_parents(name: str) -> Iterator[str]:
-    """Such as a.b.c, a.b and a."""
+    """A dotted name and those of the objects around it: a.b.c, a.b and a."""
     yield name
     while "." in name:
         yield (name := name.rpartition(".")[0])

@@ -31,6 +31,7 @@ class Findings:
     """Counts the votes for each kind of JSON value and each Arrow type, in the order first seen."""
 
     def __init__(self, numbering: "count[int] | None" = None) -> None:
+        # All the findings of one survey count themselves here, to keep within the limit.
         self._numbering = numbering or count()
         if next(self._numbering) > MOST_FIELDS:
             raise RaggedError(TOO_MANY_FIELDS)
@@ -89,7 +90,7 @@ class Findings:
         return self._positions[width]
 
     def as_tuple(self) -> list["Findings"] | None:
-        """Those of each position, if reading the lists as tuples leaves fewer values at fault."""
+        """The findings at each position, if fewer values are at fault in tuples than in lists."""
         if not self._widths:
             return None
         width = max(self._widths, key=self._widths.__getitem__)

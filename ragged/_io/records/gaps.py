@@ -26,7 +26,7 @@ class Gaps:
         self._lists_are_empty, self._fill = nulls == "empty", {} if fill is None else _checked(fill)
 
     def check_names(self, fields: list[Field]) -> None:
-        """For when `fields` are all that there are."""
+        """Refuses a name in `fill` that is not among `fields`, which must be all there are."""
         if self._fill and fields:
             known = {name for field in fields for name in with_parents(field.name)}
             # With no values to go by, a field may yet be of objects.
@@ -36,7 +36,7 @@ class Gaps:
                     raise no_such_field(name, [field.name for field in fields])
 
     def settled(self, field: Field) -> Field:
-        """With a type, if it has only nulls and the options say what those stand for."""
+        """The field, given a type if it has only nulls and the options say what those stand for."""
         if field.items.family != "nothing":
             return field
         if (key := self._key(field)) is not None:
@@ -53,7 +53,10 @@ class Gaps:
         return flaws and field.unsettled(flaws, self._lists_are_empty, self._key(field) is not None)
 
     def fill_row(self, field: Field, is_needed: bool) -> HostArray | None:
-        """One item. A value for a whole object need fit only those of its fields that need it."""
+        """The item that replaces a field's nulls; `is_needed` says that it has some.
+
+        A value that is given for a whole object has to fit only those of its fields with nulls.
+        """
         key = self._key(field)
         if not is_needed and key != field.name:
             return None

@@ -26,7 +26,7 @@ _RARE_KEYS = f"over {MOST_RARE_KEYS:,} different keys, of which each has few"
 
 
 class Survey:
-    """Of the fields that `columns` chooses, or of all."""
+    """Learns from each block in turn about the fields that `columns` chooses, or about all."""
 
     def __init__(self, columns: list[str] | None, blocks: Iterable[Block] = ()) -> None:
         self.columns = columns
@@ -52,7 +52,7 @@ class Survey:
         return list(dict.fromkeys(chain(*fields_beneath(found, self.columns).values())))
 
     def fields(self) -> list[Field]:
-        """For when every block has been added."""
+        """Once every block has been added: the fields, with their names checked."""
         if not self.has_records:  # so nothing to tell a wrong name by
             return [Field(name, (name, EACH), NOTHING, (None,), ()) for name in self.columns or ()]
         fields = self.fields_so_far()
