@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ragged._errors import BackendError
 
 if TYPE_CHECKING:
-    from ragged._backend.cuda import CudaBackend
+    from ragged._backend.cuda.backend import CudaBackend
 
 
 @cache
@@ -27,7 +27,7 @@ def load_cuda() -> "CudaBackend":
             "CuPy cannot find NVRTC, which compiles the kernels: install it with "
             "`pip install 'cuda-toolkit[nvrtc,cudart]'`, of the same major version as CuPy's CUDA"
         ) from error
-    from ragged._backend.cuda import CudaBackend
+    from ragged._backend.cuda.backend import CudaBackend
 
     return CudaBackend()
 

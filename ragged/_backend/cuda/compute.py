@@ -9,16 +9,14 @@ import numpy as np
 from ragged._backend import dtypes
 from ragged._backend.cuda import plans
 from ragged._backend.cuda.launch import (
-    BLOCK_ITEMS,
-    COLUMN_ITEMS,
     NO_ARRAY,
-    THREADS,
     column_stride,
     could_overwrite,
     describe,
     launch,
     readable,
 )
+from ragged._backend.cuda.limits import BLOCK_ITEMS, COLUMN_ITEMS, THREADS
 from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._types import Array, Dtype

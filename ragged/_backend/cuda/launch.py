@@ -10,15 +10,16 @@ from typing import Any
 import cupy
 import numpy as np
 
+from ragged._backend.cuda.limits import (
+    BLOCK_ITEMS,
+    CHAIN,
+    COLUMN_ITEMS,
+    FIRST_RUN,
+    PACK_SEQUENCES,
+    THREADS,
+)
 from ragged._errors import RaggedError
 from ragged._types import Array, Dtype
-
-THREADS = 256  # in a block
-CHAIN = 16  # for accuracy, no thread adds more terms than this in a row
-BLOCK_ITEMS = THREADS * CHAIN  # the single numbers that one block takes
-COLUMN_ITEMS = CHAIN * CHAIN  # the rows of wider items that one thread takes, for one column
-PACK_SEQUENCES = 1024  # the short sequences that one block takes
-FIRST_RUN = 32  # the items that a sort orders before it starts to merge
 
 # The dtypes that kernels compute on. The code of each is its place here, with floats last.
 _DTYPES = (

@@ -6,7 +6,8 @@ from typing import Any
 import cupy
 
 from ragged._backend.cuda import plans
-from ragged._backend.cuda.launch import BLOCK_ITEMS, THREADS, column_stride, launch, readable
+from ragged._backend.cuda.launch import column_stride, launch, readable
+from ragged._backend.cuda.limits import BLOCK_ITEMS, THREADS
 from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._types import Array

@@ -12,7 +12,7 @@ import cupy
 import numpy as np
 
 from ragged import _core
-from ragged._backend.cuda.launch import BLOCK_ITEMS, CHAIN, PACK_SEQUENCES
+from ragged._backend.cuda.limits import BLOCK_ITEMS, CHAIN, PACK_SEQUENCES
 from ragged._errors import resized
 from ragged._lod.segments import Segments, level_from_lengths, range_indices
 from ragged._types import Array, Integers

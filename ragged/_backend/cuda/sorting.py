@@ -6,7 +6,8 @@ import cupy
 import numpy as np
 
 from ragged._backend.cuda import move, plans
-from ragged._backend.cuda.launch import FIRST_RUN, describe, launch
+from ragged._backend.cuda.launch import describe, launch
+from ragged._backend.cuda.limits import FIRST_RUN
 from ragged._core import Segments
 from ragged._types import Array
 
