@@ -10,13 +10,14 @@ from ragged._backend import dtypes
 from ragged._backend.cuda import plans
 from ragged._backend.cuda.launch import (
     NO_ARRAY,
+    check_rows,
     column_stride,
     could_overwrite,
     describe,
     launch,
     readable,
 )
-from ragged._backend.cuda.limits import BLOCK_ITEMS, COLUMN_ITEMS, THREADS
+from ragged._backend.cuda.limits import THREADS
 from ragged._core import Segments
 from ragged._errors import RaggedError
 from ragged._types import Array, Dtype
@@ -68,34 +69,35 @@ class _Job:
     def __init__(
         self, name: str, x: Array, segments: Segments, out: Array, w: Array = None, ddof: float = 0
     ) -> None:
-        plans.check_rows(x, segments.total)
+        check_rows(x, segments.total)
         self.recipe, self.stored = template_arguments(name, x.dtype, out.dtype)
         self.segments, self.cols, self.ddof = segments, prod(x.shape[1:]), float(ddof)
-        self.piece_size = _piece_size(self.cols)
+        self.is_wide = self.cols != 1
+        self.plan = plans.plan(segments, self.is_wide)
         weighting: tuple[Any, int] = NO_ARRAY, 1
         if w is not None and self.cols:
-            plans.check_rows(w, segments.total)
+            check_rows(w, segments.total)
             weighting = describe(w), self.cols // prod(w.shape[1:])
         self.arrays = describe(x), describe(out), *weighting
 
     def reduce(self) -> None:
         self.run_uncut()
-        if cut := plans.cut(self.segments, self.piece_size):
-            self.merge_pieces(cut, None, finish=True)
+        if len(self.plan.too_long):
+            self.merge_pieces(plans.cut(self.segments, self.is_wide), None, finish=True)
 
     def run_uncut(self) -> None:
         """Does all that is to be done for the sequences that fit in one piece."""
-        offsets = plans.offsets(self.segments)
-        if self.cols == 1:
-            packs = plans.packs(self.segments)
-            self.launch("packs", len(packs), offsets, packs)
-            self.run_pieces(plans.block_sized(self.segments))
-        else:
+        offsets, packs, blocks, _ = self.plan
+        if self.is_wide and offsets is not None:
             self.launch("columns", self.segments.count, offsets, None)
+        if packs is not None:
+            self.launch("packs", len(packs), offsets, packs)
+        if blocks is not None:
+            self.run_pieces(blocks)
 
     def run_pieces(self, pieces: Array, states: Array = None, is_partial: bool = False) -> None:
         """With `is_partial`, it only writes the state of each piece. Otherwise it reads them."""
-        kernel = "blocks" if self.cols == 1 else "columns"
+        kernel = "columns" if self.is_wide else "blocks"
         self.launch(kernel, len(pieces), None, pieces, states, is_partial)
 
     def merge_pieces(self, cut: plans.Cut, workspace: Array | None, finish: bool) -> Array:
@@ -114,7 +116,7 @@ class _Job:
         return states
 
     def launch(self, kernel: str, count: int, *fields: Any) -> None:
-        threads = count * (THREADS if self.cols == 1 else self.cols)
+        threads = count * (self.cols if self.is_wide else THREADS)
         name = f"{kernel}<{self.recipe}, {self.stored}>"
         launch("compute.cu", name, threads, self.struct(count, *fields))
 
@@ -125,10 +127,6 @@ class _Job:
         return *self.arrays, offsets, pieces, count, states, partial, self.ddof
 
 
-def _piece_size(cols: int) -> int:
-    return BLOCK_ITEMS if cols == 1 else COLUMN_ITEMS
-
-
 def _workspace_bytes(cut: plans.Cut, cols: int) -> int:
     return (len(cut.pieces) + len(cut.merges[0]) - 1) * cols * _STATE_BYTES
 
@@ -136,12 +134,9 @@ def _workspace_bytes(cut: plans.Cut, cols: int) -> int:
 def softmax_workspace(values: Array, segments: Segments) -> int:
     cols = prod(values.shape[1:])
     # Uploading the plans now leaves the call itself nothing to allocate.
-    plans.offsets(segments)
-    if cols == 1:
-        plans.packs(segments)
-        plans.block_sized(segments)
-    cut = plans.cut(segments, _piece_size(cols))
-    return 0 if cut is None else _workspace_bytes(cut, cols)
+    if not len(plans.plan(segments, cols != 1).too_long):
+        return 0
+    return _workspace_bytes(plans.cut(segments, cols != 1), cols)
 
 
 def softmax(values: Array, segments: Segments, logarithm: bool) -> Array:
@@ -161,7 +156,8 @@ def softmax_into(
     values = readable(values, out, in_place=True)
     job = _Job("log_softmax" if logarithm else "softmax", values, segments, out)
     job.run_uncut()
-    if cut := plans.cut(segments, job.piece_size):
+    if len(job.plan.too_long):
+        cut = plans.cut(segments, job.is_wide)
         job.run_pieces(cut.pieces, job.merge_pieces(cut, workspace, finish=False))
 
 
@@ -189,11 +185,11 @@ def cumsum(values: Array, segments: Segments) -> Array:
     values, out = readable(values), cupy.empty(values.shape, dtypes.sum_dtype(values.dtype))
     job = _Job("cumsum", values, segments, out)
     job.run_uncut()
-    if cut := plans.cut(segments, job.piece_size):
+    if len(job.plan.too_long):
         # Each piece carries on from the running sum of the totals of those before it.
-        pieces = plans.chained_pieces(segments, job.piece_size)
+        pieces, pieces_per_whole = plans.chained(segments, job.is_wide)
         wide = number_dtype("cumsum", values.dtype, out.dtype)
         totals = cupy.empty((len(pieces), *values.shape[1:]), wide)
         _Job("sum", values, segments, totals).run_pieces(pieces)
-        job.run_pieces(pieces, cumsum(totals, cut.pieces_per_whole))
+        job.run_pieces(pieces, cumsum(totals, pieces_per_whole))
     return out

@@ -18,7 +18,7 @@ from ragged._backend.cuda.limits import (
     PACK_SEQUENCES,
     THREADS,
 )
-from ragged._errors import RaggedError
+from ragged._errors import RaggedError, resized
 from ragged._types import Array, Dtype
 
 # The dtypes that kernels compute on. The code of each is its place here, with floats last.
@@ -91,6 +91,11 @@ def _bytes_of(argument: Any) -> bytes:
 @cache
 def _dtype_code(dtype: Dtype) -> int:
     return _DTYPES.index(dtype.name) if dtype.name in _DTYPES else -1
+
+
+def check_rows(array: Array, expected: int) -> None:
+    if len(array) != expected:
+        raise resized(len(array), expected)
 
 
 def column_stride(array: Array) -> int | None:

@@ -6,7 +6,7 @@ from typing import Any
 import cupy
 
 from ragged._backend.cuda import plans
-from ragged._backend.cuda.launch import column_stride, launch, readable
+from ragged._backend.cuda.launch import check_rows, column_stride, launch, readable
 from ragged._backend.cuda.limits import BLOCK_ITEMS, THREADS
 from ragged._core import Segments
 from ragged._errors import RaggedError
@@ -23,7 +23,7 @@ def repeat(rows: Array, segments: Segments) -> Array:
 
 
 def repeat_into(out: Array, rows: Array, segments: Segments) -> None:
-    plans.check_rows(rows, segments.count)
+    check_rows(rows, segments.count)
     if column_stride(out) is None:
         out[...] = repeat(rows, segments)
     else:
@@ -37,7 +37,7 @@ def take_ranges(values: Array, starts: Array, segments: Segments, step: int = 1)
 
 
 def put_ranges(base: Array, starts: Array, values: Array, segments: Segments) -> Array:
-    plans.check_rows(values, segments.total)
+    check_rows(values, segments.total)
     _move("put_ranges", readable(values, base), base, segments, starts)
     return base
 
@@ -59,8 +59,7 @@ def _move(
         return
     word, source_view, out_view, lanes = _in_words(source, out)
     tile_rows = max(1, BLOCK_ITEMS >> (out_view[1] - 1).bit_length())
-    firsts = plans.tile_firsts(segments, tile_rows)
-    offsets = plans.offsets(segments)
+    offsets, firsts = plans.tiles(segments, tile_rows)
     job = source_view, out_view, lanes, offsets, starts, step, firsts, tile_rows, segments.total
     is_line = out_view[1] == 1 and out.flags.c_contiguous and out.data.ptr % 16 == 0
     spreads = mode == "repeat" and is_line and word != WORDS[16]

@@ -6,16 +6,16 @@ import cupy
 import numpy as np
 
 from ragged._backend.cuda import move, plans
-from ragged._backend.cuda.launch import describe, launch
+from ragged._backend.cuda.launch import check_rows, describe, launch
 from ragged._backend.cuda.limits import FIRST_RUN
 from ragged._core import Segments
 from ragged._types import Array
 
 
 def argsort(values: Array, segments: Segments, descending: bool, kept: Segments) -> Array:
-    plans.check_rows(values, segments.total)
-    values, offsets = cupy.ascontiguousarray(values), plans.offsets(segments)
+    check_rows(values, segments.total)
     owners = move.repeat(cupy.arange(segments.count), segments)
+    values, offsets = cupy.ascontiguousarray(values), plans.offsets(segments)
     job = describe(values), offsets, owners, values.size
     entries, spare = (cupy.empty((values.size, 2), np.int64) for _ in range(2))  # key and position
     launch("sort.cu", "sort_runs", values.size, job, bool(descending), entries)

@@ -1,8 +1,8 @@
 """The part of CuPy that the back end uses, over NumPy, on two pretend devices.
 
 It is as strict as CuPy or more: it mixes with no host array, computes only on the current device,
-and counts allocations, uploads and waits for the device. It is also as blind as CuPy to overlap
-between arrays that were imported separately.
+and counts allocations, uploads, launches and waits for the device. It is also as blind as CuPy to
+overlap between arrays that were imported separately.
 """
 
 import ctypes
@@ -20,6 +20,7 @@ from tests.support.emulator.compiler import compile_kernels
 events = Counter()
 _current_devices = [0]
 _allocators = []
+_stream = SimpleNamespace(ptr=0)
 
 
 class Device:
@@ -235,7 +236,13 @@ class RawModule:
         self.code = code
 
     def get_function(self, name):
-        return compile_kernels(self.code, _listed_names()[self.code])[name]
+        kernel = compile_kernels(self.code, _listed_names()[self.code])[name]
+
+        def launch(*arguments):
+            events["launches"] += 1
+            kernel(*arguments)
+
+        return launch
 
 
 cuda = SimpleNamespace(
@@ -244,7 +251,7 @@ cuda = SimpleNamespace(
     UnownedMemory=_unowned_memory,
     using_allocator=_using_allocator,
     Stream=SimpleNamespace(ptds=SimpleNamespace(ptr=2)),
-    get_current_stream=lambda: SimpleNamespace(ptr=0),
+    get_current_stream=lambda: _stream,
     nvrtc=SimpleNamespace(getVersion=lambda: (13, 0)),
     runtime=SimpleNamespace(
         driverGetVersion=lambda: 13000, getDeviceCount=lambda: 2, getDevice=lambda: Device().id

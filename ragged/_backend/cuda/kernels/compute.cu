@@ -1,4 +1,4 @@
-// Runs a recipe over every sequence. plans.py bins them by length.
+// Runs a recipe over every sequence. tables.py bins them by length.
 //
 //   single numbers   up to kTiny items     four lanes  } `packs`
 //                    up to 32 * kChain     a warp      }
