@@ -43,11 +43,33 @@ UNSYNCHRONISED = {
     "unpad": lambda x: rg.unpad(rg.pad(x).values, like=x),
     "from_row_ids": lambda x: rg.from_row_ids(x.values[:3], [1, 0, 1]),
     "convert": lambda x: rg.tensor([x.astype("f8"), x.copy().astype("f8")]),
+    "median": lambda x: rg.median(x, empty=0),
+    "cummax": rg.cummax,
+    "cummin": lambda x: rg.cummin(x, reverse=True),
+    "cumsum with options": lambda x: rg.cumsum(x, reverse=True, exclusive=True, decay=0.5),
+    "shift": lambda x: rg.shift(x, -2, 7),
+    "ngrams": lambda x: rg.ngrams(x, 3),
+    "stack": lambda x: rg.stack([x, x]),
+    "spans": lambda x: rg.spans(x[0], [[0, 1], [5]], [[2, 3], [90]]),
+    "split": lambda x: rg.split(x[0], [[True, False, True], [True] * 100]),
+    "balance": lambda x: rg.truncate(x, 50, balance=True),
+    "windows": lambda x: (cut := rg.windows(x[2], 300, overlap=7)).merge(cut.cut(x[2])),
+    "pack": lambda x: (packed := rg.pack({"x": x[0]}, 128)).unpack(packed.fields["x"]),
+    "attention": lambda x: rg.attention(*[x[:1, ..., None]] * 3, causal=True),
+    "map": lambda x: x.map(lambda values: values[::-1]).detach().pin_memory(),
+    "collate": lambda x: rg.collate([{"x": x[0]}, {"x": x[2]}])["x"],
 }
 SYNCHRONISED = {
     "filter": lambda x: x[x > 0],
     "gather": lambda x: x[rg.argsort(x if x.values.ndim == 1 else x[..., 0])],
     "unpad by mask": lambda x: rg.unpad(rg.pad(x[2]).values, mask=rg.pad(x[2]).mask, skip=(0, 0)),
+    "take": lambda x: rg.take(x.values, rg.positions(x)),
+    "unique": lambda x: rg.unique(x // 1, return_counts=True)[1],
+    "searchsorted": lambda x: rg.searchsorted(rg.sort(x), x),
+    "arange": lambda x: rg.arange(rg.sum(x[0] > 0)),
+    "lookup": lambda x: rg.lookup(rg.positions(x), {1: 5}, default=0),
+    "spans on the device": lambda x: rg.spans(x[0], rg.positions(x[0]) // 2, rg.positions(x[0])),
+    "split by mask": lambda x: rg.split(x, x > 0),
 }
 
 
@@ -84,7 +106,7 @@ def test_lengths_may_be_on_the_device(cupy):
     assert rg.tensor([values, [], [7]]).tolist() == [[0, 1, 2], [], [7]]
 
 
-def test_lists_adopt_the_device(cupy):
+def test_lists_go_to_the_device(cupy):
     x = rg.tensor([[1, 2], [3]]).to("cupy")
     for result in (x * [[1, 1], [2]], rg.expand([5, 6], x), rg.concat([[[0]], x]), x[[[1], []]]):
         assert isinstance(result.values, cupy.ndarray)
@@ -125,6 +147,28 @@ def test_nothing_falls_back_to_the_host(cupy):
     ):
         with pytest.raises(rg.BackendError, match=r"GPU|CuPy|CUDA"):
             call()
+
+
+def test_functions_of_strings_say_how_to_read_ids(cupy):
+    x = rg.tensor([[1], []]).to("cupy")
+    for function in (rg.join, rg.tags_to_spans):
+        with pytest.raises(TypeError, match=r"take\(\w+, ids\)"):
+            function(x)
+
+
+def test_collate_moves_the_numbers(cupy):
+    samples = [{"ids": [1, 2], "label": 0, "words": ["a"]}, {"ids": [], "label": 1, "words": []}]
+    batch = rg.collate(samples, backend="cupy", dtypes={"ids": "i2"})
+    assert isinstance(batch["ids"].values, cupy.ndarray)
+    assert isinstance(batch["label"], cupy.ndarray)
+    assert (batch["ids"].tolist(), batch["ids"].dtype) == ([[1, 2], []], "i2")
+    assert (batch["label"].tolist(), batch["words"].tolist()) == ([0, 1], [["a"], []])
+
+
+def test_dropout_needs_other_values(cupy):
+    x = random_tensor([[2]], item_shape=(4,)).to("cupy")
+    with pytest.raises(rg.BackendError, match="dropout needs torch values"):
+        rg.attention(x, x, x, dropout=0.5)
 
 
 def test_ufunc_options(cupy):
