@@ -17,6 +17,7 @@ def main() -> None:
     mode.add_argument("--batch", action="store_true", help="time calls on 32 sentences instead")
     mode.add_argument("--attention", action="store_true", help="time attention and a real model")
     mode.add_argument("--gpu", action="store_true", help="time the CUDA kernels instead")
+    mode.add_argument("--planning", action="store_true", help="time the host's work for the GPU")
     mode.add_argument("--plot", metavar="FILE", help="draw throughput against sequence length")
     mode.add_argument("--growth", action="store_true", help="time ten times the input")
     mode.add_argument("--streams", action="store_true", help="weigh check and iter_batches")
@@ -31,9 +32,10 @@ def main() -> None:
             rg.tensor([[0]]).to("cupy")
         except rg.BackendError as error:
             parser.error(str(error))
-        from benchmarks import gpu
+        from benchmarks import gpu, gpu_attention
 
         gpu.report(arguments.only)
+        gpu_attention.report(arguments.only)
     elif arguments.plot or arguments.growth:
         from benchmarks import scaling
 
@@ -42,13 +44,17 @@ def main() -> None:
         from benchmarks import streams
 
         streams.report()
-    elif not arguments.attention:
+    elif not (arguments.attention or arguments.planning):
         from benchmarks import batch, cpu
 
         if not arguments.batch:
             cpu.report(arguments.only, arguments.check, arguments.conllu)
         if arguments.batch or arguments.check:
             batch.report(arguments.only, arguments.check, arguments.length)
+    if arguments.planning or arguments.check:
+        from benchmarks import planning
+
+        planning.report(arguments.only, arguments.check)
     if arguments.attention or arguments.check:
         from benchmarks import attention
 
