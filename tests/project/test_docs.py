@@ -77,6 +77,12 @@ def test_page(request, page, tmp_path, monkeypatch):
     run_page(text, page.name)
 
 
+def test_the_navigation_lists_every_page():
+    """Zensical's strict build checks links, but neither omitted pages nor missing ones."""
+    listed = re.findall(r'"(\w[\w-]*\.md)"', (ROOT / "zensical.toml").read_text(encoding="utf-8"))
+    assert sorted(listed) == sorted(page.name for page in ROOT.glob("docs/*.md"))
+
+
 def test_the_whole_readme(torch):
     run_page((ROOT / "README.md").read_text(encoding="utf-8"), "README.md")
 
