@@ -68,7 +68,7 @@ def test_page(request, page, tmp_path, monkeypatch):
     if page.name in ("torch.md", "transformers.md"):
         request.getfixturevalue("torch")
     if page.name == "migrating.md":
-        for library in ("awkward", "tensorflow"):
+        for library in ("awkward", "polars", "tensorflow"):
             request.getfixturevalue("optional")(library)
     text = page.read_text(encoding="utf-8")
     assert "```python" not in text, "write examples as ```pycon, so that they run"
