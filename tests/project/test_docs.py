@@ -83,6 +83,12 @@ def test_the_navigation_lists_every_page():
     assert sorted(listed) == sorted(page.name for page in ROOT.glob("docs/*.md"))
 
 
+def test_the_api_page_links_to_every_export():
+    """The site's strict build then fails if one of them has no entry."""
+    linked = re.findall(r"\(#ragged\.(\w+)\)", (ROOT / "docs/api.md").read_text(encoding="utf-8"))
+    assert sorted([*linked, "__version__"]) == sorted(rg.__all__)
+
+
 def test_the_whole_readme(torch):
     run_page((ROOT / "README.md").read_text(encoding="utf-8"), "README.md")
 
