@@ -75,6 +75,7 @@ class BuildKernels(build_ext):  # type: ignore[misc]
             Path(extension.sources[0]): flags + NUMPY_FLAGS,
             NATIVE / "dispatch.cpp": flags + [f"-DRAGGED_HAS_{name.upper()}" for name in targets],
             NATIVE / "pool.cpp": flags,
+            NATIVE / "scratch.cpp": flags,
             **{NATIVE / f"kernels/target_{name}.cpp": flags + targets[name] for name in targets},
         }
         # setuptools is left only to link the objects. It always does, since the set may differ.

@@ -129,6 +129,23 @@ def test_many_python_threads_at_once(threads):
         assert list(pool.map(lambda x: bits(rg.softmax(x)), inputs * 5)) == expected * 5
 
 
+def test_threads_end_cleanly(tmp_path):
+    """A fault in freeing a thread's scratch memory comes after its result, which is still right."""
+    code = """
+        import faulthandler, threading
+        faulthandler.enable()
+        x = rg.tensor([[1.0, 2.0], [3.0]])
+        for _ in range(50):
+            team = [threading.Thread(target=rg.softmax, args=[x]) for _ in range(6)]
+            for thread in team:
+                thread.start()
+            for thread in team:
+                thread.join()
+    """
+    result = run(code, tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 def test_the_gil_is_released():
     x, inside, seen = random_tensor([20] * 100_000), [False], threading.Event()
 

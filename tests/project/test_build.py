@@ -46,13 +46,20 @@ def build(tmp_path, optional):
 
 def test_only_what_has_changed_is_compiled(build):
     others = {"target_portable", "target_baseline", "target_avx512"}
-    assert build(RAGGED_TARGET="avx2") == {"_core", "dispatch", "pool", "target_avx2"}
+    assert build(RAGGED_TARGET="avx2") == {"_core", "dispatch", "pool", "scratch", "target_avx2"}
     assert build() == {"dispatch", *others}
     assert build() == set()
     assert build("packing.pxi") == {"_core"}
     assert build("json/cursor.h") == {"_core"}
     assert build("simd/fold.h") == {"target_avx2", *others}
-    assert build(RAGGED_FLAGS="-O1") == {"_core", "dispatch", "pool", "target_avx2", *others}
+    assert build(RAGGED_FLAGS="-O1") == {
+        "_core",
+        "dispatch",
+        "pool",
+        "scratch",
+        "target_avx2",
+        *others,
+    }
     with pytest.raises(subprocess.CalledProcessError) as caught:
         build(RAGGED_TARGET="sse9")
     assert b"RAGGED_TARGET must be one of portable, baseline, avx2" in caught.value.stderr

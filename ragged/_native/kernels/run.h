@@ -2,6 +2,7 @@
 // among threads. tile.h defines runs, pieces, tiles and panels.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "kernels/tile.h"

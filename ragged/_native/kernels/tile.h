@@ -6,8 +6,7 @@
 //   tile   what one pass works on: a short run or a piece, as a dense buffer of one number type
 #pragma once
 
-#include <memory>
-
+#include "scratch.h"
 #include "simd/convert.h"
 #include "simd/fill.h"
 #include "simd/fold.h"
@@ -34,12 +33,9 @@ enum Buffer { kStaged, kTerms, kFactors, kCenters, kResults, kBufferCount };
 
 template <class T>
 T* scratch(Buffer which) {
-  struct alignas(64) Storage {
-    char bytes[kTileSize * sizeof(double) + 2 * kSlackBytes];
-  };
-  thread_local std::unique_ptr<Storage[]> buffers;
-  if (!buffers) buffers.reset(new Storage[kBufferCount]());
-  return reinterpret_cast<T*>(buffers[which].bytes);
+  constexpr Index size = kTileSize * sizeof(double) + 2 * kSlackBytes;
+  static_assert(size % alignof(Scratch) == 0 && kBufferCount * size <= sizeof(Scratch));
+  return reinterpret_cast<T*>(thread_scratch().bytes + which * size);
 }
 
 struct Unchanged {
