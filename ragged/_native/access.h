@@ -5,6 +5,8 @@
 
 #include "kernels.h"
 
+// What is called from many places, but only once for a whole tile or block, is kept out of line.
+// That costs nothing to run, and the compiler has much less to do.
 #ifdef __GNUC__
 #define RAGGED_INLINE inline __attribute__((always_inline))
 #define RAGGED_NOINLINE __attribute__((noinline))

@@ -3,6 +3,8 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
+from numpy import frombuffer
+
 from ragged._errors import resized
 
 cdef extern from "kernels.h" namespace "ragged" nogil:
@@ -124,6 +126,11 @@ cdef cnp.ndarray readable(
     array = cnp.PyArray_NewCopy(array, cnp.NPY_CORDER)
     describe(array, view)
     return array
+
+
+cdef cnp.ndarray bytes_in(object buffer):
+    """As a typed memoryview would give, but Cython's support for those is slow to compile."""
+    return frombuffer(buffer, "u1")
 
 
 cdef cnp.ndarray in_native_order(cnp.ndarray array):

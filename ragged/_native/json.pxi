@@ -124,7 +124,7 @@ def scan_json_lines(list texts, object chosen, int most_nesting, size_t most_nod
     """The node of the records, the line of each, the number of lines, and whether it is full."""
     cdef ScannerOwner owner = ScannerOwner()
     cdef Scanner* scanner = &owner.scanner
-    cdef const uint8_t[::1] text
+    cdef cnp.ndarray text
     cdef cnp.npy_intp room = sum(map(len, texts)) + kSlack
     if room >> 31:
         raise ValueError("the texts are too long")
@@ -133,8 +133,9 @@ def scan_json_lines(list texts, object chosen, int most_nesting, size_t most_nod
     scanner.most_nesting, scanner.most_nodes = most_nesting, most_nodes
     if chosen is not None:
         scanner.choose([name.encode("utf-8", "surrogatepass") for name in chosen])
-    for text in filter(len, texts):
+    for buffer in filter(len, texts):
+        text = bytes_in(buffer)
         with nogil:
-            scanner.scan(<const char*>&text[0], text.shape[0])
+            scanner.scan(text.data, text.shape[0])
     lines = copied_integers(scanner.lines.data(), scanner.lines.size())
     return json_node(owner, scanner.root()), lines, scanner.line_count, scanner.is_full()

@@ -1,7 +1,7 @@
 # Work on NumPy's StringDType, with no Python object for each string.
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcmp, memcpy
 from libcpp.string cimport string
 from libcpp.vector cimport vector
@@ -60,17 +60,16 @@ cdef inline int64_t bound_at(cnp.ndarray bounds, int64_t i, bint is_narrow) noex
     return (<const uint32_t*>bound)[0] if is_narrow else (<const int64_t*>bound)[0]
 
 
-def pack_strings(cnp.ndarray out, cnp.ndarray starts, cnp.ndarray ends, const uint8_t[::1] text):
-    """Fills `out` with these stretches of `text`, which are valid UTF-8."""
+def pack_strings(cnp.ndarray out, cnp.ndarray starts, cnp.ndarray ends, object buffer):
+    """Fills `out` with these stretches of `buffer`, which are valid UTF-8."""
+    cdef cnp.ndarray text = bytes_in(buffer)
     cdef PyArray_StringDTypeObject* dtype = string_dtype_of(out)
     cdef int64_t i, start = 0, stop = 0, count = out.shape[0], size = text.shape[0]
-    cdef const char* data = ""
+    cdef const char* data = text.data
     cdef int status = 0
     cdef bint narrow_starts = starts.itemsize == 4, narrow_ends = ends.itemsize == 4
     check_bounds(starts, count)
     check_bounds(ends, count)
-    if size:
-        data = <const char*>&text[0]
     with nogil:
         allocator = NpyString_acquire_allocator(dtype)
         for i in range(count):

@@ -48,7 +48,7 @@ class MatrixBuffer {
     return matrix;
   }
 
-  Rows<T> copy_of(const Array& array, const Block& block) {
+  RAGGED_NOINLINE Rows<T> copy_of(const Array& array, const Block& block) {
     const Rows<T> matrix = reserve(block.rows, block.cols);
     if (block.size()) load_block(array, block, matrix.data);
     prefetch_next_head(array, block);
@@ -60,7 +60,7 @@ class MatrixBuffer {
     T elements[64 / sizeof(T)];
   };
 
-  Rows<T> reserve(Index rows, Index step) {
+  RAGGED_NOINLINE Rows<T> reserve(Index rows, Index step) {
     const std::size_t needed = rows * step * sizeof(T) / sizeof(Line) + 2;  // to read past the end
     if (lines_.size() < needed) lines_ = std::vector<Line>(needed);
     return {reinterpret_cast<T*>(lines_.data()), step};
@@ -71,7 +71,7 @@ class MatrixBuffer {
 
 // Writes a matrix to an array, and spoils the matrix.
 template <class T>
-void store_matrix(Rows<T> matrix, const Array& array, const Block& block) {
+RAGGED_NOINLINE void store_matrix(Rows<T> matrix, const Array& array, const Block& block) {
   for (Index row = 1; matrix.step != block.cols && row < block.rows; ++row) {
     std::memmove(matrix.data + row * block.cols, matrix[row], block.cols * sizeof(T));
   }
@@ -136,7 +136,7 @@ class QueryBlock {
   }
 
   // Fills in `scores`, with -inf where a key is hidden, and returns each query's highest.
-  PerQuery<T> score(Rows<T> keys, Rows<T> query_columns, Rows<T> scores) const {
+  RAGGED_NOINLINE PerQuery<T> score(Rows<T> keys, Rows<T> query_columns, Rows<T> scores) const {
     PerQuery<T> peaks(kHidden);
     for_each_chunk([&](Chunk chunk) {
       const Rows<T> rows = part_of(scores, chunk);
@@ -157,7 +157,8 @@ class QueryBlock {
   }
 
   // Turns a chunk's scores into weights that are not yet normalised, and adds those to `sums`.
-  void exponentiate(Chunk chunk, Rows<T> rows, const PerQuery<T>& peaks, PerQuery<T>& sums) const {
+  RAGGED_NOINLINE void exponentiate(Chunk chunk, Rows<T> rows, const PerQuery<T>& peaks,
+                                    PerQuery<T>& sums) const {
     for (Index i = 0; i < size_; i += kLanes<T>) {
       const Vec<T> peak = load(peaks.at + i);
       Vec<T> sum{};
@@ -188,7 +189,7 @@ class QueryBlock {
 
   // Dropout. Which elements it zeroes depends only on the query's seed and the key's position, so
   // the backward pass can find them again.
-  void drop(Chunk chunk, Rows<T> rows) const {
+  RAGGED_NOINLINE void drop(Chunk chunk, Rows<T> rows) const {
     if (call_.dropout == 0) return;
     const T boost = call_.dropout < 1 ? T(1 / (1 - call_.dropout)) : 0;
     const auto threshold = std::uint32_t(call_.dropout * 0xffffffff);

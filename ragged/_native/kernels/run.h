@@ -14,7 +14,8 @@ namespace {
 // Folds the rows that leaf(i, row) gives for i in [begin, end). The tree splits at powers of two,
 // so folding aligned groups of leaves first, as threads do, gives the same bits.
 template <class Op, class R>
-void fold_pairwise(Index begin, Index end, Index cols, R* out, Callback<Index, R*> leaf) {
+RAGGED_NOINLINE void fold_pairwise(Index begin, Index end, Index cols, R* out,
+                                   Callback<Index, R*> leaf) {
   if (end - begin == 1) return leaf(begin, out);
   Index half = 1;
   while (2 * half < end - begin) half *= 2;
@@ -45,8 +46,7 @@ class Run {
   bool is_one_tile() const { return pieces_ == 1; }
 
   // Calls pass(tile) on each tile: in order, unless the run is shared among threads.
-  template <class F>
-  void each(const F& pass) const {
+  RAGGED_NOINLINE void each(Callback<const Tile<T>&> pass) const {
     if (whole_) return pass(*whole_);
     for_each_group(group_size(), [&](Index, Index begin, Index end) {
       for (Index piece = begin; piece < end; ++piece) with_piece(piece, end, pass);
@@ -54,7 +54,7 @@ class Run {
   }
 
   // Calls pass(tile) on one tile after another, on this thread.
-  void each_in_turn(bool backwards, Callback<const Tile<T>&> pass) const {
+  RAGGED_NOINLINE void each_in_turn(bool backwards, Callback<const Tile<T>&> pass) const {
     if (whole_) return pass(*whole_);
     for (Index i = 0; i < pieces_; ++i) with_piece(backwards ? pieces_ - 1 - i : i, pieces_, pass);
   }
@@ -62,8 +62,7 @@ class Run {
   // Calls pass(tile, rows) on each tile, and combines the rows of the same sequence into `out`.
   template <class Op, class R, class F>
   void combine(R* out, const F& pass) const {
-    if (whole_) return pass(*whole_, out);
-    combine_pieces<Op, R>(out, pass);
+    combine_tiles<Op, R>(out, pass);
   }
 
   template <class Op>
@@ -99,7 +98,8 @@ class Run {
     });
   }
 
-  void with_piece(Index piece, Index group_end, Callback<const Tile<T>&> pass) const {
+  RAGGED_NOINLINE void with_piece(Index piece, Index group_end,
+                                  Callback<const Tile<T>&> pass) const {
     const auto start_of = [&](Index i) {
       return std::min(sequences.offsets[0] + i * tile_rows(place.cols), sequences.offsets[1]);
     };
@@ -109,7 +109,8 @@ class Run {
   }
 
   template <class Op, class R>
-  void combine_pieces(R* out, Callback<const Tile<T>&, R*> pass) const {
+  RAGGED_NOINLINE void combine_tiles(R* out, Callback<const Tile<T>&, R*> pass) const {
+    if (whole_) return pass(*whole_, out);
     const Index cols = place.cols, size = group_size(), groups = (pieces_ + size - 1) / size;
     const Index spacing = cols + kSlackBytes / sizeof(R);
     const std::unique_ptr<R[]> partials(new R[groups * spacing]);
@@ -150,7 +151,8 @@ inline Index sequence_holding(Segments sequences, Index item) {
 }
 
 // Calls work(first, last) on stretches of sequences that cost about the same, in parallel.
-inline void share_sequences(Segments all, Index bytes_per_item, Callback<Index, Index> work) {
+RAGGED_NOINLINE void share_sequences(Segments all, Index bytes_per_item,
+                                     Callback<Index, Index> work) {
   const auto cost_before = [&](Index s) { return all.offsets[s] + 4 * s; };
   const auto sequence_at = [&](Index cost) {
     return first_where(all.count, [&](Index s) { return cost_before(s) >= cost; });
@@ -177,7 +179,8 @@ inline Index end_of_run(const Index* offsets, Index first, Index last, Index cap
 enum class Order { any, sequential };
 
 template <class T>
-void for_each_run(const Array& source, Segments all, Order order, Callback<const Run<T>&> visit) {
+RAGGED_NOINLINE void for_each_run(const Array& source, Segments all, Order order,
+                                  Callback<const Run<T>&> visit) {
   if (source.cols == 0) return;
   const Index* const offsets = all.offsets;
   const Index capacity = tile_rows(std::min(kPanelCols, source.cols));

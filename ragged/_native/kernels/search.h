@@ -15,10 +15,13 @@ RAGGED_INLINE Index count_before(const Key* keys, Index size, Key wanted, bool a
   return first + (size == 1 && is_before(keys[first]));
 }
 
-template <class Stored>
-bool search_stretch(const Array& sorted, Segments sequences, Index first, Index last,
-                    const Array& wanted, const Index* asked, bool after_equals, const Array& out) {
-  using Key = SortKey<Stored>;
+template <class Key>
+RAGGED_NOINLINE bool search_stretch(KeyLoader<Key> load_keys, const Array& sorted,
+                                    Segments sequences, Index first, Index last,
+                                    const Array& wanted, const Index* asked, bool after_equals,
+                                    const Array& out) {
+  constexpr Index kAtOnce = 256;
+  Key wanted_keys[kAtOnce];
   std::vector<Key> keys;
   for (Index s = first; s < last; ++s) {
     const Index begin = sequences.offsets[s], size = sequences.offsets[s + 1] - begin;
@@ -26,14 +29,16 @@ bool search_stretch(const Array& sorted, Segments sequences, Index first, Index 
     Key* const column = keys.data();
     for (Index col = 0; col < wanted.cols; ++col) {
       if (col < sorted.cols) {  // or else one column serves all of those that are wanted
-        for_each_element<Stored>(sorted, {begin, size, col, 1}, [=](const char* address, Index i) {
-          column[i] = sort_key<Key>(read<Stored>(address), false);
-        });
+        load_keys(sorted, {begin, size, col, 1}, false, column);
         if (!std::is_sorted(column, column + size)) return false;
       }
-      for (Index i = asked[s]; i < asked[s + 1]; ++i) {
-        const Key key = sort_key<Key>(read<Stored>(address_of(wanted, i, col)), false);
-        write(address_of(out, i, col), count_before(column, size, key, after_equals));
+      for (Index row = asked[s]; row < asked[s + 1]; row += kAtOnce) {
+        const Index count = std::min(kAtOnce, asked[s + 1] - row);
+        load_keys(wanted, {row, count, col, 1}, false, wanted_keys);
+        for (Index i = 0; i < count; ++i) {
+          write(address_of(out, row + i, col),
+                count_before(column, size, wanted_keys[i], after_equals));
+        }
       }
     }
   }
@@ -42,12 +47,11 @@ bool search_stretch(const Array& sorted, Segments sequences, Index first, Index 
 
 bool search(const Array& sorted, Segments sequences, const Array& wanted, Segments asked,
             bool after_equals, const Array& out) {
-  constexpr Index kWorkPerElement = 64;  // in bytes that could have been copied instead
   std::atomic<bool> is_sorted{true};
   with_stored_type(sorted.dtype, [&](auto stored) {
     share_sequences(asked, wanted.cols * kWorkPerElement, [&](Index first, Index last) {
-      if (!search_stretch<decltype(stored)>(sorted, sequences, first, last, wanted, asked.offsets,
-                                            after_equals, out)) {
+      if (!search_stretch(load_keys<decltype(stored)>, sorted, sequences, first, last, wanted,
+                          asked.offsets, after_equals, out)) {
         is_sorted = false;
       }
     });

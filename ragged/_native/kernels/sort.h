@@ -1,12 +1,16 @@
 // A stable sort within each sequence, column by column, with NaN last in both directions.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "kernels/move.h"
 
 namespace ragged {
 namespace {
+
+// The cost of sorting or finding an element, in bytes that could have been copied instead.
+constexpr Index kWorkPerElement = 64;
 
 template <class Stored>
 using SortKey = std::conditional_t<sizeof(Stored) == 8, std::int64_t, std::int32_t>;
@@ -29,12 +33,23 @@ RAGGED_INLINE Key sort_key(Stored stored, bool descending) {
 }
 
 template <class Key>
+using KeyLoader = void (*)(const Array& values, const Block& column, bool descending, Key* keys);
+
+// All that sorting and searching need to know of a dtype, so that they are compiled once for a
+// size.
+template <class Stored>
+void load_keys(const Array& values, const Block& column, bool descending, SortKey<Stored>* keys) {
+  for_each_element<Stored>(values, column, [=](const char* address, Index i) {
+    keys[i] = sort_key<SortKey<Stored>>(read<Stored>(address), descending);
+  });
+}
+
+template <class Key>
 class Sorter {
  public:
-  explicit Sorter(const std::atomic<bool>& stop) : stop_(stop) {}
+  Sorter(KeyLoader<Key> loader, const std::atomic<bool>& stop) : load_keys_(loader), stop_(stop) {}
 
   // The positions of the first `kept` items of a column, in sorted order.
-  template <class Stored>
   const Index* order(const Array& values, const Block& column, Index kept, bool descending) {
     const Index size = column.rows;
     if (size > capacity_) {
@@ -42,9 +57,7 @@ class Sorter {
       keys_.reset(new Key[capacity_ + kLanes<Key>]());
       order_.reset(new Index[capacity_]);
     }
-    for_each_element<Stored>(values, column, [=, keys = keys_.get()](const char* address, Index i) {
-      keys[i] = sort_key<Key>(read<Stored>(address), descending);
-    });
+    load_keys_(values, column, descending, keys_.get());
     if (size <= kRankLimit) {
       by_ranks(Key(size));
     } else {
@@ -109,6 +122,7 @@ class Sorter {
     }
   }
 
+  const KeyLoader<Key> load_keys_;
   const std::atomic<bool>& stop_;
   Index capacity_ = 0;
   std::unique_ptr<Key[]> keys_;
@@ -116,19 +130,19 @@ class Sorter {
   std::vector<Entry> entries_, spare_;
 };
 
-template <class Stored>
-void sort_stretch(const Array& values, Segments sequences, Index first, Index last, bool descending,
-                  const Index* kept, const Array* sorted, const Array* positions,
-                  const std::atomic<bool>& stop) {
-  Sorter<SortKey<Stored>> sorter(stop);
+template <std::size_t Size, class Key>
+RAGGED_NOINLINE void sort_stretch(KeyLoader<Key> loader, const Array& values, Segments sequences,
+                                  Index first, Index last, bool descending, const Index* kept,
+                                  const Array* sorted, const Array* positions,
+                                  const std::atomic<bool>& stop) {
+  Sorter<Key> sorter(loader, stop);
   for (Index s = first; s < last; ++s) {
     const Index begin = sequences.offsets[s], size = sequences.offsets[s + 1] - begin;
     const Index count = kept[s + 1] - kept[s];
     if (count > size) throw std::invalid_argument("a sort cannot keep more items than it has");
     for (Index col = 0; count > 0 && col < values.cols; ++col) {
       if (stop) return;
-      const Index* order =
-          sorter.template order<Stored>(values, {begin, size, col, 1}, count, descending);
+      const Index* order = sorter.order(values, {begin, size, col, 1}, count, descending);
       const auto emit = [&](const Array* out, auto value_at) {
         if (!out) return;
         char* const to = address_of(*out, kept[s], col);
@@ -136,7 +150,7 @@ void sort_stretch(const Array& values, Segments sequences, Index first, Index la
         for (Index i = 0; i < count; ++i) write(to + i * stride, value_at(order[i]));
       };
       emit(sorted, [from = address_of(values, begin, col), stride = values.row_stride](Index i) {
-        return read<Stored>(from + i * stride);
+        return read<std::array<char, Size>>(from + i * stride);
       });
       emit(positions, [](Index i) { return i; });
     }
@@ -145,11 +159,10 @@ void sort_stretch(const Array& values, Segments sequences, Index first, Index la
 
 void sort(const Array& values, Segments sequences, bool descending, Segments kept,
           const Array* sorted, const Array* positions, const std::atomic<bool>& stop) {
-  constexpr Index kWorkPerElement = 64;  // in bytes that could have been copied instead
   with_stored_type(values.dtype, [&](auto stored) {
     share_sequences(sequences, values.cols * kWorkPerElement, [&](Index first, Index last) {
-      sort_stretch<decltype(stored)>(values, sequences, first, last, descending, kept.offsets,
-                                     sorted, positions, stop);
+      sort_stretch<sizeof stored>(load_keys<decltype(stored)>, values, sequences, first, last,
+                                  descending, kept.offsets, sorted, positions, stop);
     });
   });
 }

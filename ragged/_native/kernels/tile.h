@@ -78,7 +78,7 @@ class Tile {
         values(view(source, block, kStaged)) {}
 
   // Some columns of the tile's rows of `array`, as a dense buffer with slack after it.
-  const T* view(const Array& array, const Block& part, Buffer fallback) const {
+  RAGGED_NOINLINE const T* view(const Array& array, const Block& part, Buffer fallback) const {
     const Index bytes_after = (readable_end_ - part.row - part.rows) * part.cols * Index(sizeof(T));
     if (const T* direct = as_buffer<T>(array, part); direct && bytes_after >= kSlackBytes) {
       return direct;

@@ -145,7 +145,7 @@ RAGGED_INLINE bool is_dense(const Array& array, const Block& block) {
 
 // The block itself, if it already is a dense buffer of T; otherwise null.
 template <class T>
-T* as_buffer(const Array& array, const Block& block) {
+RAGGED_NOINLINE T* as_buffer(const Array& array, const Block& block) {
   const bool same_type = with_stored_type(array.dtype, [](auto stored) {
     using Stored = decltype(stored);
     if (std::is_integral_v<Stored> && std::is_integral_v<T>) return sizeof(Stored) == sizeof(T);

@@ -171,7 +171,8 @@ RAGGED_NOINLINE void fold_scalars(const T* x, Segments sequences, T* out) {
 
 // Folds `Width` vectors of columns down rows [begin, end), each scaled by its weight if weighted.
 template <class Op, int Width, bool Weighted, class T>
-void fold_strip(const T* x, const T* weights, Index cols, Index begin, Index end, T* out) {
+RAGGED_NOINLINE void fold_strip(const T* x, const T* weights, Index cols, Index begin, Index end,
+                                T* out) {
   constexpr Index lanes = kLanes<T>;
   Vec<T> partial[Width];
   if (end - begin > 2 * kChain) {
@@ -201,7 +202,8 @@ void fold_strip(const T* x, const T* weights, Index cols, Index begin, Index end
 // As `fold_strip`, for whole rows that the registers cannot hold. Memory is read in order, which
 // going down one strip after another would not do.
 template <class Op, bool Weighted, class T>
-void fold_wide(const T* x, const T* weights, Index cols, Index begin, Index end, T* out) {
+RAGGED_NOINLINE void fold_wide(const T* x, const T* weights, Index cols, Index begin, Index end,
+                               T* out) {
   constexpr Index lanes = kLanes<T>;
   if (end - begin > 2 * kChain) {
     const Index middle = begin + (end - begin) / 2;
