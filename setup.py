@@ -4,6 +4,7 @@ import copy
 import hashlib
 import os
 import re
+import subprocess
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
@@ -38,7 +39,15 @@ NUMPY_FLAGS = [
     "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",
 ]
 
-# The plainest target is linked first, so that its copy of any inline library function wins.
+# These halve the time to compile. The Cython module, which mostly calls Python, runs no slower.
+CYTHON_MODULE_FLAGS = ["-O1", "-finline-functions", "-ftree-vectorize"]
+FALLBACK_FLAGS = ["-O1"]
+MINGW_FLAGS = [
+    # GCC spills wide vectors as if the stack were aligned for them, which on Windows it is not.
+    "-Wa,-muse-unaligned-vector-move",
+    "-DMS_WIN64=",  # which Python's headers define only for MSVC
+]
+
 TARGETS: dict[str, list[str]] = {"portable": [], "baseline": []}
 X86_TARGETS = {
     "avx2": ["-mavx2", "-mfma"],
@@ -46,15 +55,39 @@ X86_TARGETS = {
 }
 
 
-def chosen_targets(is_gnu: bool) -> dict[str, list[str]]:
-    """The instruction sets to build, with their flags: all that apply, or just `RAGGED_TARGET`."""
+def chosen_targets(gnu_compiler: list[str] | None) -> dict[str, list[str]]:
+    """The instruction sets to build, with their flags: this machine's, or `RAGGED_TARGET`."""
     platform = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
     is_x86_only = ("x86_64" in platform or "amd64" in platform) and "arm64" not in platform
-    targets = TARGETS | X86_TARGETS if is_gnu and is_x86_only else TARGETS
-    only = os.environ.get("RAGGED_TARGET")
-    if only and only not in targets:
-        sys.exit(f"RAGGED_TARGET must be one of {', '.join(targets)}, not {only!r}")
-    return {only: targets[only]} if only else targets
+    targets = TARGETS | X86_TARGETS if gnu_compiler and is_x86_only else TARGETS
+    asked = os.environ.get("RAGGED_TARGET")
+    if asked == "all":
+        return targets
+    if asked and asked not in targets:
+        sys.exit(f"RAGGED_TARGET must be one of {', '.join(targets)}, all, not {asked!r}")
+    if asked:
+        return {asked: targets[asked]}
+    if gnu_compiler and is_x86_only and (best := best_x86_target(gnu_compiler)):
+        # The fallback is for when the build is moved, as in a container, to an older processor.
+        return {"baseline": FALLBACK_FLAGS, best: targets[best]}
+    return {"baseline": []}
+
+
+def best_x86_target(compiler: list[str]) -> str | None:
+    """The widest that this machine runs. The compiler defines `__FMA__` if it can use `-mfma`."""
+    command = [*compiler, "-march=native", "-dM", "-E", "-x", "c++", os.devnull]
+    macros = subprocess.run(command, capture_output=True, text=True).stdout.split()
+    for name, flags in reversed(X86_TARGETS.items()):
+        if all(f"__{flag.removeprefix('-m').upper()}__" in macros for flag in flags):
+            return name
+    return None
+
+
+def translated(pyx: Path) -> Path:
+    """Cython's C++ for a module. What was made for another NumPy does not compile with this one."""
+    module = Extension("ragged._core", [str(pyx)], language="c++")
+    (in_cpp,) = cythonize([module], build_dir=f"build/numpy-{numpy.__version__}")
+    return Path(in_cpp.sources[0])
 
 
 def with_headers(source: Path) -> set[Path]:
@@ -66,30 +99,40 @@ def with_headers(source: Path) -> set[Path]:
 
 class BuildKernels(build_ext):  # type: ignore[misc]
     def build_extension(self, extension: Extension) -> None:
-        is_gnu = self.compiler.compiler_type != "msvc"
-        # These come last, unlike CXXFLAGS, so that a sanitizer's build can lower -O3.
-        extra_flags = os.environ.get("RAGGED_FLAGS", "").split()
-        flags = [f"-I{NATIVE}", *(GNU_FLAGS if is_gnu else MSVC_FLAGS), *extra_flags]
-        targets = chosen_targets(is_gnu)
+        kind = self.compiler.compiler_type
+        is_gnu = kind != "msvc"
+        targets = chosen_targets(self.compiler.compiler_so if is_gnu else None)
         jobs = {
-            Path(extension.sources[0]): flags + NUMPY_FLAGS,
-            NATIVE / "dispatch.cpp": flags + [f"-DRAGGED_HAS_{name.upper()}" for name in targets],
-            NATIVE / "pool.cpp": flags,
-            NATIVE / "scratch.cpp": flags,
-            **{NATIVE / f"kernels/target_{name}.cpp": flags + targets[name] for name in targets},
+            # The longest is started first, so that the cores finish together.
+            **{NATIVE / f"kernels/target_{name}.cpp": targets[name] for name in reversed(targets)},
+            Path(extension.sources[0]): NUMPY_FLAGS + (CYTHON_MODULE_FLAGS if is_gnu else []),
+            NATIVE / "json/lines.cpp": [],
+            NATIVE / "pool.cpp": [],
+            NATIVE / "scratch.cpp": [],
+            NATIVE / "dispatch.cpp": [f"-DRAGGED_HAS_{name.upper()}" for name in targets],
         }
+        common = {"msvc": MSVC_FLAGS, "mingw32": GNU_FLAGS + MINGW_FLAGS}.get(kind, GNU_FLAGS)
+        # These come last, unlike CXXFLAGS, so that a sanitizer's build can lower -O3.
+        extra = os.environ.get("RAGGED_FLAGS", "").split()
+        flags = [[f"-I{NATIVE}", *common, *own, *extra] for own in jobs.values()]
         # setuptools is left only to link the objects. It always does, since the set may differ.
         self.force = True
         linking = copy.copy(extension)
         linking.sources = []
-        linking.extra_link_args = ["-pthread", *extra_flags] if is_gnu else []
+        # Python does not look on the PATH for MinGW's own libraries.
+        static = ["-static"] if kind == "mingw32" else []
+        linking.extra_link_args = ["-pthread", *static, *extra] if is_gnu else []
         # MSVC's wrapper sets itself up on first use, which is not safe from several threads.
         with ThreadPoolExecutor(os.cpu_count() if is_gnu else 1) as pool:
-            linking.extra_objects = list(pool.map(self.object_for, jobs, jobs.values()))
+            objects = list(pool.map(self.object_for, jobs, flags))
+        # The widest target is linked last, so that no inline library function is taken from it.
+        linking.extra_objects = objects[::-1]
         super().build_extension(linking)
 
     def object_for(self, source: Path, flags: list[str]) -> str:
         """Compiles a file, unless its text, its headers and the command are as they last were."""
+        if source.suffix == ".pyx":
+            source = translated(source)
         (built,) = self.compiler.object_filenames([str(source)], output_dir=str(BUILD))
         command = [
             getattr(self.compiler, name, None) for name in ("compiler_so", "compiler_so_cxx")
@@ -104,9 +147,7 @@ class BuildKernels(build_ext):  # type: ignore[misc]
         return str(built)
 
 
-core = Extension("ragged._core", ["ragged/_core.pyx"], language="c++")
 setup(
-    # C++ that was generated for another NumPy does not compile against this one.
-    ext_modules=cythonize([core], build_dir=f"build/numpy-{numpy.__version__}"),
+    ext_modules=[Extension("ragged._core", ["ragged/_core.pyx"], language="c++")],
     cmdclass={"build_ext": BuildKernels},
 )

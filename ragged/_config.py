@@ -59,7 +59,9 @@ def show_config() -> None:
     """
     python = sys.version.split()[0]
     print(f"ragged {__version__}, NumPy {np.__version__}, Python {python} on {sys.platform}")
-    print(f"SIMD: {_core.simd_level()} (this processor runs {', '.join(_core.simd_levels())})")
+    print(
+        f"SIMD: {_core.simd_level()} (built and able to run here: {', '.join(_core.simd_levels())})"
+    )
     print(f"threads: {get_num_threads()}")
 
 
@@ -144,10 +146,11 @@ def _apply_environment() -> None:
     if ceiling not in _SIMD_LEVELS:
         raise RaggedError(f"RAGGED_SIMD must be one of {', '.join(_SIMD_LEVELS)}, not {ceiling!r}")
     permitted = _SIMD_LEVELS[_SIMD_LEVELS.index(ceiling) :]
-    usable = [name for name in _core.simd_levels() if name in permitted]
-    if not usable:
+    runnable = _core.simd_levels()
+    if not runnable:
         raise RaggedError("no kernels can run here; build ragged again without RAGGED_TARGET")
-    _core.set_simd_level(usable[0])
+    # A build need not have every level. If it has none so narrow, its narrowest comes nearest.
+    _core.set_simd_level(next((name for name in runnable if name in permitted), runnable[-1]))
 
 
 _apply_environment()

@@ -74,7 +74,7 @@ cdef dict REDUCTIONS = {each.name: each.value for each in _Reduction}
 
 
 def simd_levels():
-    """The instruction sets that this processor can run, fastest first."""
+    """The instruction sets that were built and that this processor can run, fastest first."""
     cdef list names = []
     while runnable_kernels[len(names)] != NULL:
         names.append(runnable_kernels[len(names)].name.decode())

@@ -42,6 +42,25 @@ def test_the_environment(tmp_path):
     assert f"SIMD: {_core.simd_levels()[0]}" in run("rg.show_config()", tmp_path).stdout
 
 
+@pytest.mark.parametrize(
+    ("built", "chosen"),
+    [
+        ("avx512 avx2 baseline portable", "avx512 avx2 baseline portable"),
+        ("avx512 baseline", "avx512 baseline baseline baseline"),
+        ("avx2", "avx2 avx2 avx2 avx2"),
+    ],
+)
+def test_every_simd_ceiling_is_accepted_by_every_build(monkeypatch, threads, built, chosen):
+    found = []
+    monkeypatch.setattr(_core, "simd_levels", built.split)
+    monkeypatch.setattr(_core, "set_simd_level", found.append)
+    monkeypatch.delenv("RAGGED_NUM_THREADS", raising=False)
+    for ceiling in ("avx512", "avx2", "baseline", "portable"):
+        monkeypatch.setenv("RAGGED_SIMD", ceiling)
+        _config._apply_environment()
+    assert found == chosen.split()
+
+
 def test_the_launchers_limit_is_the_default(tmp_path):
     def count(**environment):
         return int(run("print(rg.get_num_threads())", tmp_path, **environment).stdout)

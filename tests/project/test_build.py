@@ -4,18 +4,21 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
 COMPILER = """#!/bin/sh
+case "$*" in *-march=native*) echo "$MACROS" && exit ;; esac
 while [ $# -gt 0 ]; do
   [ "$1" = -c ] && basename "$2" .cpp >>compiled
   [ "$1" = -o ] && touch "$2"
   shift
 done
 """
+COMMON = {"_core", "dispatch", "lines", "pool", "scratch"}
 
 
 @pytest.fixture
@@ -45,21 +48,25 @@ def build(tmp_path, optional):
 
 
 def test_only_what_has_changed_is_compiled(build):
+    build_all = partial(build, RAGGED_TARGET="all")
     others = {"target_portable", "target_baseline", "target_avx512"}
-    assert build(RAGGED_TARGET="avx2") == {"_core", "dispatch", "pool", "scratch", "target_avx2"}
-    assert build() == {"dispatch", *others}
-    assert build() == set()
-    assert build("packing.pxi") == {"_core"}
-    assert build("json/cursor.h") == {"_core"}
-    assert build("simd/fold.h") == {"target_avx2", *others}
-    assert build(RAGGED_FLAGS="-O1") == {
-        "_core",
-        "dispatch",
-        "pool",
-        "scratch",
-        "target_avx2",
-        *others,
-    }
+    assert build(RAGGED_TARGET="avx2") == {*COMMON, "target_avx2"}
+    assert build_all() == {"dispatch", *others}
+    assert build_all() == set()
+    assert build_all("packing.pxi") == {"_core"}
+    assert build_all("json/cursor.h") == {"_core", "lines"}
+    assert build_all("simd/fold.h") == {"target_avx2", *others}
+    assert build_all(RAGGED_FLAGS="-O1") == {*COMMON, "target_avx2", *others}
     with pytest.raises(subprocess.CalledProcessError) as caught:
         build(RAGGED_TARGET="sse9")
     assert b"RAGGED_TARGET must be one of portable, baseline, avx2" in caught.value.stderr
+
+
+def test_a_plain_build_is_for_this_machine_and_has_a_fallback(build):
+    avx2 = "__AVX2__ __FMA__"
+    avx512 = f"{avx2} __AVX512F__ __AVX512BW__ __AVX512DQ__ __AVX512VL__"
+    assert build(MACROS=f"{avx2} __AVX512F__") == {*COMMON, "target_avx2", "target_baseline"}
+    assert build(MACROS=avx512) == {"dispatch", "target_avx512"}
+    # No longer a mere fallback, so it is optimised fully.
+    assert build(MACROS="__SSE2__") == {"dispatch", "target_baseline"}
+    assert build(MACROS=avx512, ARCHFLAGS="-arch arm64") == set()

@@ -36,14 +36,7 @@ class Scanner {
   void copy_text_to(char* copy) { copy_ = out_ = copy; }
 
   // Takes whole lines. It stops, without counting it, at one that leaves it full.
-  void scan(const char* text, Index size) {
-    for (Cursor cursor(text, text + size); !cursor.is_at_end() && !is_full();) {
-      cursor.take_here("\xef\xbb\xbf");  // files that were joined each bring a byte-order mark
-      const char* const begin = cursor.at();
-      if (!cursor.end_of_line()) read_line(cursor, begin);
-      line_count += !is_full();
-    }
-  }
+  void scan(const char* text, Index size);
 
   bool is_full() const { return nodes_.size() - 1 - skipped.size() > most_nodes; }
 
