@@ -3,7 +3,6 @@
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
@@ -38,17 +37,6 @@ cdef extern from "json/lines.h" namespace "ragged::json" nogil:
         vector[int64_t] lines
         vector[string] skipped
         int64_t line_count
-
-
-cdef cnp.ndarray copied_array(const void* data, cnp.npy_intp size, int dtype):
-    cdef cnp.ndarray array = cnp.PyArray_EMPTY(1, &size, dtype, 0)
-    if size:
-        memcpy(array.data, data, cnp.PyArray_NBYTES(array))
-    return array
-
-
-cdef cnp.ndarray copied_integers(const void* data, size_t size):
-    return copied_array(data, size, cnp.NPY_INT64)
 
 
 cdef str as_name(const string& name):

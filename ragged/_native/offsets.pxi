@@ -4,13 +4,23 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcmp, memcpy
-from libcpp.vector cimport vector
 
 from importlib import import_module
 
 
 cdef cnp.ndarray new_integers(cnp.npy_intp size):
     return cnp.PyArray_EMPTY(1, &size, cnp.NPY_INT64, 0)
+
+
+cdef cnp.ndarray copied_array(const void* data, cnp.npy_intp size, int dtype):
+    cdef cnp.ndarray array = cnp.PyArray_EMPTY(1, &size, dtype, 0)
+    if size:
+        memcpy(array.data, data, cnp.PyArray_NBYTES(array))
+    return array
+
+
+cdef cnp.ndarray copied_integers(const void* data, size_t size):
+    return copied_array(data, size, cnp.NPY_INT64)
 
 
 cdef int64_t* integers_in(cnp.ndarray array) except NULL:
@@ -199,50 +209,3 @@ def group_by(cnp.ndarray ids, int64_t count):
         places[data[i]] -= 1
         rows[places[data[i]]] = i
     return offsets, order
-
-
-# Items `begin` to `end`, as the GPU's kernels take them: see compute.cu.
-cdef struct Piece:
-    int64_t begin, end, sequence, slot
-
-
-cdef cnp.ndarray table_of(vector[Piece]& pieces):
-    cdef cnp.npy_intp[2] shape = [pieces.size(), 4]
-    cdef cnp.ndarray table = cnp.PyArray_EMPTY(2, shape, cnp.NPY_INT64, 0)
-    if not pieces.empty():
-        memcpy(cnp.PyArray_DATA(table), pieces.data(), pieces.size() * sizeof(Piece))
-    return table
-
-
-def bin_by_length(Segments segments, int64_t short_length, int64_t items, int64_t count):
-    """Three tables, in which a row is a first item, an end, a sequence and one more number.
-
-    The first has runs of sequences up to `short_length` long, with at most `count` sequences and
-    `items` items in each; a row ends with how many. The second has the other sequences of up to
-    `items`, and the third the rest; their rows end with -1.
-    """
-    cdef const int64_t* data = segments.data
-    cdef int64_t first = 0, end, limit, stride, length
-    cdef vector[Piece] runs, middling, longer
-    while first < segments.count:
-        length = data[first + 1] - data[first]
-        end = first
-        if length <= short_length:
-            limit, stride = first + min(count, segments.count - first), count
-            while stride > 0:
-                # If several sequences together are short then each is, and need not be read.
-                while (
-                    stride <= limit - end
-                    and data[end + stride] - data[end] <= short_length
-                    and data[end + stride] - data[first] <= items
-                ):
-                    end += stride
-                stride >>= 1
-            if end > first:
-                runs.push_back(Piece(data[first], data[end], first, end - first))
-        elif length <= items:
-            middling.push_back(Piece(data[first], data[first + 1], first, -1))
-        else:
-            longer.push_back(Piece(data[first], data[first + 1], first, -1))
-        first = max(end, first + 1)
-    return table_of(runs), table_of(middling), table_of(longer)

@@ -2,7 +2,6 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 
@@ -114,7 +113,4 @@ def balanced_lengths(Segments parents, Segments children, object given_limit):
 
 
 cdef cnp.ndarray array_of_vector(const vector[int64_t]& numbers):
-    array = new_integers(numbers.size())
-    if not numbers.empty():
-        memcpy(array.data, numbers.data(), numbers.size() * sizeof(int64_t))
-    return array
+    return copied_integers(numbers.data(), numbers.size())
