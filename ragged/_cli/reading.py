@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from subprocess import list2cmdline
 
 import numpy as np
 
@@ -58,4 +59,9 @@ def rows_without(flaws: Iterable[Flaw], block: Block) -> HostArray:
 
 def flag_for(flaw: Flaw) -> str:
     """For a null or a missing field, the advice to allow it."""
-    return f"; --optional {shlex.quote(flaw.field or '')} allows it" if flaw.is_gap else ""
+    if not flaw.is_gap:
+        return ""
+    field = flaw.field or ""
+    # To cmd.exe, single quotes are letters like any other.
+    quoted = list2cmdline([field]) if sys.platform == "win32" else shlex.quote(field)
+    return f"; --optional {quoted} allows it"

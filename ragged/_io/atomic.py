@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -24,7 +25,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        _rename(draft, target)
     except OSError as error:
         if error.filename in (draft, target):
             error.filename = os.fspath(path)
@@ -32,6 +33,19 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             os.remove(draft)
+
+
+def _rename(draft: str, target: str) -> None:
+    try:
+        os.replace(draft, target)
+    except PermissionError as error:
+        if sys.platform != "win32":
+            raise
+        reason = (
+            "Windows cannot replace a file that is open, as an .arrow file is while tensors loaded "
+            "from it are alive. Save under another name, or copy those tensors and drop them"
+        )
+        raise PermissionError(error.errno, reason, target) from None
 
 
 def _copy_permissions(target: str, draft: str) -> None:

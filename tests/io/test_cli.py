@@ -275,7 +275,8 @@ def test_a_rare_field_is_named_once_with_its_flag(run, write):
     path, flags = write(records), ["--aligned", "a", "b", "--fields", "my spans"]
     first, *rest = run("check", path)[1].splitlines()
     assert first.startswith(f"{write.unit} {write.first}, my spans: ")
-    assert first.endswith("(49 records in all); --optional 'my spans' allows it")
+    quoted = '"my spans"' if sys.platform == "win32" else "'my spans'"
+    assert first.endswith(f"(49 records in all); --optional {quoted} allows it")
     assert rest == ["49 of 50 records have faults"]
     assert json.loads(run("check", path, "--json")[1])["faults"][0]["count"] == 49
     assert len(json.loads(run("check", path, "--json", "--limit", 99)[1])["faults"]) == 49
@@ -369,7 +370,9 @@ def test_a_reader_that_has_left_is_no_error(write_as, monkeypatch, platform, num
 
 def test_json_gives_an_object_on_exit_2(capsys, tmp_path):
     assert main(["check", str(tmp_path / "absent.jsonl"), "--json"]) == 2
-    error = f"{tmp_path / 'absent.jsonl'}: No such file or directory"
+    with pytest.raises(FileNotFoundError) as in_the_systems_words:
+        os.stat(tmp_path / "absent.jsonl")
+    error = f"{tmp_path / 'absent.jsonl'}: {in_the_systems_words.value.strerror}"
     assert json.loads(capsys.readouterr().out) == {"ok": False, "error": error}
     with pytest.raises(SystemExit, match="2"):
         main(["check", "x.jsonl", "--json", "--limit", "-1"])

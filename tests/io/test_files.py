@@ -206,6 +206,19 @@ def test_a_batch_of_a_mapped_file_reads_little_else(tmp_path):
     assert (x.values[-1], len(rg.load(path)["x"])) == (1, 1)
 
 
+@pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
+def test_windows_says_why_it_cannot_replace_a_mapped_file(tmp_path):
+    path = tmp_path / "x.arrow"
+    rg.save(path, {"x": [[1, 2], [3]]})
+    x = rg.load(path)["x"]
+    with pytest.raises(PermissionError, match=r"copy those tensors.*x\.arrow"):
+        rg.save(path, {"x": x[:1]})
+    assert (x.tolist(), os.listdir(tmp_path)) == ([[1, 2], [3]], ["x.arrow"])
+    x = x.copy()
+    rg.save(path, {"x": x[:1]})
+    assert rg.load(path)["x"].tolist() == [[1, 2]]
+
+
 @on_linux
 @pytest.mark.parametrize("suffix", EVERY)
 @pytest.mark.parametrize("action", ["SIG_IGN", "SIG_DFL"], ids=["no room", "killed"])

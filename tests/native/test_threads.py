@@ -106,8 +106,7 @@ def test_cgroup_memory_limits(tmp_path, files):
     assert _config.memory_limit(str(tmp_path), str(tmp_path / "membership")) == 4096
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", "spawn"] if hasattr(os, "fork") else ["spawn"])
 def test_workers_default_to_one_thread(tmp_path, method):
     code = f"""
         import multiprocessing
