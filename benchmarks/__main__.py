@@ -21,6 +21,7 @@ def main() -> None:
     mode.add_argument("--plot", metavar="FILE", help="draw throughput against sequence length")
     mode.add_argument("--growth", action="store_true", help="time ten times the input")
     mode.add_argument("--streams", action="store_true", help="weigh check and iter_batches")
+    mode.add_argument("--page", metavar="FILE", help="write all the CPU's tables to a page")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", module="torch")
     logging.getLogger("torch.fx._symbolic_trace").disabled = True
@@ -40,6 +41,10 @@ def main() -> None:
         from benchmarks import scaling
 
         scaling.plot(arguments.plot) if arguments.plot else scaling.growth()
+    elif arguments.page:
+        from benchmarks import results_page
+
+        results_page.write(arguments.page, arguments.conllu)
     elif arguments.streams:
         from benchmarks import streams
 

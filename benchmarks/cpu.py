@@ -96,7 +96,7 @@ def table_row(contest: Contest, w: Workload) -> list[str]:
         times = time_in_turn(calls, contest.rounds, 0.06)
     input_bytes = contest.input_bytes or w.values.nbytes + w.offsets.nbytes
     peer = min(contest.peers, key=times.__getitem__)
-    shown = {name: f"{1e3 * time:.3g}" for name, time in times.items()}
+    shown = {name: f"{float(f'{1e3 * time:.3g}'):,g}" for name, time in times.items()}
     return [
         shown["ours"],
         f"{peer} {shown[peer]}",
@@ -113,7 +113,7 @@ def report(only: str, check_only: bool, conllu_path: str | None) -> None:
         ", ".join(f"{m.__name__} {m.__version__}" for m in (torch, awkward, pyarrow, polars, numba))
     )
     if not check_only:
-        print(f"import ragged: {import_milliseconds():.1f} ms after NumPy\n")
+        print(f"\n`import ragged` adds {import_milliseconds():.0f} ms to NumPy's import.\n")
         print("| operation | workload | ms | fastest peer, ms | ratio | Numba | floor | memory |")
         print("|---|---|--:|--:|--:|--:|--:|--:|")
     for operation, build, workloads in ROWS:
@@ -126,4 +126,4 @@ def report(only: str, check_only: bool, conllu_path: str | None) -> None:
             else:
                 workload = Workload(name, 1, corpus)
                 cells = table_row(build(workload), workload)
-                print(f"| {' | '.join([operation, name, *cells])} |", flush=True)
+                print(f"| {' | '.join([f'`{operation}`', name, *cells])} |", flush=True)

@@ -117,7 +117,7 @@ def _print_growth(names: Sequence[str], calls_at: Callable[[str, int], dict[str,
 def growth() -> None:
     """The sizes in the first two tables are all well beyond the caches."""
     workloads = ("sentences", "long", "skewed")
-    print(f"Time for {100 * ITEMS:,} items over that for {10 * ITEMS:,}\n")
+    print(f"\nTime for {100 * ITEMS:,} items over that for {10 * ITEMS:,}\n")
     _print_growth(workloads, _forward_calls)
     print(f"\nWith the backward pass, for {40 * ITEMS:,} items over {4 * ITEMS:,}\n")
     _print_growth(workloads, _backward_calls)
