@@ -39,7 +39,7 @@ NUMPY_FLAGS = [
     "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",
 ]
 
-# These halve the time to compile. The Cython module, which mostly calls Python, runs no slower.
+# Much quicker to compile than -O3. The Cython module mostly calls Python, and runs about as fast.
 CYTHON_MODULE_FLAGS = ["-O1", "-finline-functions", "-ftree-vectorize"]
 FALLBACK_FLAGS = ["-O1"]
 MINGW_FLAGS = [

@@ -93,7 +93,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     # Otherwise this abbreviation of --offsets could also mean --optional.
     raw.add_argument("--o", dest="offsets", help=argparse.SUPPRESS)
     raw.add_argument("--lengths", metavar="FIELD", help="lengths that must describe --values")
-    checker.add_argument("--values", metavar="FIELD", help="the flat values of a raw LoD record")
+    checker.add_argument(
+        "--values", metavar="FIELD", help="the flat values that those offsets or lengths cut up"
+    )
     checker.add_argument(
         "--limit",
         type=int,

@@ -67,7 +67,7 @@ def arrow_udf(
 ) -> Callable[[Any], Any]:
     """Turns a function of dicts of tensors into a picklable function of Arrow data.
 
-    That takes a table, a record batch or an iterator of them, and returns the same kind, as
+    The result takes a table, a record batch or an iterator of them, and returns the same kind, as
     `datasets.Dataset.map` and Spark's `mapInArrow` need. `fn` gets what `from_arrow` gives with
     these options. Results are `list` rather than `large_list` wherever their offsets fit. In a
     Spark task, item axes become lists too, and a dtype that Spark lacks becomes its nearest.

@@ -98,7 +98,7 @@ def _clipped_levels(lod: LoD, level: int, begins: Integers, ends: Integers) -> l
 
 
 def wrap(x: TensorLike, start: Any = None, end: Any = None, level: Level = 0) -> RaggedTensor:
-    """Adds special items around each sequence at `level`, and dissolves the levels below it.
+    """Adds special items around each sequence at `level`, and flattens the levels below it.
 
     >>> rg.wrap([[[7], [8, 9]], []], 101, 102).tolist()
     [[101, 7, 8, 9, 102], [101, 102]]

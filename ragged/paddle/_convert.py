@@ -65,7 +65,7 @@ def create_lod_tensor(
 
 
 def from_paddle(t: Any) -> Any:
-    """Copies a Paddle `LoDTensor`, `DenseTensor` or `Tensor` to the host; a plain array if no LoD.
+    """Copies a Paddle `LoDTensor`, `DenseTensor` or `Tensor` to NumPy; a plain array if no LoD.
 
     >>> rg.paddle.from_paddle(rg.paddle.to_paddle([[1, 2], [3]]))
     RaggedTensor([[1, 2], [3]], dtype=int64)

@@ -108,7 +108,9 @@ def sequence_pad(
 
 
 def sequence_unpad(x: Array, length: Array, name: str | None = None) -> RaggedTensor:
-    """Keeps the first `length[i]` steps of `x[i]`. As in Paddle, `[N, L]` gives `[R, 1]`.
+    """Keeps the first `length[i]` steps of `x[i]`.
+
+    As in Paddle, an `x` with just two axes gives items of shape `(1,)`.
 
     >>> rg.paddle.sequence_unpad([[1, 2], [3, 0]], [2, 1]).tolist()
     [[[1], [2]], [[3]]]
