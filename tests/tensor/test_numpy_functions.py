@@ -63,6 +63,7 @@ OF_EACH_ITEM = {
 
 
 @at_each_depth
+@pytest.mark.filterwarnings("ignore:numpy.fix is deprecated")  # from NumPy 2.5
 def test_every_function_of_each_item(anywhere, lengths):
     x, y = make(lengths, 3, 2), make(lengths, 3, 2, seed=1)
     kinds = rules.pointwise, rules.where, rules.against_table, rules.Layer
