@@ -113,8 +113,9 @@ def report(only: str, check_only: bool, conllu_path: str | None) -> None:
         ", ".join(f"{m.__name__} {m.__version__}" for m in (torch, awkward, pyarrow, polars, numba))
     )
     if not check_only:
-        print(f"\n`import ragged` adds {import_milliseconds():.0f} ms to NumPy's import.\n")
-        print("| operation | workload | ms | fastest peer, ms | ratio | Numba | floor | memory |")
+        if not only:
+            print(f"\n`import ragged` adds {import_milliseconds():.0f} ms to NumPy's import.")
+        print("\n| operation | workload | ms | fastest peer, ms | ratio | Numba | floor | memory |")
         print("|---|---|--:|--:|--:|--:|--:|--:|")
     for operation, build, workloads in ROWS:
         for name in workloads.split(", "):

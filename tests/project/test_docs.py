@@ -89,6 +89,16 @@ def test_the_api_page_links_to_every_export():
     assert sorted([*linked, "__version__"]) == sorted(rg.__all__)
 
 
+def test_the_speed_page_quotes_the_generated_results():
+    page, results = (
+        (ROOT / f"docs/{name}.md").read_text(encoding="utf-8")
+        for name in ("performance", "benchmark-results")
+    )
+    quoted = re.findall(r"(?m)^\|[^|]*(\| [\d.,]+ \|.*)$", page)
+    assert len(quoted) > 20
+    assert [figures for figures in quoted if figures not in results.replace(" †", "")] == []
+
+
 def test_the_whole_readme(torch):
     run_page((ROOT / "README.md").read_text(encoding="utf-8"), "README.md")
 
