@@ -25,7 +25,8 @@ _SECTIONS = [
         ["--batch"],
         "Every public operation, on NumPy values and then on torch's. Items are single numbers "
         "unless a row gives a width; `x @ w`, `linear` and attention have width 64. A row that "
-        'starts with "copy" copies the tensor and then assigns, on both sides. † marks a ratio '
+        'starts with "copy" copies the tensor and then assigns, on both sides. The peer called '
+        '"checks" is a few array calls that validate the input as we do. † marks a ratio '
         "below our aim: 0.33x against a bare call, 0.5x against our own call without `empty=`, "
         "1.5x for the first row and for `corpus[...]`, and otherwise 1x.",
     ),
