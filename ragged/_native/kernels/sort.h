@@ -35,8 +35,7 @@ RAGGED_INLINE Key sort_key(Stored stored, bool descending) {
 template <class Key>
 using KeyLoader = void (*)(const Array& values, const Block& column, bool descending, Key* keys);
 
-// All that sorting and searching need to know of a dtype, so that they are compiled once for a
-// size.
+// Only this is compiled for each dtype. The rest of a sort or a search needs just its size.
 template <class Stored>
 void load_keys(const Array& values, const Block& column, bool descending, SortKey<Stored>* keys) {
   for_each_element<Stored>(values, column, [=](const char* address, Index i) {
