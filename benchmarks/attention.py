@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AutoTokenizer
 
 import ragged as rg
@@ -14,6 +14,7 @@ from benchmarks import sentence_model
 from benchmarks.harness import Contest, check_agreement
 from benchmarks.lengths import draw_lengths
 from benchmarks.timing import Call, time_in_turn
+from benchmarks.torch_attention import attend, attend_one_by_one, passes
 
 _HEADS, _WIDTH = 12, 64
 
@@ -43,29 +44,19 @@ def _contest(lengths: Any, with_gradients: bool) -> Contest:
     mask = torch.arange(lengths.max()) < torch.tensor(lengths)[:, None]
     sizes, offsets = lengths.tolist(), torch.tensor(lod.offsets())
 
-    def attend(*arrays: Any, **options: Any) -> Any:
-        heads_first = (x.transpose(1, 2) for x in arrays)
-        return scaled_dot_product_attention(*heads_first, **options).transpose(1, 2)
-
     def ours() -> Any:
         fresh = rg.LoD.from_lengths(lengths)
         q, k, v = (rg.RaggedTensor(x, fresh) for x in flat)
         return rg.attention(q, k, v).values
 
     def loop() -> Any:
-        parts = zip(*(x[None].split(sizes, 1) for x in flat), strict=True)
-        return torch.cat([attend(*part) for part in parts], 1)[0]
+        return attend_one_by_one(flat, sizes)
 
     def jagged() -> Any:
         nest = torch.nested.nested_tensor_from_jagged
         return attend(*(nest(x, offsets, max_seqlen=max(sizes)) for x in flat)).values()
 
-    def both_passes(forward: Call, leaves: list[Any], gradient: Any) -> Call:
-        if not with_gradients:
-            return lambda: (forward(),)
-        tracked = [x.requires_grad_() for x in leaves]
-        return lambda: torch.autograd.grad(forward(), tracked, gradient)
-
+    both_passes = partial(passes, with_gradients=with_gradients)
     padded = both_passes(
         lambda: attend(*dense, attn_mask=mask[:, None, None]), dense, dense_upstream
     )

@@ -1,18 +1,19 @@
 """Attention on a GPU against torch's, with a new LoD at each call."""
 
 import re
+from functools import partial
 from importlib import import_module
 from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.functional import scaled_dot_product_attention
 
 import ragged as rg
 from benchmarks import gpu
 from benchmarks.lengths import draw_lengths
 from benchmarks.timing import Call
+from benchmarks.torch_attention import attend, attend_one_by_one, passes
 from ragged._backend.torch import varlen
 
 HEADS, WIDTH = 12, 64
@@ -22,11 +23,6 @@ WORKLOADS = {
     "4 of 512 to 2,048": np.random.default_rng(0).integers(512, 2049, 4),
 }
 _TOLERANCES = {"bfloat16": 2e-2, "float32": 1e-3}
-
-
-def _attend(*arrays: Any, **options: Any) -> Any:
-    heads_first = (x.transpose(1, 2) for x in arrays)
-    return scaled_dot_product_attention(*heads_first, **options).transpose(1, 2)
 
 
 def _contenders(lengths: Any, dtype: str, with_gradients: bool) -> dict[str, Call]:
@@ -40,8 +36,6 @@ def _contenders(lengths: Any, dtype: str, with_gradients: bool) -> dict[str, Cal
         torch.nn.utils.rnn.pad_sequence(x.split(sizes), batch_first=True) for x in (*flat, upstream)
     )
     mask = torch.from_numpy(np.arange(max(sizes)) < lengths[:, None]).to(gpu.DEVICE)
-    for x in (*flat, *dense):
-        x.requires_grad_(with_gradients)
 
     def ours() -> Any:
         lod = rg.LoD.from_lengths(lengths)
@@ -49,11 +43,10 @@ def _contenders(lengths: Any, dtype: str, with_gradients: bool) -> dict[str, Cal
         return rg.attention(q, k, v).values
 
     def loop() -> Any:
-        parts = zip(*(x[None].split(sizes, 1) for x in flat), strict=True)
-        return torch.cat([_attend(*part) for part in parts], 1)[0]
+        return attend_one_by_one(flat, sizes)
 
     def jagged() -> Any:
-        return _attend(*map(gpu.TorchLevel(lengths, total).jagged, flat)).values()
+        return attend(*map(gpu.TorchLevel(lengths, total).jagged, flat)).values()
 
     def varlen_attn() -> Any:
         ends = np.append(0, lengths).cumsum(dtype=np.int32)
@@ -61,16 +54,12 @@ def _contenders(lengths: Any, dtype: str, with_gradients: bool) -> dict[str, Cal
         module = import_module("torch.nn.attention.varlen")
         return module.varlen_attn(*flat, offsets, offsets, longest, longest, scale=WIDTH**-0.5)
 
-    def both_passes(forward: Call, leaves: list[Any], gradient: Any) -> Call:
-        if with_gradients:
-            return lambda: torch.autograd.grad(forward(), leaves, gradient)
-        return lambda: (forward(),)
-
+    both_passes = partial(passes, with_gradients=with_gradients)
     has_flash = dtype == "bfloat16" and varlen.has_flash_attention(upstream)
     forwards = [ours, loop, jagged, *([varlen_attn] if has_flash else [])]
     calls = {forward.__name__: both_passes(forward, flat, upstream) for forward in forwards}
     calls["padded"] = both_passes(
-        lambda: _attend(*dense, attn_mask=mask[:, None, None]), dense, dense_upstream
+        lambda: attend(*dense, attn_mask=mask[:, None, None]), dense, dense_upstream
     )
     expected = calls["ours"]()
     for name, call in calls.items():
