@@ -7,7 +7,6 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from subprocess import list2cmdline
 
 import numpy as np
 
@@ -61,7 +60,12 @@ def flag_for(flaw: Flaw) -> str:
     """For a null or a missing field, the advice to allow it."""
     if not flaw.is_gap:
         return ""
-    field = flaw.field or ""
-    # To cmd.exe, single quotes are letters like any other.
-    quoted = list2cmdline([field]) if sys.platform == "win32" else shlex.quote(field)
-    return f"; --optional {quoted} allows it"
+    return f"; --optional {_for_the_shell(flaw.field or '')} allows it"
+
+
+def _for_the_shell(argument: str) -> str:
+    if sys.platform != "win32":
+        return shlex.quote(argument)
+    from subprocess import list2cmdline  # only now, since it takes milliseconds to import
+
+    return list2cmdline([argument])  # to cmd.exe, single quotes are letters like any other
