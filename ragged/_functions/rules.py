@@ -127,6 +127,13 @@ def reshape(call: Call) -> RaggedTensor:
     return trusted_tensor(call.function(values, (values.shape[0], *item_shape)), x.lod)
 
 
+def shaped_like(call: Call) -> Any:
+    """Such as `x.view_as(y)`, which can change only the item shape."""
+    if len(call.tensors) != 2:
+        raise _plain_operand(call)
+    return under(common_lod(call), call.run())
+
+
 @dataclass
 class Along:
     """A function that works along the axes that it is given, which must be item axes."""

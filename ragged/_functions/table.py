@@ -88,6 +88,7 @@ ONLY_TORCH: dict[str, Rule] = {
     "matmul": rules.matmul,
     "prelu": rules.prelu,
     "reshape view": rules.reshape,
+    "reshape_as view_as": rules.shaped_like,
     "to type_as": rules.converted_like,
     "is_complex is_floating_point numel": rules.on_values,
     "__getitem__": rules.rows_of_table,

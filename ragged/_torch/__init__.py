@@ -10,5 +10,12 @@ from ragged._torch.after_import import after_import
 def introduce() -> None:
     """Has each part of torch learn of the tensor, now or whenever the user imports that part."""
     after_import("torch.utils._pytree", "ragged._torch.pytree")
-    after_import("torch.utils.checkpoint", "ragged._torch.checkpointing")
+    after_import("torch", "ragged._torch.autograd_functions")
+    after_import("torch.utils.hooks", "ragged._torch.module_hooks")
+    after_import("torch.nn.parallel.distributed", "ragged._torch.ddp")
     after_import("torch._dynamo", "ragged._torch.compiling")
+    # Lightning is published under two sets of names.
+    for trainer in ("lightning.pytorch", "pytorch_lightning"):
+        after_import(f"{trainer}.utilities.data", "ragged._torch.lightning_batches")
+    for fabric in ("lightning.fabric", "lightning_fabric"):
+        after_import(fabric, "ragged._torch.lightning_tensors")

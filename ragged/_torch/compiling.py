@@ -38,6 +38,7 @@ _READABLE = """
 
 def register(dynamo: ModuleType) -> None:
     dynamo.trace_rules.add("ragged")
+    _leave_out_autograd_functions(dynamo)
     if torch.__version__ < "2.9":  # it cannot read our classes, so every call breaks the graph
         return
     _mend_operators(dynamo.variables.BuiltinVariable)
@@ -60,6 +61,23 @@ def register(dynamo: ModuleType) -> None:
         setattr(RaggedTensor, name, stand_ins.with_stand_in(method, stand_ins.for_function(name)))
     for name, stand_in in stand_ins.FOR_METHODS_OF_A_LOD.items():
         setattr(LoD, name, stand_ins.with_stand_in(getattr(LoD, name), stand_in))
+
+
+def _leave_out_autograd_functions(dynamo: ModuleType) -> None:
+    """Breaks the graph at one that is given a ragged tensor. Dynamo would skip its `backward`."""
+    variable = dynamo.variables.AutogradFunctionVariable
+    usual: Callable[..., Any] = variable.call_apply
+
+    def call_apply(self: Any, tracer: Any, operands: list[Any], options: dict[str, Any]) -> Any:
+        given = [*operands, *options.values()]
+        if torch.is_grad_enabled() and any(map(_is_a_tensor_of_ours, given)):
+            raise dynamo.exc.Unsupported(
+                "an autograd.Function of a RaggedTensor runs outside the graph; if it treats each "
+                "item by itself, x.map(Function.apply) stays in the graph"
+            )
+        return usual(self, tracer, operands, options)
+
+    variable.call_apply = call_apply
 
 
 def _mend_operators(builtin: Any) -> None:

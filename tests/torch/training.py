@@ -78,7 +78,7 @@ def with_lightning(model, folder):
 
         def training_step(self, batch):
             loss = self.model(**batch)["loss"]
-            self.log("loss", loss, on_epoch=True, batch_size=len(batch["ids"]))
+            self.log("loss", loss, on_epoch=True)
             return loss
 
         def configure_optimizers(self):

@@ -1,0 +1,167 @@
+"""Lets a `torch.autograd.Function` take and return ragged tensors.
+
+Autograd looks only for dense tensors among a Function's arguments, and offers no hook. Left alone,
+it would never call the Function's `backward`. So autograd is given the values, while `forward` and
+`backward` are given whole tensors, on which a step that would mix items is still refused.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from types import ModuleType
+from typing import Any, NoReturn
+
+import torch
+from torch.autograd.function import _SingleLevelFunction
+
+from ragged._lod import NO_LEVELS, LoD
+from ragged._tensor.base import lod_of, values_of
+from ragged._tensor.tensor import RaggedTensor, tensor_or_array
+
+
+def register(_: ModuleType) -> None:
+    # `Function.apply` ends by calling this one, even through an alias made before we were imported.
+    _SingleLevelFunction.apply = classmethod(_apply)
+
+
+def _torchs_apply(function: Any) -> Any:
+    return super(_SingleLevelFunction, function).apply
+
+
+def _apply(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    if function.__module__ == "torch.utils.checkpoint" and callable(arguments[0]):
+        # A reentrant checkpoint needs dense tensors itself, and hands them on to the user's block.
+        block, keeps_random_state, *inputs = arguments
+        call = _Call(inputs)
+        arguments = partial(call.run, block), keeps_random_state, *map(values_of, inputs)
+        return call.ragged_result(_torchs_apply(function)(*arguments))
+    if not _has_ragged(arguments) and not _has_ragged(options.values()):
+        result = _torchs_apply(function)(*arguments, **options)
+        if _has_ragged(_as_tuple(result)) and _needs_gradient(arguments):
+            raise TypeError(
+                f"{function.__name__} makes a RaggedTensor of dense arguments, and autograd would "
+                "not follow it; return its .values, and call with_values on the result of apply"
+            )
+        return result
+    if options:  # autograd knows arguments by their positions
+        forward = function.forward if _has_setup(function) else partial(function.forward, None)
+        bound = inspect.signature(forward).bind(*arguments, **options)
+        bound.apply_defaults()
+        arguments, options = bound.args, bound.kwargs
+    call = _Call(arguments)
+    values = map(values_of, arguments)
+    return call.ragged_result(_torchs_apply(_OnValues)(*values, (function, options, call)))
+
+
+class _Call:
+    """The LoDs of one call's arguments and results, which autograd does not carry."""
+
+    def __init__(self, arguments: Iterable[Any]) -> None:
+        self.input_lods = list(map(lod_of, arguments))
+        self.output_lods: list[LoD] = []
+        self.saved_lods: list[LoD] = []
+
+    def run(self, function: Callable[..., Any], *values: Any) -> Any:
+        """Calls a function of ragged tensors as a function of their values."""
+        result = function(*_with_lods(values, self.input_lods))
+        self.output_lods = list(map(lod_of, _as_tuple(result)))
+        return _without_lods(result)
+
+    def ragged_result(self, result: Any) -> Any:
+        if all(lod is NO_LEVELS for lod in self.output_lods):
+            return result
+        outputs = _with_lods(_as_tuple(result), self.output_lods)
+        return outputs if isinstance(result, tuple) else outputs[0]
+
+
+class _OnValues(torch.autograd.Function):  # type: ignore[misc]
+    """Stands in for the user's Function. Its last argument is that, its keywords and a `_Call`."""
+
+    @staticmethod
+    def forward(context: Any, *arguments: Any) -> Any:
+        *values, (function, options, call) = arguments
+        context.ragged_function, context.ragged_call = function, call
+
+        def forward(*inputs: Any) -> Any:
+            if not _has_setup(function):
+                return function.forward(_Context(context), *inputs, **options)
+            result = function.forward(*inputs, **options)
+            function.setup_context(_Context(context), inputs, result)
+            return result
+
+        return call.run(forward, *values)
+
+    @staticmethod
+    def backward(context: Any, *upstream: Any) -> tuple[Any, ...]:
+        function, lods = context.ragged_function, context.ragged_call.output_lods
+        backward = function.backward if function.vjp is _SingleLevelFunction.vjp else function.vjp
+        gradients = backward(_Context(context), *_with_lods(upstream, lods))
+        return *_as_tuple(_without_lods(gradients)), None
+
+    @staticmethod
+    def jvp(context: Any, *tangents: Any) -> NoReturn:
+        raise NotImplementedError("ragged has no forward-mode derivatives; use backward or vjp")
+
+
+class _Context:
+    """Autograd's `ctx`, with ragged tensors wherever that takes or gives dense ones."""
+
+    def __init__(self, context: Any) -> None:
+        vars(self)["_context"] = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self._context, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._context, name)
+
+    @property
+    def needs_input_grad(self) -> tuple[bool, ...]:
+        return tuple(self._context.needs_input_grad[:-1])
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        return _with_lods(self._context.saved_tensors, self.ragged_call.saved_lods)
+
+    def save_for_backward(self, *tensors: Any) -> None:
+        self.ragged_call.saved_lods = list(map(lod_of, tensors))
+        self._context.save_for_backward(*map(values_of, tensors))
+
+    def save_for_forward(self, *tensors: Any) -> None:
+        self._context.save_for_forward(*map(values_of, tensors))
+
+    def mark_dirty(self, *tensors: Any) -> None:
+        self._context.mark_dirty(*map(values_of, tensors))
+
+    def mark_non_differentiable(self, *tensors: Any) -> None:
+        self._context.mark_non_differentiable(*map(values_of, tensors))
+
+
+def _has_setup(function: Any) -> bool:
+    """Whether it is of the kind whose `forward` takes no `ctx`."""
+    return function.setup_context is not _SingleLevelFunction.setup_context
+
+
+def _has_ragged(objects: Iterable[object]) -> bool:
+    return any(isinstance(x, RaggedTensor) for x in objects)
+
+
+def _needs_gradient(arguments: Iterable[Any]) -> bool:
+    is_tracked = any(torch.is_tensor(x) and x.requires_grad for x in arguments)
+    return is_tracked and bool(torch.is_grad_enabled())
+
+
+def _as_tuple(result: Any) -> tuple[Any, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def _without_lods(result: Any) -> Any:
+    return tuple(map(values_of, result)) if isinstance(result, tuple) else values_of(result)
+
+
+def _with_lods(values: Sequence[Any], lods: Sequence[LoD]) -> tuple[Any, ...]:
+    pairs = zip(values, lods, strict=True)
+    return tuple(None if x is None else tensor_or_array(x, lod) for x, lod in pairs)
