@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
-from opcode import opname
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 import numpy as np
@@ -22,6 +20,7 @@ from ragged._backend import (
     to_host,
     unshared,
 )
+from ragged._backend.dtypes import is_number
 from ragged._core import need_no_reading
 from ragged._core import tensor_or_array as tensor_or_array
 from ragged._lod import LoD, levels_of
@@ -40,7 +39,6 @@ if TYPE_CHECKING:
     _KeepsLevels = slice | tuple[slice, ...] | BaseTensor | list[Any] | NDArray[np.bool_]
 
 
-_SUBSCRIPTS = ("BINARY_SUBSCR", "STORE_SUBSCR", "BINARY_OP")  # the last, since Python 3.14
 _load = cache(import_module)
 
 
@@ -200,15 +198,10 @@ class RaggedTensor(BaseTensor, Operators):
         return (self[index] for index in reversed(range(len(self))))
 
     def _item_for_c_code(self, index: int) -> Any:
-        """Called in place of `__getitem__` when C code reads the tensor as a sequence.
-
-        `np.concatenate(x)` does that, and must work. So does torch in `table[ids]`, where it must
-        fail, or torch would take `ids` for a tuple of indices and never ask `__torch_function__`.
-        """
-        caller = sys._getframe(1)
-        if is_torch(self._values) or opname[caller.f_code.co_code[caller.f_lasti]] in _SUBSCRIPTS:
-            raise TypeError("this RaggedTensor is not a plain sequence; pass list(x)")
-        return self[index]
+        """Called in place of `__getitem__` when C code reads the tensor as a sequence."""
+        sequence = self[index]
+        holds_text = isinstance(sequence, np.ndarray) and not is_number(sequence.dtype)
+        return sequence if holds_text else _ArrayLike(sequence)
 
     @overload
     def __getitem__(self, key: _KeepsLevels) -> RaggedTensor: ...
@@ -285,6 +278,23 @@ class RaggedTensor(BaseTensor, Operators):
             "the truth of a RaggedTensor is ambiguous: use len(x), x.values.any(), "
             "x.values.all() or ragged.array_equal"
         )
+
+
+class _ArrayLike:
+    """One sequence of a tensor, which NumPy can convert but which cannot be indexed.
+
+    `np.concatenate(x)` converts each one. In `table[ids]`, torch looks for any that can be indexed:
+    it would then take `ids` for a tuple of indices, and never ask `__torch_function__`.
+    """
+
+    def __init__(self, sequence: Array) -> None:
+        self._sequence = sequence
+
+    def __len__(self) -> int:
+        return len(self._sequence)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.asarray(self._sequence, dtype)
 
 
 # The native module cannot name this class, so its type is given here.

@@ -1,5 +1,6 @@
 """A torch function gives for a tensor what it gives for the padded one, or refuses it."""
 
+import operator
 import re
 import warnings
 from functools import partial
@@ -362,9 +363,19 @@ def test_a_plain_tensor_takes_a_ragged_index(torch):
         table[ids.to("numpy")]
 
 
-@pytest.mark.filterwarnings("ignore:Creating a tensor from a list")
-def test_torch_still_reads_equal_sequences_as_a_dense_tensor(torch):
-    assert torch.tensor(rg.tensor([[1, 2], [3, 4]])).tolist() == [[1, 2], [3, 4]]
+@pytest.mark.parametrize("dtype", ["int64", "float64", "bool"])
+@pytest.mark.parametrize("ids", [[[0, 1], [1, 1]], [[[0, 1]], [[1, 1]]], [[0, 1]]])
+def test_numpy_ids_are_never_taken_for_a_tuple_of_indices(torch, ids, dtype):
+    table, ids = torch.arange(16.0).view(4, 4), rg.tensor(ids).astype(dtype)
+    for index in (operator.getitem, torch.Tensor.__getitem__, lambda table, ids: table[ids]):
+        with pytest.raises(rg.BackendError):
+            index(table, ids)
+    with pytest.raises(TypeError, match="could mix items"):
+        operator.setitem(table, ids, 0)
+
+
+def test_numpy_joins_the_sequences_of_torch_values(torch):
+    assert np.concatenate(rg.tensor([[1, 2], [3]]).to("torch")).tolist() == [1, 2, 3]
 
 
 @pytest.mark.parametrize("lengths", [FLAT, [0, 0], []])
