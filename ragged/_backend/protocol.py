@@ -149,6 +149,10 @@ class Backend(ABC):
         """Arrays that are to be joined, with one dtype if torch's autocast would give them one."""
         return arrays
 
+    def autocast_for(self, function: str, values: Array, /) -> Array:
+        """The values, in float32 if torch's autocast would run its `function` in that."""
+        return values
+
     def matmul_dtype(self, dtype: Dtype, like: Array, /) -> Dtype:
         """What floats are cast to for a product of matrices. Only torch's autocast changes it."""
         return dtype

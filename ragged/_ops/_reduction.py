@@ -39,10 +39,12 @@ def reduce_level(
     if weights is None:
         values, lod = parts_of(as_tensor(x, "x", (empty,) if name in _PICK_AN_ITEM else ()))
         backend = backend_of(values)
+        values = backend.autocast_for(name, values)
         dtype = _RESULT_DTYPES[name](backend.dtype_of(values))
     else:
         values, lod, weights = _read_with_weights(x, weights)
         backend = backend_of(values, weights)
+        values = backend.autocast_for(name, values)
         product = dtypes.product_dtype(backend.dtype_of(values), backend.dtype_of(weights))
         dtype = _RESULT_DTYPES[name](product)
     level = level_index(lod, level)

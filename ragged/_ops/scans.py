@@ -77,6 +77,7 @@ def _scan(
 ) -> RaggedTensor:
     values, lod = parts_of(as_tensor(x))
     backend = backend_of(values)
+    values = backend.autocast_for(f"cum{name}", values)
     dtype = (REDUCTION_DTYPES[name] if decay is None else float_dtype)(backend.dtype_of(values))
     options = bool(reverse), bool(exclusive), 1.0 if decay is None else decay
     return trusted_tensor(backend.scan(name, values, innermost(lod), dtype, *options), lod)

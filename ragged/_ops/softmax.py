@@ -18,6 +18,8 @@ from ragged._types import Array, Level
 _Ragged: TypeAlias = RaggedTensor | list[list[Any]]
 _Axis: TypeAlias = int | None
 
+_NAMES = {False: "softmax", True: "log_softmax"}
+
 
 @overload
 def softmax(
@@ -103,6 +105,8 @@ def _normalise(
         return _normalise_dense(as_operand(x), as_integer(axis, "axis"), out, logarithm)
     values, lod = parts_of(as_tensor(x))
     segments, backend = in_items(lod, level), backend_of(values, out, workspace)
+    if out is None:  # as in torch, whose autocast leaves a call with `out` alone
+        values = backend.autocast_for(_NAMES[logarithm], values)
     if out is None and workspace is None:
         return trusted_tensor(backend.softmax(values, segments, logarithm), lod)
     dtype = float_dtype(backend.dtype_of(values))
@@ -134,6 +138,8 @@ def _normalise_dense(x: Any, axis: int, out: Any, logarithm: bool) -> Any:
     if axis == 0 and lod.depth:
         raise RaggedError("axis 0 of the values runs over all the items; choose a level instead")
     backend = backend_of(values, out)
+    if out is None:
+        values = backend.autocast_for(_NAMES[logarithm], values)
     dtype = float_dtype(backend.dtype_of(values))
     target = None if out is None else as_out(backend, out, lod, shape, dtype)
 

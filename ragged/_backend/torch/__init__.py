@@ -31,6 +31,8 @@ from ragged._lod.traced import is_traced, tensor_of
 from ragged._types import Array, Dtype, HostArray, Integers
 
 _SIGNED_TWINS = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+_SHORT_FLOATS = torch.float16, torch.bfloat16
+_MAY_BE_AUTOCAST = {"cumsum", "log_softmax", "logsumexp", "prod", "softmax", "sum"}
 _SCATTERS = {"prod": "prod", "max": "amax", "min": "amin"}
 
 
@@ -117,6 +119,14 @@ class TorchBackend(Backend):
             return arrays
         widest = reduce(torch.promote_types, (array.dtype for array in arrays))
         return [array.to(widest) for array in arrays]
+
+    def autocast_for(self, function: str, values: Array) -> Array:
+        if values.dtype not in _SHORT_FLOATS or function not in _MAY_BE_AUTOCAST:
+            return values
+        if not _is_autocast(values):
+            return values
+        # Each kind of device has a list of its own, so ask torch, with a call on no elements.
+        return values.to(getattr(torch, function)(values.new_empty((0, 1)), 1).dtype)
 
     def matmul_dtype(self, dtype: Dtype, like: Array) -> Dtype:
         if dtype == FLOAT64 or not _is_autocast(like):
