@@ -78,6 +78,11 @@ def product_dtype(a: Dtype, b: Dtype) -> Dtype:
     return np.multiply.resolve_dtypes((computable_dtype(a), computable_dtype(b), None))[-1]
 
 
+def meet_in_floats(a: Dtype, b: Dtype) -> bool:
+    """Whether they are uint64 and a signed integer, which NumPy promotes to float64."""
+    return a.kind + b.kind in ("iu", "ui") and np.result_type(a, b) == FLOAT64
+
+
 def accumulator_dtype(dtype: Dtype) -> Dtype:
     """The dtype in which a float result is computed."""
     return FLOAT64 if dtype == FLOAT64 else FLOAT32

@@ -13,6 +13,7 @@ from ragged._backend.dtypes import FLOAT32, FLOAT64, INT64, UINT64, is_float
 from ragged._backend.primitives import (
     attending,
     moving,
+    narrowing,
     normalising,
     ordering,
     reducing,
@@ -46,6 +47,7 @@ class Backend(ABC):
     take_ranges = moving.take_ranges
     put_ranges = moving.put_ranges
     repeat = moving.repeat
+    narrow = narrowing.narrow
     reduce = reducing.reduce
     weighted_sum = reducing.weighted_sum
     weighted_sum_gradients = reducing.weighted_sum_gradients

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ragged._backend import CPU, backend_of
+from ragged._convert.narrowing import check_in_range
 from ragged._core import need_no_reading
 from ragged._errors import AlignmentError
 from ragged._functions import rules
@@ -30,7 +31,7 @@ _WRITTEN_IN_C: dict[Callable[..., Any], str] = {
     np.empty_like: "prototype dtype order subok shape",
     np.where: "condition x y",
 }
-_TAKE_OPERANDS = pointwise, rules.where, rules.on_text
+_TAKE_OPERANDS = pointwise, rules.numpy_full_like, rules.numpy_where, rules.on_text
 
 
 def call_function(
@@ -50,6 +51,8 @@ def call_function(
         raise call.refusal("cannot write to a RaggedTensor unless it is also given one to read")
     if by_key.get("shape") is not None:
         raise call.refusal("takes no shape= beside a RaggedTensor; see x.with_values")
+    if not name.endswith("_like"):  # which cast no values
+        _check_dtype_holds_operands(function, call)
     if (backend := backend_of(*call.operands)) is not CPU:
         call.function = partial(backend.call_numpy, function, call.tensors[0].values)
     try:
@@ -57,6 +60,18 @@ def call_function(
     except MixesItems as error:
         raise numpy_advice.unsupported_function(function, arguments, options, error.axis) from None
     return result if out is None else _written(call, result, out)
+
+
+def _check_dtype_holds_operands(function: Callable[..., Any], call: Call) -> None:
+    dtype = call.arguments.get("dtype", call.arguments.get(_key_of_dtype(function)))
+    if dtype is not None:
+        for x in call.tensors:
+            check_in_range(x.values, x.lod, dtype)
+
+
+@cache
+def _key_of_dtype(function: Callable[..., Any]) -> Key:
+    return dict(zip(_parameters(function), _keys_of(function), strict=True)).get("dtype", "dtype")
 
 
 def _by_key(

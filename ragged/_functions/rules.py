@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from ragged._backend import backend_of, dtype_of, is_array
+from ragged._backend.dtypes import as_dtype
+from ragged._convert.casting import cast
 from ragged._errors import AlignmentError, counted
 from ragged._functions.call import (
     Axes,
@@ -18,6 +20,7 @@ from ragged._functions.call import (
     under,
 )
 from ragged._tensor.base import lod_of, values_of
+from ragged._tensor.choices import without_loss
 from ragged._tensor.operands import decided_beside
 from ragged._tensor.tensor import RaggedTensor, tensor_or_array, trusted_tensor
 from ragged._types import LISTS
@@ -173,6 +176,24 @@ def extreme(call: Call) -> Any:
 def where(call: Call) -> Any:
     if len(call.arguments) == 1:
         raise call.refusal("needs values to choose from")
+    return pointwise(call)
+
+
+def numpy_where(call: Call) -> Any:
+    if len(call.arguments) == 3:
+        a, b = call.arguments[1], call.arguments[2]
+        a, b = decided_beside(a, [b]), decided_beside(b, [a])
+        call.arguments[1], call.arguments[2] = without_loss(backend_of(*call.operands), a, b)
+    return where(call)
+
+
+def numpy_full_like(call: Call) -> Any:
+    """NumPy would wrap or truncate a fill that an integer dtype cannot hold."""
+    given = call.arguments.get(call.key(2, "dtype"))
+    dtype = dtype_of(values_of(call.arguments[0])) if given is None else as_dtype(given)
+    if dtype.kind in "iu":
+        fill = values_of(call.arguments[call.key(1, "fill_value")])
+        cast(fill.reshape(-1) if is_array(fill) else np.array([fill]), dtype, lambda _: "the fill")
     return pointwise(call)
 
 

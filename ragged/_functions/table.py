@@ -71,6 +71,8 @@ SHARED: dict[str, Rule] = {
 }
 ONLY_NUMPY: dict[str, Rule] = {
     "around astype copy imag real": pointwise,
+    "full_like": rules.numpy_full_like,
+    "where": rules.numpy_where,
     " ".join(f"strings.{name}" for name in _ON_TEXT.split()): rules.on_text,
     "digitize interp": rules.against_table,
     "max min": Along([Axes(1)]),

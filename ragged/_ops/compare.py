@@ -5,17 +5,15 @@ from typing import Any
 import numpy as np
 
 from ragged._arguments import settled
-from ragged._backend import Backend, backend_of, is_array, is_torch
-from ragged._backend.dtypes import OBJECT, is_number
-from ragged._convert.casting import array_of
-from ragged._convert.fills import as_fill
+from ragged._backend import Backend, backend_of
 from ragged._core import need_no_reading, surely_agree
 from ragged._ops.operands import TensorLike, as_operands
 from ragged._tensor import elementwise
-from ragged._tensor.base import parts_of, values_of
+from ragged._tensor.base import parts_of
+from ragged._tensor.choices import without_loss
 from ragged._tensor.operands import decided_beside
 from ragged._tensor.tensor import RaggedTensor
-from ragged._types import Array, Dtype
+from ragged._types import Array
 
 
 def where(cond: Any, a: Any, b: Any) -> RaggedTensor:
@@ -29,7 +27,7 @@ def where(cond: Any, a: Any, b: Any) -> RaggedTensor:
         cond, a, b = elementwise.read_operands([cond, a, b])
         a, b = decided_beside(settled(a), [b]), decided_beside(settled(b), [a])
     backend = backend_of(cond, a, b)
-    operands = cond, *_without_loss(backend, a, b)
+    operands = cond, *without_loss(backend, a, b)
     result: RaggedTensor = elementwise.apply(backend, np.where, operands, {})
     return result
 
@@ -73,31 +71,6 @@ def allclose(
     options = {"rtol": rtol, "atol": atol, "equal_nan": equal_nan}
     with backend.using(left):
         return bool(backend.elementwise(np.isclose, [left, right], (), options).all())
-
-
-def _without_loss(backend: Backend, a: Any, b: Any) -> tuple[Any, Any]:
-    """Checks the two choices: np.where would silently wrap an integer, or make text of a number."""
-    if type(a) in (int, float) and type(b) in (int, float):
-        a, b = array_of([a, b], None, lambda index: ("a=", "b=")[index])
-    left, right = values_of(a), values_of(b)
-    if is_torch(left) and isinstance(b, np.generic):  # torch ignores a NumPy scalar's dtype
-        b = right = b.item()
-    elif is_torch(right) and isinstance(a, np.generic):
-        a = left = a.item()
-    a_dtype = backend.dtype_of(left) if is_array(left) else np.asarray(left).dtype
-    b_dtype = backend.dtype_of(right) if is_array(right) else np.asarray(right).dtype
-    if is_number(a_dtype) != is_number(b_dtype) and OBJECT not in (a_dtype, b_dtype):
-        raise TypeError(f"a is {a_dtype} and b is {b_dtype}; convert one of them with astype")
-    return _fitted(a, b_dtype, "a"), _fitted(b, a_dtype, "b")
-
-
-def _fitted(choice: Any, dtype: Dtype, name: str) -> Any:
-    """A Python number as a scalar that can join values of `dtype`, or an error if none can."""
-    if type(choice) not in (int, float) or dtype == OBJECT:
-        return choice
-    if dtype.kind == "b" or (type(choice) is float and dtype.kind in "iu"):
-        dtype = np.result_type(dtype, choice)
-    return as_fill(choice, dtype, (), name)[0]
 
 
 def _values_if_alike(a: Any, b: Any) -> tuple[Backend, Array, Array] | None:

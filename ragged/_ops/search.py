@@ -7,8 +7,17 @@ import numpy as np
 
 from ragged._arguments import check_side
 from ragged._backend import Backend, backend_of
-from ragged._backend.dtypes import computable_dtype, is_float, is_text, product_dtype
+from ragged._backend.dtypes import (
+    INT64,
+    UINT64,
+    computable_dtype,
+    is_float,
+    is_text,
+    meet_in_floats,
+    product_dtype,
+)
 from ragged._backend.primitives.ordering import out_of_order
+from ragged._convert.casting import cast
 from ragged._convert.no_items import decided_by
 from ragged._convert.strings import ranks_of_text
 from ragged._core import item_shape_of
@@ -19,7 +28,7 @@ from ragged._lod.segments import Segments
 from ragged._ops.operands import TensorLike, as_tensor, as_tensors
 from ragged._tensor.base import parts_of
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
-from ragged._types import Array, Side
+from ragged._types import Array, Dtype, Side
 
 
 @overload
@@ -126,7 +135,7 @@ def searchsorted(x: TensorLike, values: TensorLike, *, side: Side = "left") -> R
 
 
 def _comparable(backend: Backend, items: Array, keys: Array) -> tuple[Array, Array]:
-    """The two as numbers of one dtype."""
+    """The items and the keys in one numeric dtype, which holds each of them exactly."""
     ours, theirs = backend.dtype_of(items), backend.dtype_of(keys)
     if is_text(ours) or is_text(theirs):
         if not (is_text(ours) and is_text(theirs)) or (ours.kind == "S") != (theirs.kind == "S"):
@@ -137,7 +146,16 @@ def _comparable(backend: Backend, items: Array, keys: Array) -> tuple[Array, Arr
     if ours == theirs:
         return items, keys
     with backend.using(items):
-        return backend.astype(items, dtype), backend.astype(keys, dtype)
+        if meet_in_floats(ours, theirs):
+            signed = items if ours.kind == "i" else keys
+            dtype = INT64 if (signed < 0).any() else UINT64
+        return _exactly(backend, items, dtype, "x"), _exactly(backend, keys, dtype, "values")
+
+
+def _exactly(backend: Backend, numbers: Array, dtype: Dtype, name: str) -> Array:
+    if backend.dtype_of(numbers) in (INT64, UINT64):  # only these can lose by the promotion
+        return cast(numbers, dtype, lambda index: f"item {index} of {name}")
+    return backend.astype(numbers, dtype)
 
 
 def _not_sorted(backend: Backend, items: Array, lod: LoD) -> RaggedError:

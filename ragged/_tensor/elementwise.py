@@ -9,6 +9,7 @@ import numpy as np
 from ragged import _core
 from ragged._backend import as_array, backend_of, is_array
 from ragged._backend.dtypes import is_text
+from ragged._convert.narrowing import check_in_range
 from ragged._convert.no_items import is_undecided
 from ragged._core import Repeated, need_no_reading
 from ragged._errors import AlignmentError
@@ -34,6 +35,10 @@ def call_ufunc(
         operands = read_operands(operands, outs)
         if not ufunc.signature and any(is_undecided(values_of(x)) for x in operands):
             operands[: len(inputs)] = _decided(ufunc, operands[: len(inputs)])
+    if options.get("dtype") is not None:
+        for x in operands[: len(inputs)]:
+            if isinstance(x, BaseTensor):
+                check_in_range(x.values, x.lod, options["dtype"])
     if ufunc.signature:
         return _matmul(operands[0], operands[1], outs[0] if outs else None, options)
     if outs or "where" in options:

@@ -12,7 +12,6 @@ import numpy as np
 from ragged import _core
 from ragged._backend import (
     BACKENDS,
-    astype,
     convert,
     convert_like_torch,
     is_array,
@@ -21,6 +20,7 @@ from ragged._backend import (
     unshared,
 )
 from ragged._backend.dtypes import is_number
+from ragged._convert.narrowing import converted
 from ragged._core import need_no_reading
 from ragged._core import tensor_or_array as tensor_or_array
 from ragged._lod import LoD, levels_of
@@ -126,12 +126,15 @@ class RaggedTensor(BaseTensor, Operators):
         return self.with_values(fn(self.values))
 
     def astype(self, t: DTypeLike) -> RaggedTensor:
-        """A copy with another dtype, cast as NumPy casts.
+        """A copy with another dtype, cast as NumPy casts, except that no integer wraps around.
+
+        A value that is out of range for an integer dtype is refused, and so is NaN. To wrap, call
+        the array's own `astype` through `map`.
 
         >>> rg.tensor([[1, 2], [3]]).astype("float32")
         RaggedTensor([[1.0, 2.0], [3.0]], dtype=float32)
         """
-        return trusted_tensor(astype(values_of(self), t, True), self._lod)
+        return trusted_tensor(converted(values_of(self), self._lod, t), self._lod)
 
     def copy(self) -> RaggedTensor:
         """A tensor with values of its own.

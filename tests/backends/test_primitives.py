@@ -48,6 +48,7 @@ def calls(item_shape):
         "take_ranges": [(x, STARTS, SEGMENTS), (x, STARTS, KEPT, -1)],
         "put_ranges": [(x, STARTS, y[:5], KEPT)],
         "repeat": [(rows, SEGMENTS)],
+        "narrow": [(x, np.dtype("i1")), (np.arange(9), np.dtype("u1"))],
         "reduce": [(name, x, filled, dtype, -1.0) for name, dtype in REDUCTIONS.items()],
         "weighted_sum": [(x, weights, SEGMENTS, F8), (x, y, SEGMENTS, F8)],
         "weighted_sum_gradients": [(rows, x, weights, SEGMENTS)],
@@ -145,7 +146,7 @@ def test_the_cpu_has_a_kernel_for_every_primitive():
 def test_the_primitives_that_cuda_has_no_kernel_for(cupy):
     kernels = set(vars(type(backend_of(cupy.arange(1)))))
     without = {"take_within", "sort", "search", "softmax_gradient", "weighted_sum_gradients"}
-    assert set(PRIMITIVES) - kernels == without | {"attention", "attention_gradients"}
+    assert set(PRIMITIVES) - kernels == without | {"attention", "attention_gradients", "narrow"}
 
 
 def test_torch_runs_the_primitive_in_the_guide(torch):

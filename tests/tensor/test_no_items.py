@@ -58,7 +58,7 @@ def test_a_chosen_dtype_gives_way_in_a_join(on_each, dtype):
     assert rg.tensor([empty, ids]).dtype == ids.dtype
     assert ids[empty[:, :0].astype("f4")].tolist() == [[]]
     with pytest.raises(TypeError, match=r"xs\[1\] has dtype int64, but xs\[2\] has int8"):
-        rg.concat([empty, ids, ids.astype("i1")])
+        rg.concat([empty, ids, (ids % 2).astype("i1")])
     with pytest.raises(rg.AlignmentError, match="item shape"):
         rg.concat([empty[..., None], ids])
 

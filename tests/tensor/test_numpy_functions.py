@@ -66,7 +66,8 @@ OF_EACH_ITEM = {
 @pytest.mark.filterwarnings("ignore:numpy.fix is deprecated")  # from NumPy 2.5
 def test_every_function_of_each_item(anywhere, lengths):
     x, y = make(lengths, 3, 2), make(lengths, 3, 2, seed=1)
-    kinds = rules.pointwise, rules.where, rules.against_table, rules.Layer
+    kinds = rules.pointwise, rules.against_table, rules.Layer
+    kinds += rules.numpy_where, rules.numpy_full_like
     assert {f.__name__ for f in functions_with(*kinds)} == set(OF_EACH_ITEM)
     for function in functions_with(*kinds):
         assert_as_padded(anywhere, partial(OF_EACH_ITEM[function.__name__], function), x, y)

@@ -14,7 +14,7 @@ from ragged._backend.protocol import Backend
 from ragged._config import memory_limit
 from ragged._errors import RaggedError
 from ragged._lod.segments import Segments, uniform
-from ragged._types import Array, HostArray, Integers
+from ragged._types import Array, Dtype, HostArray, Integers
 
 # Concatenating is worth sharing among threads if the arrays are this large on average.
 _LARGE_BYTES = 1 << 19
@@ -47,6 +47,13 @@ class CpuBackend(Backend):
     marked = staticmethod(_core.marked)
     put_row = staticmethod(_core.put_row)
     put_rows = staticmethod(_core.put_rows)
+
+    def narrow(self, values: HostArray, dtype: Dtype) -> HostArray:
+        if values.size and not _core.surely_fits(values, dtype):
+            with np.errstate(invalid="ignore"):  # of which bfloat16 warns for a NaN
+                extremes = np.array([values.min(), values.max()])
+            super().narrow(extremes, dtype)  # which raises unless those two fit
+        return values.astype(dtype, order="C")
 
     def softmax(self, values: HostArray, segments: Segments, logarithm: bool) -> HostArray:
         return _core.softmax(values, segments, logarithm, float_dtype(values.dtype))
