@@ -52,7 +52,7 @@ def array_of(items: list[Any], dtype: Dtype | None, place: Place) -> Array:
     if (numbers := numbers_in([items])) is not None:  # they are all ints, or all floats
         return numbers[0] if dtype is None else cast(numbers[0], dtype, place)
     if dtype is not None and dtype.kind in "mM":
-        items = list(map(_as_numpy_time, items))
+        items = list(map(as_numpy_time, items))
     kinds = set(map(type, items))
     if type(None) in kinds:
         index = next(i for i, item in enumerate(items) if item is None)
@@ -101,8 +101,13 @@ def common_dtype(arrays: list[HostArray], place: Place) -> Dtype:
         raise needs_dtype(f"{listed} have no common dtype") from None
 
 
-def _as_numpy_time(item: Any) -> Any:
-    if isinstance(item, date) and getattr(item, "tzinfo", None) is None:
+def as_numpy_time(item: Any) -> Any:
+    """A date, a time with no zone or a duration, as NumPy's. Anything else is left alone."""
+    if getattr(item, "tzinfo", None) is not None:
+        return item
+    if isinstance(item, date | timedelta) and hasattr(item, "to_numpy"):
+        return item.to_numpy()  # of pandas, whose nanoseconds NumPy would drop
+    if isinstance(item, date):
         return np.datetime64(item)
     return np.timedelta64(item) if isinstance(item, timedelta) else item
 

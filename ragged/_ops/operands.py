@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, cast
 from ragged._backend import is_array
 from ragged._convert.columns import column_as_list
 from ragged._convert.no_items import decided_by, is_undecided
-from ragged._errors import AlignmentError
+from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import NO_LEVELS, LoD
 from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.construct import tensor
@@ -100,3 +100,12 @@ def one_level(x: TensorLike, name: str) -> RaggedTensor:
         message = f"{name} must have depth 1, not {x.depth}; ragged.flatten removes a level"
         raise AlignmentError(message, expected=1, actual=x.depth)
     return x
+
+
+def item_axis(axis: int, shape: tuple[int, ...], lod: LoD) -> int:
+    """An axis of values of this shape, counted from the start. For a plain array, any will do."""
+    if not -len(shape) <= axis < len(shape):
+        raise RaggedError(f"there is no axis {axis} in values of shape {shape}")
+    if axis % len(shape) == 0 and lod.depth:
+        raise RaggedError("axis 0 of the values runs over all the items; choose a level instead")
+    return axis % len(shape)

@@ -9,7 +9,7 @@ from ragged._backend.dtypes import float_dtype
 from ragged._errors import RaggedError
 from ragged._lod import in_items
 from ragged._lod.segments import uniform
-from ragged._ops.operands import TensorLike, as_operand, as_tensor
+from ragged._ops.operands import TensorLike, as_operand, as_tensor, item_axis
 from ragged._tensor.base import parts_of
 from ragged._tensor.operands import as_out, output_tensor
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
@@ -132,11 +132,7 @@ def _check_workspace(workspace: Any, needed: int) -> None:
 def _normalise_dense(x: Any, axis: int, out: Any, logarithm: bool) -> Any:
     values, lod = parts_of(x)
     shape = values.shape
-    if not -len(shape) <= axis < len(shape):
-        raise RaggedError(f"there is no axis {axis} in values of shape {shape}")
-    axis %= len(shape)
-    if axis == 0 and lod.depth:
-        raise RaggedError("axis 0 of the values runs over all the items; choose a level instead")
+    axis = item_axis(axis, shape, lod)
     backend = backend_of(values, out)
     if out is None:
         values = backend.autocast_for(_NAMES[logarithm], values)

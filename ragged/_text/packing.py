@@ -1,5 +1,6 @@
 """Packs sequences into rows of one length, with little padding."""
 
+import re
 from collections.abc import Mapping
 from math import prod
 from typing import Any, Literal
@@ -9,7 +10,7 @@ import numpy as np
 from ragged import _core
 from ragged._arguments import as_integer
 from ragged._backend import CPU, Backend, backend_of
-from ragged._backend.dtypes import INT32_MAX
+from ragged._backend.dtypes import INT32_MAX, is_number
 from ragged._convert.fills import fill_row
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import innermost, named_after, trusted_lod
@@ -20,6 +21,9 @@ from ragged._tensor.operands import as_values
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._text.edges import truncate
 from ragged._types import Array, Integers
+
+_LABELS = re.compile(r"(.+_)?label(s|_ids)?")
+_NO_LOSS = -100
 
 
 class Packed:
@@ -118,10 +122,11 @@ def pack(
 ) -> Packed:
     """Packs aligned tensors of depth 1 into rows of `length`, by best fit, longest first.
 
-    `fill` is one value or a dict by field, and by default zero. The result has `.fields`,
-    `.position_ids`, `.sequence_ids`, `.cu_seqlens`, `.max_seqlen` and `.unpack(dense)`. For a
-    Hugging Face model, pass it to `ragged.transformers.model_inputs`: the fields as they are would
-    give a wrong loss.
+    `fill` is one value or a dict by field, and by default zero. A field of numbers called `labels`,
+    `label`, `label_ids` or such as `ner_labels` is padded with -100, which losses ignore, unless
+    the dict names it. The result has `.fields`, `.position_ids`, `.sequence_ids`, `.cu_seqlens`,
+    `.max_seqlen` and `.unpack(dense)`. For a Hugging Face model, pass it to
+    `ragged.transformers.model_inputs`, which keeps the segments apart.
 
     >>> packed = rg.pack({"ids": [[1], [2, 3, 4], [5, 6]]}, 4)
     >>> packed.fields["ids"].tolist(), packed.sequence_ids.tolist()
@@ -142,7 +147,7 @@ def pack(
     one_level(first, first_name)
     for name, x in tensors.items():
         check_same_structure(first.lod, x.lod, (first_name, name))
-    given = fill if isinstance(fill, Mapping) else dict.fromkeys(tensors, fill)
+    given = _fill_by_field(backend, fill, tensors)
     tensors = {name: as_tensor(x, fills=[given.get(name)]) for name, x in tensors.items()}
     fills = _fills(backend, given, tensors)
     if too_long == "error":
@@ -152,11 +157,32 @@ def pack(
     return Packed(backend, tensors, fills, length)
 
 
+def _fill_by_field(backend: Backend, fill: Any, tensors: dict[str, RaggedTensor]) -> dict[str, Any]:
+    if not isinstance(fill, Mapping):
+        # One value for several fields is a pad id, which must not become a label.
+        fill = {name: fill for name in tensors if len(tensors) == 1 or not _is_labels(name)}
+    if unknown := [name for name in fill if name not in tensors]:
+        raise RaggedError(f"fill names {unknown}, but the fields are {list(tensors)}")
+    given = dict(fill)
+    for name, x in tensors.items():
+        if given.get(name) is None and _is_labels(name):
+            dtype = backend.dtype_of(x.values)
+            if dtype.kind in "ub":
+                raise RaggedError(
+                    f"{name} has dtype {dtype}, which cannot hold the {_NO_LOSS} that marks "
+                    "padding for a loss; convert it with astype('int64'), or name it in fill="
+                )
+            given[name] = _NO_LOSS if is_number(dtype) else None
+    return given
+
+
+def _is_labels(name: object) -> bool:
+    return isinstance(name, str) and bool(_LABELS.fullmatch(name))
+
+
 def _fills(
     backend: Backend, given: Mapping[str, object], tensors: dict[str, RaggedTensor]
 ) -> dict[str, Array]:
-    if unknown := [name for name in given if name not in tensors]:
-        raise RaggedError(f"fill names {unknown}, but the fields are {list(tensors)}")
     fills = {}
     for name, x in tensors.items():
         dtype = backend.dtype_of(x.values)

@@ -1,6 +1,6 @@
 """Between a tag for each token and labelled spans."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -34,12 +34,13 @@ class Spans(NamedTuple):
     labels: RaggedTensor
 
 
-def tags_to_spans(tags: TensorLike, *, strict: bool = False) -> Spans:
+def tags_to_spans(tags: TensorLike, *, strict: bool | Literal["drop"] = False) -> Spans:
     """The spans in each innermost sequence of BIO, BIOES or BILOU tags.
 
     They are read as in seqeval's default mode: a span also begins wherever the label changes, so
     "I-PER" after "O" starts one. `strict` refuses a span that does not open with B, S or U. If any
-    tag is an E, S, L or U, it also refuses one that does not close with such a tag.
+    tag is an E, S, L or U, it also refuses one that does not close with such a tag. To score a
+    model's tags as seqeval's strict mode does, `strict="drop"` leaves those spans out instead.
 
     >>> starts, stops, labels = rg.tags_to_spans([["B-PER", "I-PER", "O", "I-LOC"], ["O"]])
     >>> starts.tolist(), stops.tolist(), labels.tolist()
@@ -47,7 +48,11 @@ def tags_to_spans(tags: TensorLike, *, strict: bool = False) -> Spans:
     >>> rg.tags_to_spans([["B-PER", "I-PER", "O", "I-LOC"]], strict=True)
     Traceback (most recent call last):
     ragged.RaggedError: 'I-LOC' at sequence 0, item 3 begins a span, which takes a B tag
+    >>> rg.tags_to_spans([["B-PER", "I-PER", "O", "I-LOC"]], strict="drop").labels.tolist()
+    [['PER']]
     """
+    if isinstance(strict, str) and strict != "drop":
+        raise RaggedError(f"strict must be False, True or 'drop', not {strict!r}")
     values, lod = parts_of(as_tensor(tags, "tags", ("",)))
     numbers, distinct = _numbered_text(values, lod, "tags")
     names, *tables = _parse(distinct, numbers, lod)
@@ -60,8 +65,10 @@ def tags_to_spans(tags: TensorLike, *, strict: bool = False) -> Spans:
     breaks[offsets] = True
     (firsts,), (lasts,) = (breaks[:-1] & is_inside).nonzero(), (breaks[1:] & is_inside).nonzero()
     if strict:
-        unclosed = lasts[~closes[lasts]] if closes.any() else lasts[:0]
-        _refuse_ill_formed(values, lod, firsts[~opens[firsts]], unclosed)
+        is_opened, is_closed = opens[firsts], closes[lasts] | ~closes.any()
+        if strict != "drop":
+            _refuse_ill_formed(values, lod, firsts[~is_opened], lasts[~is_closed])
+        firsts, lasts = firsts[is_opened & is_closed], lasts[is_opened & is_closed]
 
     level = Segments(firsts.searchsorted(offsets))
     origins, found = CPU.repeat(offsets[:-1], level), with_innermost(lod, level)

@@ -10,7 +10,6 @@ import numpy as np
 from ragged._backend import backend_of, is_array, move_beside, to_host
 from ragged._backend.dtypes import OBJECT, is_number
 from ragged._convert.casting import Place, array_of
-from ragged._convert.strings import numbered
 from ragged._core import gather
 from ragged._errors import MissingKeyError, counted, with_no_dtype_to_pass
 from ragged._lod import describe_at, levels_of, trusted_lod
@@ -20,10 +19,13 @@ from ragged._tensor.base import Operand, parts_of
 from ragged._tensor.construct import tensor
 from ragged._tensor.nested import read_lists
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
-from ragged._types import LISTS, Array, HostArray, Integers
+from ragged._text.keys import keys_of
+from ragged._types import LISTS, Array, Integers
 
 
-def lookup(x: TensorLike, mapping: Mapping[Any, Any], *, default: Any = None) -> RaggedTensor:
+def lookup(
+    x: TensorLike, mapping: Mapping[Any, Any], *, default: Any = None, whole: bool | None = None
+) -> RaggedTensor:
     """`mapping[item]` for each item, or `default` if there is one and the item is missing.
 
     Without `default`, a missing item raises a `RaggedError` that is also a `KeyError`.
@@ -37,19 +39,22 @@ def lookup(x: TensorLike, mapping: Mapping[Any, Any], *, default: Any = None) ->
     ...     print(error)
     'dog' at sequence 1, item 0 is not in the mapping (1 of 3 items); pass default= for those
 
-    The values may also be arrays, which become items, or lists, which add a level. Where the keys
-    are tuples, an item with axes, such as an n-gram, is looked up whole.
+    The values may also be arrays, which become items, or lists, which add a level.
 
     >>> rg.lookup([["playing"]], {"playing": [6, 7]}).tolist()
     [[[6, 7]]]
-    >>> rg.lookup(rg.ngrams([["a", "b", "a"]], 2), {("a", "b"): 1}, default=0).tolist()
+
+    An item with axes, such as an n-gram, is looked up `whole`, as a tuple, if any key is a tuple or
+    the mapping is an empty `defaultdict`. Otherwise each of its elements is looked up.
+
+    >>> rg.lookup(rg.ngrams([["a", "b", "a"]], 2), {"<unk>": 0, ("a", "b"): 1}, default=0).tolist()
     [[1, 0]]
     """
     if not hasattr(mapping, "keys"):
         raise TypeError(f"mapping must be a dict, not {type(mapping).__name__}; a list needs take")
     # The strings in lists are objects already, and know their hashes.
     values, lod = parts_of(tensor(x, OBJECT) if isinstance(x, LISTS) else as_tensor(x))
-    keys, numbers, shape = _keys(to_host(values), mapping)
+    keys, lod, shape, numbers = keys_of(x, to_host(values), lod, mapping, whole)
 
     def place(key: int) -> str:
         element = key if numbers is None else int(np.argmax(numbers == key))
@@ -81,22 +86,6 @@ def lookup(x: TensorLike, mapping: Mapping[Any, Any], *, default: Any = None) ->
     return trusted_tensor(results, trusted_lod(levels_of(lod) + levels, lod.names + below.names))
 
 
-def _keys(
-    values: HostArray, mapping: Mapping[Any, Any]
-) -> tuple[list[Any], Integers | None, tuple[int, ...]]:
-    """The keys to look up, which of them each element is, and the shape of one item's keys.
-
-    The second is None unless keys that repeat have been merged.
-    """
-    if values.ndim > 1 and isinstance(next(iter(mapping), None), tuple):
-        rows = values.reshape(len(values), prod(values.shape[1:])).tolist()
-        return list(map(tuple, rows)), None, ()
-    if values.dtype.kind != "T":
-        return values.ravel().tolist(), None, values.shape[1:]
-    numbers, distinct = numbered(values.ravel())
-    return distinct, numbers, values.shape[1:]
-
-
 def _as_values(found: list[Any], mapping: Mapping[Any, Any], default: Any, place: Place) -> Operand:
     if not found:  # then another value shows what they would have been
         sample = [*islice(mapping.values(), 1)] or ([] if default is None else [default])
@@ -107,7 +96,10 @@ def _as_values(found: list[Any], mapping: Mapping[Any, Any], default: Any, place
         return read_lists(found)
     if is_array(found[0]) or is_array(default):
         return read_lists(found, depth=0)
-    return array_of(found, None, lambda key: f"the value for {place(key)}")
+    values = array_of(found, None, lambda key: f"the value for {place(key)}")
+    if values.dtype == OBJECT and any(isinstance(x, LISTS) or is_array(x) for x in found):
+        return read_lists(found)  # which says that only some of them are lists
+    return values
 
 
 def _missing(

@@ -36,3 +36,27 @@ def test_balanced_truncation_is_longest_first_but_for_the_odd_token(optional, si
         step = -1 if b >= a else 1
         pair = [list(range(a)), list(range(10, 10 + b))][::step]
         assert rg.truncate([pair], limit, side=side, balance=True).tolist()[0][::step] == theirs
+
+
+@pytest.mark.parametrize(
+    ("scheme", "name"), list(zip(SCHEMES, ["IOB2", "IOBES", "BILOU"], strict=True))
+)
+def test_the_spans_that_are_not_dropped_are_those_of_strict_seqeval(optional, scheme, name):
+    schemes = optional("seqeval.scheme")
+    tags = random_tags(rg.LoD.from_lengths(np.arange(2000) % 9), 0, scheme)
+    expected = schemes.Entities(tags.tolist(), getattr(schemes, name)).entities
+    found = as_triples(rg.tags_to_spans(tags, strict="drop"))
+    assert found == [[(span.start, span.end, span.tag) for span in spans] for spans in expected]
+
+
+@pytest.mark.parametrize("limit", [3, 4, 5])
+def test_encodings_tell_a_truncated_pair(optional, limit):
+    tokenizers = optional("tokenizers")
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0, "b": 1}, "a"))
+    tokenizer.enable_truncation(limit, strategy="only_second", direction="left")
+    pairs = tokenizer.encode_batch([(["a"], ["b"] * 5)], is_pretokenized=True)
+    with pytest.raises(rg.RaggedError, match="sent 0 is a pair"):
+        rg.from_word_ids([pairs[0].ids], pairs, [5])
+    tokenizer.no_truncation()
+    singles = tokenizer.encode_batch([["a", "b"], ["b"]], is_pretokenized=True)
+    assert rg.from_word_ids([[0, 1], [1]], singles, [2, 1]).tolist() == [[[0], [1]], [[1]]]

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 from collections import Counter, defaultdict
+from datetime import date, datetime, timedelta
+from itertools import permutations
 from types import MappingProxyType
 
 import numpy as np
@@ -82,6 +84,58 @@ def test_mappings_of_other_kinds():
     assert rg.lookup(words, MappingProxyType({"a": 1}), default=0).tolist() == [[0, 1, 0]]
 
 
+@pytest.mark.parametrize("keys", list(permutations(["<unk>", "a", ("a", "b")])))
+def test_the_order_of_the_keys_makes_no_difference(keys):
+    mapping = {key: int(key == ("a", "b")) for key in keys}
+    for pairs in (rg.ngrams([["a", "b", "a"]], 2), [[("a", "b"), ("b", "a")]]):
+        assert rg.lookup(pairs, mapping, default=0).tolist() == [[1, 0]]
+        assert rg.lookup(pairs, mapping, default=7, whole=False).tolist() == [[[0, 7], [7, 0]]]
+
+
+def test_tuples_of_any_form():
+    assert rg.lookup([[], [("a",), ("a", "b")]], {("a",): 1, ("a", "b"): 2}).tolist() == [
+        [],
+        [1, 2],
+    ]
+    assert rg.lookup([[("a", "b")]], {"a": 1, "b": 2}).tolist() == [[[1, 2]]]
+    squares = rg.ngrams(rg.ngrams([[1, 2, 3, 4]], 2), 2)
+    assert rg.lookup(squares, {((1, 2), (2, 3)): 5, (2, 3, 3, 4): 6}).tolist() == [[5, 6]]
+
+
+def test_a_vocabulary_of_ngrams_that_grows():
+    pairs, growing = rg.ngrams([["a", "b", "a", "b"]], 2), defaultdict(lambda: len(growing))
+    assert rg.lookup(pairs, growing).tolist() == [[0, 1, 0]]
+    assert list(growing) == [("a", "b"), ("b", "a")]
+    seeded = defaultdict(lambda: len(seeded), {"<unk>": 0})
+    with pytest.raises(rg.RaggedError, match="pass whole=True"):
+        rg.lookup(pairs, seeded)
+    assert rg.lookup(pairs, seeded, whole=True).tolist() == [[1, 2, 1]]
+    assert rg.lookup(pairs, Counter("aa")).tolist() == [[[2, 0], [0, 2], [2, 0]]]
+
+
+@pytest.mark.parametrize("unit", ["M", "D", "s", "ns"])
+@pytest.mark.parametrize(
+    "key", [date(2020, 3, 1), datetime(2020, 3, 1), *(np.datetime64("2020-03", u) for u in "MDs")]
+)
+def test_a_time_is_found_however_it_is_spelt(key, unit):
+    times = np.array(["2020-03", "2020-04", "NaT"], f"M8[{unit}]")
+    mapping = {int(times[1].astype("i8")): 9, key: 1}
+    for x in (rg.tensor([times]), [list(times)]):
+        assert rg.lookup(x, mapping, default=0).tolist() == [[1, 0, 0]]
+    assert rg.lookup(rg.ngrams([times], 1), {(key,): 1}, default=0).tolist() == [[1, 0, 0]]
+
+
+def test_a_duration_is_found_however_it_is_spelt():
+    x = rg.tensor([np.array([60 * 10**9, 1], "m8[ns]")])
+    assert rg.lookup(x, {timedelta(minutes=1): 1, 1: 9}, default=0).tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize("words", [["a", "b"], ["b", "a"]])
+def test_lists_and_numbers_do_not_mix_in_any_order(words):
+    with pytest.raises(rg.LoDError):
+        rg.lookup([words], {"a": [5, 6]}, default=0)
+
+
 def test_with_no_items_the_mapping_gives_the_dtype():
     assert rg.lookup([[], []], {"a": 1}).dtype == "i8"
     assert rg.lookup([[], []], {"a": np.ones(3)}).shape == (2, None, 3)
@@ -91,9 +145,26 @@ def test_with_no_items_the_mapping_gives_the_dtype():
 @given(data=st.data(), x=texts(), separator=st.sampled_from([" ", "", "—", "\0-"]))
 def test_join(data, x, separator):
     level = data.draw(strategies.levels_of(x))
+    if x.values.ndim > 1:
+        with pytest.raises(rg.RaggedError, match="axis=-1"):
+            rg.join(x, separator, level)
+        x, expected = rg.join(x, separator, axis=-1), map(separator.join, x.values.tolist())
+        assert x.values.tolist() == list(expected)
     result = rg.join(x, separator, level)
     assert result.dtype.kind == "T"
     assert columns(result) == reference.reduce(separator.join, columns(x), x.depth, level, width(x))
+
+
+def test_join_within_items():
+    pairs = rg.ngrams([["a", "b", "c", "d"], ["e"]], 2)
+    assert rg.join(pairs, axis=-1).tolist() == [["a b", "b c", "c d"], []]
+    assert rg.join(rg.ngrams(pairs, 3), "", axis=1).tolist() == [[["abc", "bcd"]], []]
+    assert rg.join(pairs.values, "-", axis=0).tolist() == ["a-b-c", "b-c-d"]
+    assert rg.join(rg.ngrams([[]], 2), axis=-1).tolist() == [[]]
+    with pytest.raises(rg.RaggedError, match="axis 0 of the values"):
+        rg.join([["a"]], axis=-1)
+    with pytest.raises(rg.RaggedError, match="either axis or level"):
+        rg.join(pairs, level=0, axis=-1)
 
 
 def test_join_with_no_items():

@@ -110,3 +110,10 @@ def test_other_refusals():
         rg.tags_to_spans(rg.tensor([["O", None]], object))
     with pytest.raises(rg.AlignmentError, match="starts and labels differ at sequence 0"):
         rg.spans_to_tags([[0]], [[1]], [[]], [[7]])
+
+
+def test_ill_formed_spans_can_be_dropped():
+    tags = [["I-LOC", "I-LOC", "O", "B-PER"], ["I-PER"]]
+    assert as_triples(rg.tags_to_spans(tags, strict="drop")) == [[(3, 4, "PER")], []]
+    with pytest.raises(rg.RaggedError, match="strict must be False, True or 'drop'"):
+        rg.tags_to_spans(tags, strict="skip")

@@ -39,6 +39,7 @@ def test_padded_hidden_states(on_each):
     [
         ([0, 1, None, 0], [2], "restart at sent 1, item 3"),
         ([0, None, 0, 1], [2], "restart at sent 1, item 2"),
+        ([0, None, 3, 4], [5], "leap from 0 to 3 across a None at sent 1, item 2"),
         ([0, 1, 2, None], [2], "id 2 at sent 1, item 2"),
         ([0, -2, 1, 1], [2], "id -2"),
         ([0, -1, 0, 1], [2], "restart at sent 1, item 2"),
@@ -50,6 +51,31 @@ def test_padded_hidden_states(on_each):
 def test_bad_word_ids(word_ids, counts, message):
     with pytest.raises(rg.RaggedError, match=message):
         rg.from_word_ids([[7], [1, 2, 3, 4]], [[0], word_ids], [1, *counts])
+
+
+@pytest.mark.parametrize("word_ids", [[0, -1, 3], [0, None, 2], [None, 0, 3]])
+def test_words_may_be_skipped_within_one_sentence(word_ids):
+    assert rg.from_word_ids([[5, 6, 7]], [word_ids], [4]).lod.num_items == 2
+
+
+@pytest.mark.parametrize("name", ["labels", "label", "label_ids", "ner_labels"])
+@pytest.mark.parametrize("fill", [None, 9, {"ids": 9}])
+def test_packed_labels_have_no_loss_in_the_padding(anywhere, name, fill):
+    ids = anywhere([[5, 6]])
+    fields = rg.pack({"ids": ids, name: ids, "label_mask": ids}, 3, fill=fill).fields
+    assert fields[name].tolist() == [[5, 6, -100]]
+    assert fields["ids"].tolist() == [[5, 6, 9 if fill else 0]]
+    assert fields["label_mask"].tolist() == [[5, 6, 9 if fill == 9 else 0]]
+
+
+def test_other_fills_for_packed_labels():
+    def padding(labels, **options):
+        return rg.pack({"labels": labels}, 2, **options).fields["labels"].tolist()[0][1]
+
+    assert [padding([[5]]), padding([[5]], fill=-1), padding([["O"]])] == [-100, -1, ""]
+    assert padding(rg.tensor([[5]], "u2"), fill={"labels": 0}) == 0
+    with pytest.raises(rg.RaggedError, match="uint16, which cannot hold the -100"):
+        padding(rg.tensor([[5]], "u2"))
 
 
 def test_the_round_trip(on_each):
