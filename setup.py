@@ -56,7 +56,7 @@ X86_TARGETS = {
 
 
 def chosen_targets(gnu_compiler: list[str] | None) -> dict[str, list[str]]:
-    """The instruction sets to build, with their flags: this machine's, or `RAGGED_TARGET`."""
+    """The instruction sets to build, with their flags. By default, those that this machine runs."""
     platform = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
     is_x86_only = ("x86_64" in platform or "amd64" in platform) and "arm64" not in platform
     targets = TARGETS | X86_TARGETS if gnu_compiler and is_x86_only else TARGETS
@@ -68,8 +68,8 @@ def chosen_targets(gnu_compiler: list[str] | None) -> dict[str, list[str]]:
     if asked:
         return {asked: targets[asked]}
     if gnu_compiler and is_x86_only and (best := best_x86_target(gnu_compiler)):
-        # The fallback is for when the build is moved, as in a container, to an older processor.
-        return {"baseline": FALLBACK_FLAGS, best: targets[best]}
+        # A build may be moved, as in a container, and nearly every processor has AVX2.
+        return {"baseline": FALLBACK_FLAGS, "avx2": targets["avx2"], best: targets[best]}
     return {"baseline": []}
 
 
@@ -102,6 +102,7 @@ class BuildKernels(build_ext):  # type: ignore[misc]
         kind = self.compiler.compiler_type
         is_gnu = kind != "msvc"
         targets = chosen_targets(self.compiler.compiler_so if is_gnu else None)
+        fallback = ["fallback"] if targets.get("baseline") == FALLBACK_FLAGS else []
         jobs = {
             # The longest is started first, so that the cores finish together.
             **{NATIVE / f"kernels/target_{name}.cpp": targets[name] for name in reversed(targets)},
@@ -109,7 +110,9 @@ class BuildKernels(build_ext):  # type: ignore[misc]
             NATIVE / "json/lines.cpp": [],
             NATIVE / "pool.cpp": [],
             NATIVE / "scratch.cpp": [],
-            NATIVE / "dispatch.cpp": [f"-DRAGGED_HAS_{name.upper()}" for name in targets],
+            NATIVE / "dispatch.cpp": [
+                f"-DRAGGED_HAS_{name.upper()}" for name in (*targets, *fallback)
+            ],
         }
         common = {"msvc": MSVC_FLAGS, "mingw32": GNU_FLAGS + MINGW_FLAGS}.get(kind, GNU_FLAGS)
         # These come last, unlike CXXFLAGS, so that a sanitizer's build can lower -O3.

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -16,6 +17,8 @@ from ragged._version import __version__
 _MAX_THREADS = 1024
 _SIMD_LEVELS = ("avx512", "avx2", "baseline", "portable")
 _CGROUP_ROOT, _CGROUP_MEMBERSHIP = "/sys/fs/cgroup", "/proc/self/cgroup"
+# pip would reuse a wheel from its cache, whatever machine or RAGGED_TARGET that was built for.
+_REBUILD = "reinstall it with pip's --no-cache-dir, either here or with RAGGED_TARGET=all"
 
 _threads_were_chosen = False
 
@@ -148,7 +151,10 @@ def _apply_environment() -> None:
     permitted = _SIMD_LEVELS[_SIMD_LEVELS.index(ceiling) :]
     runnable = _core.simd_levels()
     if not runnable:
-        raise RaggedError("no kernels can run here; build ragged again without RAGGED_TARGET")
+        raise RaggedError(f"no kernels of this build can run here; {_REBUILD}")
+    if runnable == ["baseline"] and _core.baseline_is_a_fallback():
+        message = f"ragged was built for a newer processor, and runs slowly on this one; {_REBUILD}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     # A build need not have every level. If it has none so narrow, its narrowest comes nearest.
     _core.set_simd_level(next((name for name in runnable if name in permitted), runnable[-1]))
 

@@ -197,12 +197,11 @@ class Backend(ABC):
             elements = rows.reshape(len(rows), cols) * cols + self.arange(cols, values)
         return self.take(values.reshape(-1), elements.reshape(-1)).reshape(rows.shape)
 
-    def sliding(self, values: Array, n: int, /) -> Array:
-        """Row i is `values[i : i + n]`. It may be a view, so it must not be written to."""
-        count = max(len(values) - n + 1, 0)
-        starts = self.arange(count, values)
-        rows = self.take_ranges(values, starts, even_level(count, n))
-        return rows.reshape(count, n, *values.shape[1:])
+    def runs_at(self, values: Array, n: int, starts: Integers, segments: Segments, /) -> Array:
+        """The `n` rows from each row that `ranges_at` would take, as one item."""
+        firsts = self.ranges(self.from_host(starts, values), segments)
+        rows = self.take_ranges(values, firsts, even_level(segments.total, n))
+        return rows.reshape(segments.total, n, *values.shape[1:])
 
     def get_rows(self, values: Array, rows: Array, /) -> Array:
         return values[rows]

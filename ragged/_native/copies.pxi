@@ -145,7 +145,7 @@ def marked(cnp.npy_intp size, cnp.ndarray starts, Segments segments):
 
 
 def sliding(cnp.ndarray values, int64_t n):
-    """A read-only view whose row i is `values[i:i + n]`. NumPy's own cannot take StringDType."""
+    """A read-only view whose row i is `values[i:i + n]`. NumPy's own is slow to make."""
     cdef cnp.npy_intp[65] shape, strides
     cdef int axis
     if values.ndim == 0 or n < 1:

@@ -32,4 +32,12 @@ const Kernels* const* runnable_kernels() {
   return tables.data();
 }
 
+bool baseline_is_a_fallback() {
+#ifdef RAGGED_HAS_FALLBACK
+  return true;
+#else
+  return false;
+#endif
+}
+
 }  // namespace ragged

@@ -131,4 +131,7 @@ struct Kernels {
 // The tables that this processor can run, fastest first, and then a null.
 const Kernels* const* runnable_kernels();
 
+// Whether the baseline kernels were optimised only lightly, to build faster.
+bool baseline_is_a_fallback();
+
 }  // namespace ragged

@@ -58,6 +58,7 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
         bint rebase_offsets(Array, int64_t*) except +
 
     Kernels** runnable_kernels "const_cast<ragged::Kernels**>(ragged::runnable_kernels())"
+    bint has_fallback "ragged::baseline_is_a_fallback"()
 
 cdef extern from "pool.h" namespace "ragged":
     cpdef void set_thread_count(int count)
@@ -79,6 +80,10 @@ def simd_levels():
     while runnable_kernels[len(names)] != NULL:
         names.append(runnable_kernels[len(names)].name.decode())
     return names
+
+
+def baseline_is_a_fallback():
+    return has_fallback()
 
 
 def simd_level():
@@ -172,12 +177,20 @@ cpdef repeat(
         check_item_count(len(rows), segments.count)
         items = cnp.PyArray_Arange(start, stop, 1, cnp.NPY_INT64)
         owners = segments.offsets[1:].searchsorted(items, "right")
-        return copy_to_out(take_references(rows, owners), out)
+        return copy_to_out(indexed(rows, owners), out)
     target = target_for(out, &result, stop - start, rows, rows.descr)
     rows = readable(rows, &source, segments.count, &result)
     with nogil:
         kernels.repeat(source, sequences_of(segments), start, result)
     return copy_to_out(target, out)
+
+
+cdef bint needs_indexing(cnp.ndarray values, int64_t count) except -1:
+    """Whether no kernel can pick `count` rows, or only after copying many more than that."""
+    cdef Array view
+    if PyDataType_REFCHK(values.descr):
+        return True
+    return not describe(values, &view) and 2 * count < view.rows
 
 
 cdef const int64_t* starts_in(cnp.ndarray starts, Segments segments) except NULL:
@@ -202,8 +215,8 @@ cpdef range_indices(object starts, Segments segments, int64_t step=1):
 def take_ranges(cnp.ndarray values, cnp.ndarray starts, Segments segments, int64_t step=1):
     cdef Array source, result
     cdef const int64_t* origins = starts_in(starts, segments)
-    if PyDataType_REFCHK(values.descr):
-        return take_references(values, range_indices(starts, segments, step))
+    if needs_indexing(values, segments.total):
+        return indexed(values, range_indices(starts, segments, step))
     target = new_target(&result, segments.total, values, values.descr)
     values = readable(values, &source, len(values))
     with nogil:
@@ -240,8 +253,8 @@ def shifted(cnp.ndarray values, Segments segments, int64_t n, cnp.ndarray fill):
 
 def take(cnp.ndarray values, cnp.ndarray indices):
     cdef Array source, result
-    if PyDataType_REFCHK(values.descr):
-        return take_references(values, indices)
+    if needs_indexing(values, indices.shape[0]):
+        return indexed(values, indices)
     cdef const int64_t* rows = integers_in(indices)
     target = new_target(&result, indices.shape[0], values, values.descr)
     values = readable(values, &source, len(values))
@@ -250,11 +263,30 @@ def take(cnp.ndarray values, cnp.ndarray indices):
     return target
 
 
+cpdef rows_within(Segments segments, cnp.ndarray positions, Segments wanted):
+    """The numbers of the rows that `take_within` takes."""
+    positions = as_integers(positions)
+    check_item_count(positions.shape[0], wanted.total)
+    check_item_count(wanted.count, segments.count)
+    cdef const int64_t* places = integers_in(positions)
+    rows = new_integers(wanted.total)
+    cdef int64_t* out = integers_in(rows)
+    cdef int64_t s, i, place, length
+    for s in range(segments.count):
+        length = segments.data[s + 1] - segments.data[s]
+        for i in range(wanted.data[s], wanted.data[s + 1]):
+            place = places[i]
+            if not -length <= place < length:
+                raise IndexError("a position is outside its sequence")
+            out[i] = segments.data[s] + (place + length if place < 0 else place)
+    return rows
+
+
 def take_within(cnp.ndarray values, Segments segments, cnp.ndarray positions, Segments wanted):
     cdef Array source, result
-    if PyDataType_REFCHK(values.descr):  # the kernel can still find their row numbers
-        numbers = cnp.PyArray_Arange(0, len(values), 1, cnp.NPY_INT64)
-        return take_references(values, take_within(numbers, segments, positions, wanted))
+    if needs_indexing(values, wanted.total):
+        check_item_count(len(values), segments.total)
+        return indexed(values, rows_within(segments, positions, wanted))
     positions = as_integers(positions)
     cdef const int64_t* places = integers_in(positions)
     cdef bint in_range
@@ -276,7 +308,8 @@ def compress(cnp.ndarray values, cnp.ndarray mask, int64_t count):
     if mask.ndim != 1 or cnp.PyArray_TYPE(mask) != cnp.NPY_BOOL:
         raise TypeError("the mask must be a one-dimensional bool array")
     if PyDataType_REFCHK(values.descr):
-        return values[mask]
+        check_item_count(len(values), mask.shape[0])
+        return indexed(values, mask.nonzero()[0])
     mask = cnp.PyArray_GETCONTIGUOUS(mask)
     target = new_target(&result, count, values, values.descr)
     values = readable(values, &source, mask.shape[0])

@@ -106,8 +106,12 @@ def unpack_strings(cnp.ndarray strings):
     return (offsets, text) if missing < 0 else missing
 
 
-cdef take_references(cnp.ndarray values, cnp.ndarray indices):
-    """`values[indices]`, for strings or objects. NumPy is slow to copy strings one at a time."""
+cdef indexed(cnp.ndarray values, cnp.ndarray indices):
+    """`values[indices]`, with a copy of our own for strings.
+
+    NumPy's is slower, and lets go of the GIL while it holds the array's lock. A child that was
+    forked just then would wait for that lock for ever.
+    """
     if not are_flat_strings(values) or indices.ndim != 1:
         return values[indices]
     indices = as_integers(indices)

@@ -84,7 +84,7 @@ def _unique(
 def _rows_in_order(backend: Backend, keys: Array, segments: Segments) -> Array:
     """The sort is stable, so sorting by each column from the last orders whole rows."""
     rows = backend.arange(segments.total, keys)
-    for column in reversed(range(keys.shape[1])):
+    for column in reversed(range(keys.shape[1] if segments.longest > 1 else 0)):
         order = backend.argsort(backend.take(keys[:, column], rows), segments, False, segments)
         rows = backend.take_within(rows, segments, order, segments)
     return rows

@@ -107,4 +107,4 @@ def ngrams(x: TensorLike, n: int) -> RaggedTensor:
 def _ngrams(backend: Backend, values: Array, starts: Integers, kept: Segments, n: int) -> Array:
     if not kept.total:  # then n may be far more than any sequence has
         return values[:0].reshape(0, n, *values.shape[1:])
-    return backend.ranges_at(backend.sliding(values, n), starts, kept)
+    return backend.runs_at(values, n, starts, kept)

@@ -130,7 +130,6 @@ def test_later_lines_widen_a_field(read, values, dtype, depth):
         ('{"x": [18446744073709551617]}', r", x\[0\]: \d+ does not fit in 64 bits"),
         ('{"x": [' + "9" * 5000 + "]}", r", x\[0\]: 9+\.\.\.9+ does not fit in 64 bits"),
         ('{"x": [1e400]}', r", x\[0\]: 1e400 does not fit"),
-        ('{"x": [1e-400]}', r", x\[0\]: 1e-400 does not fit"),
         (r'{"x": ["\udc00"]}', r", x\[0\]: .* half of a surrogate pair"),
         ('{"x": ' + "[" * 100_000 + "]" * 100_000 + "}", ": it is nested too deeply"),
     ],
@@ -219,3 +218,17 @@ def test_what_json_cannot_hold_is_refused(tmp_path):
 def test_floats_after_lines_with_no_items_have_a_dtype_of_their_own(read):
     x = read('{"x": []}\n{"x": [0.5]}\n')["x"]
     assert rg.pad(x[:1], 7).values.dtype == np.float64
+
+
+def test_a_number_too_small_for_a_float_rounds_to_zero(read):
+    numbers = [
+        "1e-400",
+        "-1.5E-400",
+        "2e-324",
+        "3e-324",
+        "1e-310",
+        f"0.{'0' * 400}1",
+        "1e-" + "9" * 30,
+    ]
+    found = read(f'{{"x": [{", ".join(numbers)}]}}')["x"].values
+    assert found.tobytes() == np.array(list(map(float, numbers))).tobytes()

@@ -139,6 +139,39 @@ def test_fork_while_the_pool_is_busy(tmp_path):
     assert run(code, tmp_path).stdout == "0" * 20
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("call", ["rg.shift(words)", "words[mask]", "rg.ngrams(words, 2)"])
+def test_fork_while_strings_are_being_moved(tmp_path, call):
+    code = f"""
+        import os, signal, threading, time
+        import numpy as np
+        words = rg.from_lengths((np.arange(200_000) * 10**12).astype("T"), [20] * 10_000)
+        mask = rg.positions(words) > 3
+        def keep_busy():
+            while True:
+                {call}
+        threading.Thread(target=keep_busy, daemon=True).start()
+        for _ in range(8):
+            time.sleep(0.01)
+            if os.fork() == 0:
+                signal.alarm(10)
+                os._exit(words[0, 0] != "0")
+        for _ in range(8):
+            print(os.wait()[1], end="")
+    """
+    assert run(code, tmp_path).stdout == "0" * 8
+
+
+def test_a_build_that_is_left_with_its_fallback_says_so(monkeypatch, threads):
+    monkeypatch.setattr(_core, "simd_levels", lambda: ["baseline"])
+    monkeypatch.setattr(_core, "set_simd_level", lambda _: None)
+    monkeypatch.setattr(_core, "baseline_is_a_fallback", lambda: False)
+    _config._apply_environment()
+    monkeypatch.setattr(_core, "baseline_is_a_fallback", lambda: True)
+    with pytest.warns(RuntimeWarning, match="built for a newer processor.*--no-cache-dir"):
+        _config._apply_environment()
+
+
 def test_many_python_threads_at_once(threads):
     threads(3)
     inputs = [random_tensor([20] * 8000 + [200_000], seed=seed) for seed in range(6)]

@@ -62,11 +62,16 @@ def test_only_what_has_changed_is_compiled(build):
     assert b"RAGGED_TARGET must be one of portable, baseline, avx2" in caught.value.stderr
 
 
-def test_a_plain_build_is_for_this_machine_and_has_a_fallback(build):
+def test_a_plain_build_has_every_set_that_this_machine_runs(build):
     avx2 = "__AVX2__ __FMA__"
     avx512 = f"{avx2} __AVX512F__ __AVX512BW__ __AVX512DQ__ __AVX512VL__"
     assert build(MACROS=f"{avx2} __AVX512F__") == {*COMMON, "target_avx2", "target_baseline"}
     assert build(MACROS=avx512) == {"dispatch", "target_avx512"}
+    assert build("simd/fold.h", MACROS=avx512) == {
+        "target_avx512",
+        "target_avx2",
+        "target_baseline",
+    }
     # No longer a mere fallback, so it is optimised fully.
     assert build(MACROS="__SSE2__") == {"dispatch", "target_baseline"}
     assert build(MACROS=avx512, ARCHFLAGS="-arch arm64") == set()

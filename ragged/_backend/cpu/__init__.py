@@ -43,7 +43,6 @@ class CpuBackend(Backend):
     scan = staticmethod(_core.scan)
     search = staticmethod(_core.search)
     ranges = staticmethod(_core.range_indices)
-    sliding = staticmethod(_core.sliding)
     marked = staticmethod(_core.marked)
     put_row = staticmethod(_core.put_row)
     put_rows = staticmethod(_core.put_rows)
@@ -90,9 +89,15 @@ class CpuBackend(Backend):
         return out
 
     def shifted(self, values: HostArray, segments: Segments, n: int, fill: HostArray) -> Array:
-        if values.dtype.hasobject:
-            return super().shifted(values, segments, n, fill)
+        if values.dtype.hasobject:  # the kernel can still shift their row numbers
+            rows = self.shifted(self.arange(len(values), values), segments, n, np.array([-1]))
+            return self.put_row(self.take(values, rows.clip(0)), np.flatnonzero(rows < 0), fill)
         return _core.shifted(values, segments, max(-len(values), min(n, len(values))), fill)
+
+    def runs_at(self, values: HostArray, n: int, starts: Integers, segments: Segments) -> Array:
+        if values.dtype.hasobject:  # which are quicker to copy one by one than from a view
+            return super().runs_at(values, n, starts, segments)
+        return self.ranges_at(_core.sliding(values, n), starts, segments)
 
     def item_positions(self, segments: Segments, like: HostArray) -> Integers:
         return _core.range_indices(_core.multiples(segments.count, 0), segments)

@@ -15,11 +15,33 @@
 
 namespace ragged::json {
 
+// The number after 'e' or 'E', or 0 if there is none.
+inline long long exponent_of(std::string_view text) {
+  constexpr long long kBeyondAnyText = 1ll << 40;
+  const std::size_t mark = text.find_first_of("eE");
+  if (mark == text.npos) return 0;
+  const long long exponent = std::strtoll(std::string(text.substr(mark + 1)).c_str(), nullptr, 10);
+  return std::clamp(exponent, -kBeyondAnyText, kBeyondAnyText);
+}
+
+// The slow way, for any number. With no decimal point, strtod reads it alike in every locale.
+inline bool parse_with_strtod(std::string_view text, double& value) {
+  std::string plain(text.substr(0, text.find_first_of("eE")));
+  long long exponent = exponent_of(text);
+  if (const std::size_t point = plain.find('.'); point != plain.npos) {
+    plain.erase(point, 1);
+    exponent -= plain.size() - point;
+  }
+  value = std::strtod((plain + 'e' + std::to_string(exponent)).c_str(), nullptr);
+  return std::isfinite(value);
+}
+
 #ifdef __cpp_lib_to_chars
 
-// False if the number is too large or too small for a double.
+// False if the number is too large for a double. from_chars also refuses one that rounds to zero.
 inline bool parse_double(std::string_view text, double& value) {
-  return std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc();
+  return std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc() ||
+         parse_with_strtod(text, value);
 }
 
 #else  // libc++, whose from_chars takes only integers
@@ -57,18 +79,10 @@ inline bool parse_double(std::string_view text, double& value) {
       ++significant;
     }
   }
-  long long places = point ? end - point - 1 : 0;
-  if (end < text.size()) {
-    constexpr long long kBeyondAnyText = 1ll << 40;
-    const long long exponent = std::strtoll(std::string(text.substr(end + 1)).c_str(), nullptr, 10);
-    places -= std::clamp(exponent, -kBeyondAnyText, kBeyondAnyText);
-  }
+  const long long places =
+      static_cast<long long>(point ? end - point - 1 : 0) - exponent_of(text.substr(end));
   if (significant && (significant > kMostDigits || places < 0 || places > kMostPlaces)) {
-    // With no decimal point, strtod reads it alike in every locale.
-    std::string plain(text.substr(0, end));
-    if (point) plain.erase(point, 1);
-    value = std::strtod((plain + 'e' + std::to_string(-places)).c_str(), nullptr);
-    return value != 0 && std::isfinite(value);
+    return parse_with_strtod(text, value);
   }
   value = significant ? divided(digits, int(places)) : 0;
   if (is_negative) value = -value;

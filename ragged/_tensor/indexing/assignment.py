@@ -8,16 +8,16 @@ from ragged._backend import CPU, Backend, as_array, backend_of
 from ragged._convert.casting import cast
 from ragged._convert.fills import as_fill
 from ragged._convert.no_items import is_undecided
-from ragged._core import item_shape_of, range_indices, trusted_tensor
+from ragged._core import item_shape_of, trusted_tensor
 from ragged._errors import AlignmentError, with_no_dtype_to_pass
 from ragged._lod import LoD, describe_at
 from ragged._lod.alignment import check_levels
 from ragged._tensor.base import BaseTensor, Operand, lod_of, parts_of, values_of, with_values
 from ragged._tensor.elementwise import line_up, written_out
 from ragged._tensor.indexing.keys import as_key, follow, item_key, shape_after
-from ragged._tensor.indexing.ragged_keys import rows_by_tensor
+from ragged._tensor.indexing.ragged_keys import RowNumbers, rows_by_tensor
 from ragged._tensor.nested import blank_like, read_lists, with_depth
-from ragged._types import LISTS, Array, Integers
+from ragged._types import LISTS, Array
 
 _NO_BYTES = np.dtype([])  # for an array of which only the shape matters
 
@@ -33,21 +33,6 @@ class _Place(NamedTuple):
     @property
     def depth(self) -> int:
         return 0 if self.lod is None else self.lod.depth
-
-
-class _RowNumbers:
-    """Stands in for a back end, so that following a key gives the numbers of the rows it reads.
-
-    They are a `range` for as long as they can be, so that `x[i] = value` costs only that sequence.
-    """
-
-    def rows_at(self, rows: range | Integers, indices: Integers) -> Integers:
-        if not isinstance(rows, range):
-            return rows[indices]
-        return indices + rows.start if rows.start else indices
-
-    def ranges_at(self, rows: range | Integers, starts: Integers, *rest: Any) -> Integers:
-        return self.rows_at(rows, range_indices(starts, *rest))
 
 
 def assign(x: BaseTensor, key: Any, value: Any) -> None:
@@ -74,7 +59,7 @@ def _find(values: Array, lod: LoD, key: Any) -> _Place:
     if isinstance(key, BaseTensor):
         rows, picked = rows_by_tensor(values, lod, key)
         return _Place(rows, picked.num_items, picked, [])
-    rows, left, within = follow(_RowNumbers(), range(len(values)), lod, key, values.ndim - 1)
+    rows, left, within = follow(RowNumbers(), range(len(values)), lod, key, values.ndim - 1)
     if isinstance(rows, range) or len(rows) == 1:
         first = int(rows[0]) if len(rows) else 0
         return _Place(slice(first, first + len(rows)), len(rows), left, within)
