@@ -1,4 +1,4 @@
-"""CoNLL-U treebanks, with a record for each document. The conllu package does the parsing."""
+"""CoNLL-U treebanks, with a record for each document."""
 
 import codecs
 import json
@@ -8,7 +8,7 @@ from itertools import groupby
 
 import numpy as np
 
-from ragged._errors import BackendError, RaggedError
+from ragged._errors import RaggedError
 from ragged._io.jsonl import text as json_text
 from ragged._io.jsonl.block import JsonBlock
 from ragged._io.jsonl.scanning import scan
@@ -17,41 +17,35 @@ from ragged._io.records.faults import Sighting
 from ragged._io.records.findings import Findings
 from ragged._io.records.kinds import NUMBERS
 
-try:
-    import conllu
-except ImportError as error:
-    raise BackendError("CoNLL-U needs the conllu package: install the conllu extra") from error
-
-_COLUMNS = conllu.parser.DEFAULT_FIELDS
+_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NEW_DOCUMENT = re.compile(rb"#\s*newdoc\b")
-# The package would turn these into dicts and lists, and "_" into None.
-_AS_WRITTEN = dict.fromkeys(("xpos", "feats", "deps", "misc"), lambda row, i: row[i])
+_DECLARATION = re.compile(rb"#\s*global\.columns\s*=(.*)")
+_INTEGER = re.compile(r"-?[0-9]{1,18}")
+_NOT_A_WORD = re.compile(r"[0-9]+[-.][0-9]+")  # a multiword range (3-4) or an empty node (6.1)
 
 
 class _Document:
     """Its words, column by column. `line` is where it starts, or else where its first fault is."""
 
-    def __init__(self, line: int) -> None:
+    def __init__(self, line: int, names: tuple[str, ...]) -> None:
         self.line, self.fault = line, ""
-        self.columns: dict[str, list[list[object]]] = {name: [] for name in _COLUMNS}
+        self.columns: dict[str, list[list[object]]] = {name: [] for name in names}
 
-    def add(self, rows: list[tuple[int, str]]) -> None:
+    def add(self, rows: list[tuple[int, bytes]], names: tuple[str, ...]) -> None:
+        """Adds a sentence whose columns have these names."""
+        if self.columns.keys() != set(names):
+            return self.refuse(rows[0][0], "the columns change within a document; add # newdoc")
+        words: list[dict[str, object]] = []
         for line, row in rows:
-            if row.count("\t") != len(_COLUMNS) - 1:
-                return self.refuse(line, "it does not have the 10 tab-separated columns of CoNLL-U")
-        try:
-            (sentence,) = conllu.parse("\n".join(row for _, row in rows), field_parsers=_AS_WRITTEN)
-        except (conllu.exceptions.ParseException, ValueError) as error:
-            return self.refuse(rows[0][0], f"in the sentence that starts here: {error}")
-        words: list[conllu.Token] = []
-        for (line, _), token in zip(rows, sentence, strict=True):
-            if isinstance(token["id"], tuple):  # a multiword range (3-4) or an empty node (6.1)
-                continue
-            if token["id"] != len(words) + 1:
-                return self.refuse(line, f"the id should be {len(words) + 1}, not {token['id']}")
-            words.append(token)
-        for name, sentences in self.columns.items():
-            sentences.append([word[name] for word in words])
+            try:
+                if (word := _word(row.decode(), names, len(words) + 1)) is not None:
+                    words.append(word)
+            except UnicodeDecodeError:
+                return self.refuse(line, "it is not UTF-8; save the file as UTF-8")
+            except RaggedError as error:
+                return self.refuse(line, str(error))
+        for name in names:
+            self.columns[name].append([word[name] for word in words])
         return None
 
     def refuse(self, line: int, reason: str) -> None:
@@ -61,6 +55,29 @@ class _Document:
     def as_line(self) -> bytes:
         """For the JSON scanner. One with a fault is a line that is no record."""
         return json.dumps(None if self.fault else self.columns).encode()
+
+
+def _word(row: str, names: tuple[str, ...], number: int) -> dict[str, object] | None:
+    """The fields of what should be the word with that `number`, or None if the row is no word."""
+    texts = row.split("\t")
+    if len(texts) != len(names):
+        raise RaggedError(
+            f"it does not have the {len(names)} tab-separated columns, but {len(texts)}"
+        )
+    written = dict(zip(names, texts, strict=True))
+    word: dict[str, object] = {**written}
+    if "id" in written:
+        if _NOT_A_WORD.fullmatch(written["id"]):
+            return None
+        if written["id"] != str(number):
+            shown = written["id"] if written["id"].isdecimal() else repr(written["id"])
+            raise RaggedError(f"the id should be {number}, not {shown}")
+        word["id"] = number
+    if (head := written.get("head")) is not None:
+        if head != "_" and not _INTEGER.fullmatch(head):
+            raise RaggedError(f"the head should be a number or '_', not {head!r}")
+        word["head"] = None if head == "_" else int(head)
+    return word
 
 
 class _Block(JsonBlock):
@@ -78,12 +95,14 @@ def blocks(shard: Shard, columns: list[str] | None, whole: bool) -> Iterator[tup
         documents = _documents(_numbered_lines(json_text.pieces_of(file, whole)))
         for group in _in_groups(documents):
             lines, reasons, texts = zip(*group, strict=True)
-            if (root := scan([b"\n".join(texts)], columns).root) is not None:
-                block = _Block(root, shard.name, "line", np.array(lines), reasons)
-                yield block, json_text.share_read(file)
+            scanned = scan([b"\n".join(texts)], columns)
+            yield (
+                _Block(scanned, shard.name, "line", np.array(lines), reasons),
+                json_text.share_read(file),
+            )
 
 
-def schema_of(path: str) -> None:
+def schema_of(path: str, columns: list[str] | None) -> None:
     return None
 
 
@@ -94,32 +113,46 @@ def _numbered_lines(pieces: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
             for line in b"".join(text).splitlines():
                 number += 1
                 # Files that were joined each bring a byte-order mark.
-                yield number, line.removeprefix(codecs.BOM_UTF8).strip()
+                yield number, line.removeprefix(codecs.BOM_UTF8)
     except json_text.LineTooLong as error:
         raise RaggedError(f"line {number + 1}: {error}") from None
 
 
 def _documents(lines: Iterable[tuple[int, bytes]]) -> Iterator[_Document]:
     document = None
-    for is_sentence, group in groupby(lines, lambda line: bool(line[1])):
+    names: tuple[str, ...] = _COLUMNS
+    for is_sentence, group in groupby(lines, lambda line: bool(line[1].strip())):
         if not is_sentence:
             continue
-        sentence = list(group)
-        if document is None or any(_NEW_DOCUMENT.match(text) for _, text in sentence):
+        sentence, rows = list(group), []
+        for line, text in sentence:
+            if declared := _DECLARATION.match(text):
+                names = _declared_names(declared[1], line)
+            elif not _is_comment(text, names):
+                rows.append((line, text))
+        if (document is None and rows) or any(_NEW_DOCUMENT.match(text) for _, text in sentence):
             if document is not None:
                 yield document
-            document = _Document(sentence[0][0])
-        rows = []
-        for line, text in sentence:
-            try:
-                if not text.startswith(b"#"):
-                    rows.append((line, text.decode().strip()))
-            except UnicodeDecodeError:
-                document.refuse(line, "it is not UTF-8; save the file as UTF-8")
-        if rows:
-            document.add(rows)
+            document = _Document(sentence[0][0], names)
+        if document is not None and rows:
+            document.add(rows, names)
     if document is not None:
         yield document
+
+
+def _declared_names(declaration: bytes, line: int) -> tuple[str, ...]:
+    names = tuple(declaration.decode(errors="replace").lower().split())
+    if not names or len(set(names)) < len(names):
+        raise RaggedError(f"line {line}: global.columns must give each column a name of its own")
+    return names
+
+
+def _is_comment(text: bytes, names: tuple[str, ...]) -> bool:
+    """Where the first column is not the id, a word may start with "#" too."""
+    may_be_a_word = (
+        names[0] != "id" and text.count(b"\t") == len(names) - 1 and not text.startswith(b"# ")
+    )
+    return text.startswith(b"#") and not may_be_a_word
 
 
 def _in_groups(documents: Iterable[_Document]) -> Iterator[list[tuple[int, str, bytes]]]:

@@ -64,6 +64,7 @@ def arrow_udf(
     columns: Iterable[str] | None = None,
     nulls: Nulls = "error",
     fill: Fill | None = None,
+    keep: bool | None = None,
 ) -> Callable[[Any], Any]:
     """Turns a function of dicts of tensors into a picklable function of Arrow data.
 
@@ -72,9 +73,12 @@ def arrow_udf(
     these options. Results are `list` rather than `large_list` wherever their offsets fit. In a
     Spark task, item axes become lists too, and a dtype that Spark lacks becomes its nearest.
 
+    With `keep`, the columns that `fn` does not return stay as they were, so it must not change the
+    number of rows. That is the default for a table, which is what `datasets` passes, outside Spark.
+
     >>> import pyarrow as pa
     >>> def add_totals(batch):
-    ...     return batch | {"total": rg.sum(batch["counts"])}
+    ...     return {"total": rg.sum(batch["counts"])}
     >>> rg.arrow_udf(add_totals)(pa.table({"counts": [[1, 2], []]})).to_pydict()
     {'counts': [[1, 2], []], 'total': [3, 0]}
     """
@@ -83,14 +87,14 @@ def arrow_udf(
     if not callable(fn):
         raise TypeError(f"fn must be a function, not {type(fn).__name__}")
     Gaps(nulls, fill)  # to refuse bad options here, and not in a worker
-    return _ArrowFunction(fn, {"columns": as_columns(columns), "nulls": nulls, "fill": fill})
+    return _ArrowFunction(fn, {"columns": as_columns(columns), "nulls": nulls, "fill": fill}, keep)
 
 
 class _ArrowFunction:
     """What `arrow_udf` returns. It is a class so that it can be pickled."""
 
-    def __init__(self, fn: Transform, options: dict[str, Any]) -> None:
-        self._fn, self._options = fn, options
+    def __init__(self, fn: Transform, options: dict[str, Any], keep: bool | None) -> None:
+        self._fn, self._options, self._keep = fn, options, keep
         update_wrapper(self, fn, updated=())
         vars(self).pop("__wrapped__")  # or our signature would be taken for that of fn
 
@@ -105,10 +109,12 @@ class _ArrowFunction:
                 f"expected an Arrow table or record batch, not {type(data).__name__}; "
                 'with datasets, use .with_format("arrow").map(udf, batched=True)'
             )
-        result = self._fn(reading.read(data, **self._options))
+        result, is_spark = self._fn(reading.read(data, **self._options)), _is_spark_task()
         fields = host_fields(result, "the result of fn")
-        table = writing.table_of(fields, "spark" if _is_spark_task() else "udf")
+        table = writing.table_of(fields, "spark" if is_spark else "udf")
         table = writing.with_time_zones(table, data.schema)
+        if self._keep or (self._keep is None and isinstance(data, pa.Table) and not is_spark):
+            table = writing.with_other_columns(table, data)
         if isinstance(data, pa.Table):
             return table
         return pa.RecordBatch.from_arrays([c.chunk(0) for c in table.columns], schema=table.schema)
@@ -118,7 +124,7 @@ class _ArrowFunction:
         module, name = sys.modules.get(self.__module__), getattr(self._fn, "__qualname__", "")
         if getattr(module, name, None) is self:
             self._fn.__qualname__ = f"{name}._fn"
-        return partial(arrow_udf, **self._options), (self._fn,)
+        return partial(arrow_udf, **self._options, keep=self._keep), (self._fn,)
 
 
 def _is_spark_task() -> bool:

@@ -42,7 +42,7 @@ class Loading:
             fields = readable(survey.fields(), self._gaps, columns is None)
         parts: list[dict[str, Any]] = []
         lacking = size
-        for block in shards.blocks(columns):
+        for block in (part for each in shards.blocks(columns) for part in each.parts(fields)):
             with errors_naming(block.file):
                 whole, start = assemble(block, fields, self._gaps), 0
             while start < len(block.records):

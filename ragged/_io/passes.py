@@ -54,8 +54,13 @@ def consumed(
     rest = (kept.popleft() for _ in range(len(kept)))
     for block in chain(islice(blocks(), first.count if whole else None), rest):
         with errors_naming(block.file):
-            second.add(block)
+            _feed(second, block, fields)
     return second, survey
+
+
+def _feed(consumer: Consumer, block: Block, fields: list[Field]) -> None:
+    for part in block.parts(fields):
+        consumer.add(part)
 
 
 class _Attempt(Generic[_Consumer]):
@@ -72,7 +77,7 @@ class _Attempt(Generic[_Consumer]):
                 self.fields = survey.fields_so_far()
                 self.consumer = self._new_consumer(self.fields)
             if self.consumer is not None and survey.fields_so_far() == self.fields:
-                self.consumer.add(block)
+                _feed(self.consumer, block, self.fields)
                 self.count += 1
                 return True
         except (RaggedError, TypeError):  # raised again later, if it holds under the final fields

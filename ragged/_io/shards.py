@@ -1,21 +1,19 @@
-"""Finds the files that a path stands for, and reads them as one run of blocks."""
+"""Reads the files that a path stands for as one run of blocks."""
 
-import errno
-import glob
 import os
 import re
 import stat
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from fnmatch import fnmatch
 from importlib import import_module
-from pathlib import PurePath
 from typing import Protocol, cast
 
 from ragged._errors import RaggedError
+from ragged._io.folders import listing_of
+from ragged._io.partitions import PartitionedBlock, partition_of, with_integers
 from ragged._io.records.blocks import Block, Shard
 from ragged._io.records.faults import errors_naming
+from ragged._io.records.fields import Choice
 from ragged._io.records.survey import Survey
 from ragged._types import FilePath
 
@@ -23,12 +21,12 @@ _BINARY = (".arrow", ".parquet", ".arrows", ".feather", ".ipc")
 _TEXT = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".conllu": "conllu"}
 _MODULES = dict.fromkeys(_BINARY, "arrow.files") | _TEXT
 _COMPRESSION = re.compile(r"\.(gz|zstd?)$")
-# In a folder these are refused, where other unknown names are passed over.
-_OTHER_COMPRESSION = re.compile(r"\.(bz2|lz4|xz|zip)$")
-# Spark starts the names of its markers and drafts with an underscore.
-_HIDDEN = (".", "_")
-# What `datasets` keeps beside its shards.
-_NOT_SHARDS = re.compile(r"(dataset_(dict|infos?)|state)\.json|cache-[0-9a-f]{16}.*\.arrow")
+# What a folder may hold beside its data: documents, checksums and the like.
+_NOT_DATA = re.compile(
+    r"(?i)(readme|licen[cs]e|copying|notice|citation|changelog|authors|credits)([-_.].*)?"
+    r"|.*\.(md|rst|crc|lock|md5|sha\d+)|(md5|sha\d+)sums(\.txt)?|thumbs\.db|desktop\.ini"
+)
+_METADATA = re.compile(r"dataset_infos?\.json")
 
 
 class Format(Protocol):
@@ -39,7 +37,7 @@ class Format(Protocol):
     ) -> Iterator[tuple[Block, float]]:
         """Blocks, each with the share of the file read so far. If `whole`, they may be large."""
 
-    def schema_of(self, path: str) -> bytes | None:
+    def schema_of(self, path: str, columns: list[str] | None) -> bytes | None:
         """What the file declares of its fields, if the format has a way to."""
 
 
@@ -60,78 +58,58 @@ class Shards:
         self.name = aliases.get(given[0], given[0])
         self.name += f" and {len(given) - 1} more" if len(given) > 1 else ""
         self.passed_over: list[str] = []
-        files = [file for each in given for file in self._files_in(each)]
-        self.files = [_shard(file, aliases.get(file, file)) for file in files]
+        found = [file for each in given for file in self._files_in(each)]
+        self.files = [_shard(file, aliases.get(file, file)) for file, _ in found]
+        self._partitions = with_integers([partition for _, partition in found])
         self._sizes = [_size_of(shard) for shard in self.files]
 
-    def _files_in(self, path: str) -> list[str]:
-        if os.path.isdir(path):
-            found = _files_of([path])
-        elif not os.path.lexists(path) and re.search(r"[*?[]", path):
-            matches = sorted(glob.glob(path, recursive=True))
-            if not matches:
-                raise FileNotFoundError(errno.ENOENT, "No file matches", path)
-            found = _files_of(match for match in matches if not _is_hidden_from(path, match))
-        else:
-            return [path]
+    def _files_in(self, path: str) -> list[tuple[str, dict[str, str | None]]]:
+        """Each file, with what the names of its folders say."""
+        if (listing := listing_of(path)) is None:
+            return [(path, {})]
         shards: list[str] = []
-        for file in found:
+        self.passed_over += listing.unlisted
+        for file in listing.files:
             (shards if _is_data(file) else self.passed_over).append(file)
         if not shards:
             raise RaggedError(f"{path}: it has no shards, whose names end in {', '.join(_MODULES)}")
-        return shards
+        if unknown := [file for file in shards if _extension(file) is None]:
+            raise _unknown_format(unknown[0], ". If it holds no records, use a glob that omits it")
+        return [(file, partition_of(file, listing.root)) for file in shards]
 
     def blocks(
         self, columns: list[str] | None, whole: bool = False
     ) -> Generator[Block, None, None]:
         done, total = 0, max(sum(self._sizes), 1)
-        for shard, size in zip(self.files, self._sizes, strict=True):
+        for shard, partition, size in zip(self.files, self._partitions, self._sizes, strict=True):
             with errors_naming(shard.name):
                 for block, share in _format(shard).blocks(shard, columns, whole):
+                    if partition:
+                        block = PartitionedBlock(block, partition, Choice(columns))
                     block.share = (done + share * size) / total
                     yield block
             done += size
 
     def declared_survey(self, columns: list[str] | None) -> Survey | None:
         """If all the files declare one schema, the first block tells as much as all would."""
+        if len({tuple((key, type(x)) for key, x in each.items()) for each in self._partitions}) > 1:
+            return None
         schemas = set()
         for shard in self.files:
             with errors_naming(shard.name):
-                schemas.add(_format(shard).schema_of(shard.path))
+                schemas.add(_format(shard).schema_of(shard.path, columns))
             if None in schemas or len(schemas) > 1:
                 return None
         with closing(self.blocks(columns)) as blocks:
             return Survey(columns, [next(blocks)])
 
 
-def _files_of(paths: Iterable[str]) -> list[str]:
-    """In sorted order, with those in the folders. Each is taken once, whatever links lead to it."""
-    pending = deque(paths)
-    found: dict[str, str | None] = {}
-    while pending:
-        path = pending.popleft()
-        is_folder, (parent, name) = os.path.isdir(path), os.path.split(path)
-        key = os.path.realpath(path) if is_folder else os.path.join(os.path.realpath(parent), name)
-        if key not in found:
-            found[key] = None if is_folder else path
-            names = sorted(os.listdir(path)) if is_folder else ()
-            pending += [os.path.join(path, name) for name in names if not name.startswith(_HIDDEN)]
-    # Windows' backslash sorts after digits and capitals, which would give it another order.
-    return sorted(filter(None, found.values()), key=lambda file: file.replace(os.sep, "/"))
-
-
-def _is_hidden_from(pattern: str, match: str) -> bool:
-    """A hidden name matches only a part of the pattern that starts as it does."""
-    spelt_out = [part for part in PurePath(pattern).parts if part.startswith(_HIDDEN)]
-    return any(
-        part.startswith(_HIDDEN) and not any(fnmatch(part, given) for given in spelt_out)
-        for part in PurePath(match).parts
-    )
-
-
 def _is_data(path: str) -> bool:
+    """A file that may hold records is, even if we cannot read it. An empty one is a marker."""
     name = os.path.basename(path)
-    return not _NOT_SHARDS.fullmatch(name) and bool(_extension(_OTHER_COMPRESSION.sub("", name)))
+    if _extension(name):
+        return not _METADATA.fullmatch(name)
+    return not _NOT_DATA.fullmatch(name) and os.path.getsize(path) > 0
 
 
 def _extension(path: str) -> str | None:
@@ -142,9 +120,13 @@ def _extension(path: str) -> str | None:
 
 def _shard(path: str, name: str) -> Shard:
     if (extension := _extension(path)) is None:
-        known = ".arrow, .parquet, .jsonl, .json or .conllu, and text may add .gz or .zst"
-        raise RaggedError(f"{path}: the format is unknown; the name should end in {known}")
+        raise _unknown_format(path)
     return Shard(path, name, extension)
+
+
+def _unknown_format(path: str, advice: str = "") -> RaggedError:
+    known = ".arrow, .parquet, .jsonl, .json or .conllu, and text may add .gz or .zst"
+    return RaggedError(f"{path}: the format is unknown; the name should end in {known}{advice}")
 
 
 def _size_of(shard: Shard) -> int:

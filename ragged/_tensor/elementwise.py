@@ -9,6 +9,7 @@ import numpy as np
 from ragged import _core
 from ragged._backend import as_array, backend_of, is_array
 from ragged._backend.dtypes import is_text
+from ragged._convert.columns import column_as_list
 from ragged._convert.narrowing import check_in_range
 from ragged._convert.no_items import is_undecided
 from ragged._core import Repeated, need_no_reading
@@ -16,7 +17,7 @@ from ragged._errors import AlignmentError
 from ragged._lod.alignment import check_levels
 from ragged._tensor.base import BaseTensor, values_of
 from ragged._tensor.operands import as_out, decided_beside, output_tensor, read_lists_among
-from ragged._types import Array
+from ragged._types import LISTS, Array
 
 line_up, apply = partial(_core.line_up, check_levels), partial(_core.apply, check_levels)
 
@@ -73,7 +74,7 @@ def read_operands(operands: Sequence[Any], outs: Sequence[Any] = ()) -> list[Any
     """Each operand as a tensor, a plain array or a scalar."""
 
     def read(x: Any) -> Any:
-        if isinstance(x, BaseTensor | list | tuple | np.generic):
+        if isinstance(x, BaseTensor | np.generic) or isinstance(x := column_as_list(x), LISTS):
             return x
         if type(x) is np.ndarray and x.ndim == 0 and x.dtype.kind != "O":
             return x[()]  # a scalar goes with any back end

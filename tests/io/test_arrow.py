@@ -280,8 +280,37 @@ def test_outside_spark_a_udf_keeps_item_axes_and_dtypes():
 
 def test_a_udf_can_leave_columns_unread():
     table = pa.table({"a": [[1], None], "meta": [{"x": 1}, None]})
-    udf = pickle.loads(pickle.dumps(rg.arrow_udf(dict, columns=["a"], nulls="empty")))
-    assert udf(table).to_pydict() == {"a": [[1], []]}
+    for keep, others in ((False, {}), (None, {"meta": [{"x": 1}, None]})):
+        udf = pickle.loads(
+            pickle.dumps(rg.arrow_udf(dict, columns=["a"], nulls="empty", keep=keep))
+        )
+        assert udf(table).to_pydict() == {"a": [[1], []], **others}
+
+
+def test_a_udf_keeps_other_columns_of_a_table_but_not_of_a_batch():
+    table = pa.table({"a": [[1], []], "b": ["x", "y"]})
+    (batch,) = table.to_batches()
+
+    def total(fields):
+        return {"total": rg.sum(fields["a"]), "a": -fields["a"]}
+
+    expected = {"a": [[-1], []], "b": ["x", "y"], "total": [1, 0]}
+    assert list(rg.arrow_udf(total)(table).to_pydict().items()) == list(expected.items())
+    assert rg.arrow_udf(total, keep=True)(batch).to_pydict() == expected
+    assert rg.arrow_udf(total)(batch).schema.names == ["total", "a"]
+
+
+def test_a_udf_that_changes_the_rows_cannot_keep_other_columns():
+    table = pa.table({"a": [1, 2], "chat": [[{"role": "x", "text": "y"}], []]})
+    first = rg.arrow_udf(lambda fields: {name: x[:1] for name, x in fields.items()})
+    assert first(table).to_pydict() == {"a": [1], "chat.role": [["x"]], "chat.text": [["y"]]}
+
+    def roles(fields):
+        return {"a": fields["a"][:1], "chat.role": fields["chat.role"][:1]}
+
+    with pytest.raises(rg.AlignmentError, match=r"1 row of 2, so \['chat'\] .* keep=False"):
+        rg.arrow_udf(roles)(table)
+    assert rg.arrow_udf(roles, keep=False)(table).to_pydict() == {"a": [1], "chat.role": [["x"]]}
 
 
 def test_a_udf_keeps_dates_and_time_zones():

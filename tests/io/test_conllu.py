@@ -60,7 +60,10 @@ def test_words_with_no_heads(saved):
     [
         (TREEBANK.replace("\tnot\tPART", ""), "line 5: it does not have the 10 tab-separated"),
         (TREEBANK.replace("\n\n1\t#", "\n1\t#"), "line 7: the id should be 3, not 1"),
-        (TREEBANK.replace("\t1\tadvmod", "\tx\tadvmod"), "line 3: in the sentence .* 'head'"),
+        (
+            TREEBANK.replace("\t1\tadvmod", "\tx\tadvmod"),
+            "line 5: the head should be a number or '_', not 'x'",
+        ),
         (TREEBANK.encode("latin-1"), "line 11: it is not UTF-8"),
     ],
     ids=["columns", "no blank line", "head", "encoding"],
@@ -70,3 +73,24 @@ def test_a_bad_line_is_named(saved, run, data, message):
         rg.load(saved(data), "form")
     code, output = run("check", saved(data))
     assert (code, output.endswith("1 of 2 records has faults\n")) == (1, True)
+
+
+def test_declared_columns(saved):
+    text = "# global.columns = FORM ID PARSEME:MWE\n\n# a|b|c\nHi|1|*\n#|2|1:VID\n\n"
+    text += "# global.columns = ID PARSEME:MWE FORM\n1|*|Yes\n"
+    fields = rg.load(saved(text.replace("|", "\t")))
+    assert {name: x.tolist() for name, x in fields.items()} == {
+        "form": [[["Hi", "#"], ["Yes"]]],
+        "id": [[[1, 2], [1]]],
+        "parseme:mwe": [[["*", "1:VID"], ["*"]]],
+    }
+    with pytest.raises(rg.RaggedError, match="line 4: the columns change"):
+        rg.load(saved("# global.columns = FORM\nHi\n\nYes\n# global.columns = LEMMA\n"))
+    with pytest.raises(rg.RaggedError, match="a name of its own"):
+        rg.load(saved("# global.columns = FORM FORM\n"))
+
+
+@pytest.mark.parametrize("text", ["a  b", " a ", "\u00a0", "a\u2028b", "a\x0cb", "_", ""])
+def test_a_field_is_read_as_it_is_written(saved, text):
+    fields = rg.load(saved("\t".join(["1", text, text, *"___", "0", "root", "_", text]) + "\r\n"))
+    assert [fields[name].values[0] for name in ("form", "lemma", "misc")] == [text] * 3

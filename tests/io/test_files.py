@@ -52,6 +52,83 @@ def test_files_of_format_1_still_open(suffix):
         assert_identical(found, expected)
 
 
+def stand_in_fields():
+    """What stored/format2.arrow and format2.parquet hold: dtypes that Arrow lacks."""
+    counts = np.array([0, -3, 50])
+    times = {unit: counts.astype(unit) for unit in ("M8[s]", "M8[h]", "M8[M]", "m8[W]", "m8[Y]")}
+    times["M8[s]"][0] = "NaT"
+    return stored_fields() | times | {"bytes": rg.tensor([[b"a", b""], [], [b"a\0c"]])}
+
+
+@pytest.mark.parametrize("suffix", BINARY)
+def test_files_of_format_2_still_open(suffix):
+    assert_identical(rg.load(STORED / f"format2.{suffix}"), stand_in_fields())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "version"),
+    [("i8", b"1"), ("U2", b"1"), ("c16", b"1"), ("bfloat16", b"2"), ("M8[s]", b"2")],
+)
+def test_a_file_has_the_oldest_format_that_will_do(tmp_path, dtype, version):
+    rg.save(tmp_path / "x.parquet", {"x": rg.from_lengths(np.ones((2, 3), int).astype(dtype), [2])})
+    assert pq.read_schema(tmp_path / "x.parquet").metadata[b"ragged.format"] == version
+
+
+@pytest.mark.parametrize("suffix", BINARY)
+@pytest.mark.parametrize("unit", ["Y", "W", "D", "m", "10s", "s", "3ms", "ps", "as"])
+@pytest.mark.parametrize("kind", ["M8", "m8"])
+@pytest.mark.parametrize("largest", [7, 2**62])
+def test_every_time_comes_back(tmp_path, suffix, unit, kind, largest):
+    fields = {"x": np.array([0, -5, largest]).view(f"{kind}[{unit}]")}
+    rg.save(tmp_path / f"x.{suffix}", fields)
+    found = rg.load(tmp_path / f"x.{suffix}")["x"]
+    assert (found.dtype, found.tobytes()) == (fields["x"].dtype, fields["x"].tobytes())
+
+
+def test_values_that_no_longer_fit_their_metadata_are_not_rounded():
+    field = rg.to_arrow({"x": np.ones(1, BFLOAT16)}).schema.field("x")
+    changed = pa.table([pa.array([1.001, None], pa.float32())], schema=pa.schema([field]))
+    with pytest.raises(rg.RaggedError, match="says bfloat16, which does not hold"):
+        rg.from_arrow(changed, fill={"x": 0})
+    assert rg.from_arrow(changed[1:], fill={"x": 2})["x"].tolist() == [2]
+
+
+def test_int96_timestamps(tmp_path):
+    def saved(**columns):
+        table = pa.table(columns)
+        pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
+        return path
+
+    path = tmp_path / "x.parquet"
+    distant, fine = np.array(["9999-12-31", "0001-01-01"], "M8[us]"), np.array([1, -1], "M8[ns]")
+    for times in (distant, fine):
+        nested = pa.ListArray.from_arrays([0, 2], pa.StructArray.from_arrays([times], ["t"]))
+        assert_identical(rg.load(saved(t=times)), {"t": times})
+        assert_identical(next(rg.iter_batches(saved(a=nested), 5)), {"a.t": rg.tensor([times])})
+    with pytest.raises(rg.RaggedError, match="both nanoseconds and years outside"):
+        rg.load(saved(distant=distant, fine=fine))
+    assert_identical(next(rg.iter_batches(path, 5, "fine")), {"fine": fine})
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"), [(b"FEA1", "Feather version 1"), (b"PARE", "encrypted")]
+)
+def test_a_valid_file_that_we_cannot_read_is_not_called_damaged(tmp_path, start, cause):
+    (tmp_path / "x.feather").write_bytes(start + bytes(20))
+    with pytest.raises(rg.RaggedError, match=cause):
+        rg.load(tmp_path / "x.feather")
+
+
+@pytest.mark.parametrize("suffix", EVERY)
+def test_all_of_a_file_is_on_disk_before_it_is_renamed(tmp_path, monkeypatch, suffix):
+    path, synced = tmp_path / f"x.{suffix}", []
+    monkeypatch.setattr(
+        os, "fsync", lambda fd: synced.append((os.fstat(fd).st_size, path.exists()))
+    )
+    rg.save(path, {"x": [[1, 2]]})
+    assert synced == [(path.stat().st_size, False)]
+
+
 def test_a_pickle_with_offsets_as_bytes_still_opens():
     assert_identical(pickle.loads((STORED / "format2.pickle").read_bytes()), stored_fields())
 
@@ -142,8 +219,7 @@ def test_any_arrow_reader_opens_them(tmp_path):
         rg.save(tmp_path / f"x.{suffix}", fields)
         table = read(tmp_path / f"x.{suffix}")
         assert table["words"].to_pylist() == fields["words"].tolist()
-        bits = fields["vectors"].with_values(fields["vectors"].values.view("u2"))
-        assert table["vectors"].to_pylist() == bits.tolist()
+        assert table["vectors"].to_pylist() == fields["vectors"].tolist()
 
 
 @pytest.mark.parametrize("new_writer", [pa.ipc.new_stream, pa.ipc.new_file])
@@ -179,9 +255,9 @@ def test_damaged_files_are_refused(tmp_path, suffix):
 
 
 def test_a_later_format_is_refused(tmp_path):
-    table = pa.table({"x": [1]}, metadata={"ragged.format": "2"})
+    table = pa.table({"x": [1]}, metadata={"ragged.format": "3"})
     pq.write_table(table, tmp_path / "x.parquet")
-    with pytest.raises(rg.RaggedError, match="format '2' needs a newer ragged"):
+    with pytest.raises(rg.RaggedError, match="format '3' needs a newer ragged"):
         rg.load(tmp_path / "x.parquet")
 
 

@@ -113,7 +113,66 @@ def count_pieces(batch):
 def test_a_udf_under_datasets_map(optional):
     dataset = optional("datasets").Dataset.from_dict(COLUMNS).with_format("arrow")
     mapped = dataset.map(rg.arrow_udf(count_pieces), batched=True, batch_size=1, num_proc=2)
-    assert mapped[:].to_pydict() == {"pieces": [[1, 2, 3], [], [], [4, 5]], "count": [2, 0, 1, 2]}
+    changed = {"pieces": [[1, 2, 3], [], [], [4, 5]], "count": [2, 0, 1, 2]}
+    assert mapped[:].to_pydict() == COLUMNS | changed
+
+
+def test_a_datasets_folder_gives_what_load_from_disk_does(optional, tmp_path):
+    datasets = optional("datasets")
+    six = datasets.Dataset.from_dict({"n": range(6)})
+    six.save_to_disk(tmp_path / "one", num_shards=3)
+    datasets.Dataset.from_dict({"n": [9, 8]}).save_to_disk(tmp_path / "one")
+    cache = str(tmp_path / "one/cache-tokenized.arrow")
+    datasets.load_from_disk(tmp_path / "one").map(lambda row: row, cache_file_name=cache)
+    for path in (tmp_path, tmp_path / "one", tmp_path / "one/*.arrow", tmp_path / "**/*.arrow"):
+        assert rg.load(path)["n"].tolist() == [9, 8]
+
+    datasets.DatasetDict(old=six).save_to_disk(tmp_path / "splits")
+    datasets.DatasetDict(train=six.take(2), test=six.skip(5)).save_to_disk(tmp_path / "splits")
+    for path in (tmp_path / "splits", tmp_path / "splits/*", tmp_path / "splits/*/*.arrow"):
+        assert rg.load(path)["n"].tolist() == [0, 1, 5]
+    assert rg.load(tmp_path / "splits/old")["n"].tolist() == list(range(6))
+
+
+def test_the_cache_of_a_dataset_gives_each_row_once(optional, tmp_path):
+    rg.save(tmp_path / "x.jsonl", {"n": [1, 2]})
+    dataset = optional("datasets").Dataset.from_json(str(tmp_path / "x.jsonl"), cache_dir=tmp_path)
+    folder = Path(dataset.cache_files[0]["filename"]).parent
+    dataset.map(lambda row: row, cache_file_name=str(folder / "tokenized.arrow"))
+    assert rg.load(folder)["n"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("suffix", ["arrow", "parquet"])
+def test_other_programs_read_the_same_values(optional, tmp_path, suffix):
+    pl, pd, path = optional("polars"), optional("pandas"), tmp_path / f"x.{suffix}"
+    times = np.array(["2020-01-01", "1960-03-01"], "M8[D]")
+    fields = {"half": np.array([1.5, 2], "bfloat16"), "bytes": np.array([b"a", b"bc"])}
+    fields |= {unit: times.astype(f"M8[{unit}]") for unit in ("s", "h", "M")}
+    fields["span"] = np.array([1, 2], "m8[h]")
+    rg.save(path, fields)
+    expected = {name: x.tolist() for name, x in fields.items()}
+    in_polars = (pl.read_ipc if suffix == "arrow" else pl.read_parquet)(path)
+    in_pandas = (pd.read_feather if suffix == "arrow" else pd.read_parquet)(path)
+    assert in_polars.to_dict(as_series=False) == in_pandas.to_dict("list") == expected
+    assert_identical(rg.load(path), fields)
+    assert pl.Series(rg.tensor([[1.5, 2]], "bfloat16")).to_list() == [[1.5, 2]]
+
+
+def test_a_type_that_only_polars_has_is_named(optional, tmp_path):
+    pl = optional("polars")
+    frame = pl.DataFrame({"a": pl.Series([1], dtype=pl.Int128)})
+    frame.write_ipc(tmp_path / "x.arrow")
+    frame.write_parquet(tmp_path / "x.parquet")
+    for read, source in (rg.from_arrow, frame), *((rg.load, path) for path in tmp_path.iterdir()):
+        with pytest.raises(rg.RaggedError, match=r"pyarrow cannot read .*128|64 bits.*Int128"):
+            read(source)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_an_operator_reads_a_column_of_lists_as_lists(optional, library):
+    column, x = optional(library).Series([[1, 2], [3]]), rg.tensor([[1, 5], [3]])
+    assert (x == column).tolist() == [[True, False], [True]]
+    assert rg.where(x > 2, column, 0).tolist() == [[0, 2], [3]]
 
 
 def test_spark_agrees_with_one_process(optional, tmp_path):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import struct
 
 import pyarrow as pa
 import pytest
@@ -85,6 +86,20 @@ def test_zstd(saved):
     assert as_lists(rg.load(saved(b"".join(frames), "x.jsonl.zst"))) == EXPECTED
     with pytest.raises(rg.RaggedError, match="the zstd data is damaged"):
         rg.load(saved(b"".join(frames)[:-9], "x.jsonl.zst"))
+
+
+@pytest.mark.parametrize("kind", [0, 7, 15])
+def test_zstd_that_starts_with_a_skippable_frame(saved, kind):
+    skipped = struct.pack("<II", 0x184D2A50 + kind, 3) + b"abc"
+    data = skipped + pa.compress(LINES, "zstd", asbytes=True)
+    assert as_lists(rg.load(saved(data, "x.jsonl.zst"))) == EXPECTED
+
+
+def test_zstd_with_a_long_window_is_not_called_damaged(saved):
+    header = b"\x28\xb5\x2f\xfd\x00" + bytes([(31 - 10) << 3])  # a window of 2**31
+    data = header + (len(LINES) << 3 | 1).to_bytes(3, "little") + LINES
+    with pytest.raises(rg.RaggedError, match="unpack it with zstd -d --long=31"):
+        rg.load(saved(data, "x.jsonl.zst"))
 
 
 @pytest.mark.parametrize(

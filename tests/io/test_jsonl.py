@@ -1,6 +1,8 @@
 import gzip
 import itertools
 import json
+import tracemalloc
+from collections import deque
 
 import numpy as np
 import pytest
@@ -8,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ragged as rg
+from ragged._io.jsonl import block as json_block
+from ragged._io.jsonl import text as json_text
 from tests.support.helpers import assert_identical, lists
 from tests.support.strategies import NUMBERS, tensors
 
@@ -232,3 +236,44 @@ def test_a_number_too_small_for_a_float_rounds_to_zero(read):
     ]
     found = read(f'{{"x": [{", ".join(numbers)}]}}')["x"].values
     assert found.tobytes() == np.array(list(map(float, numbers))).tobytes()
+
+
+@pytest.mark.parametrize("size", range(1, 20))
+def test_a_line_ending_that_is_split_between_two_reads(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(json_text, "BLOCK_SIZE", size)
+    (tmp_path / "x.jsonl").write_bytes(b'{"x":1}\r\n' * 9 + b'{"x":null}\r\n')
+    with pytest.raises(rg.RaggedError, match="line 10, x: null"):
+        list(rg.iter_batches(tmp_path / "x.jsonl", 100))
+
+
+def sparse_records(count, keys, is_nested):
+    records = [{f"k{i * 7 % keys}": [i]} for i in range(count)]
+    return [{"all": records[i : i + 10]} for i in range(0, count, 10)] if is_nested else records
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_block_that_is_cut_into_parts_reads_alike(tmp_path, monkeypatch, run, is_nested):
+    path, lines = tmp_path / "x.jsonl", list(map(json.dumps, sparse_records(200, 9, is_nested)))
+    path.write_text("\r\n\r\n".join(lines))
+    (tmp_path / "bad.jsonl").write_text("\n\n".join([*lines[:13], "{", *lines[13:]]))
+    report = run("check", tmp_path / "bad.jsonl", "--limit", "300")
+    monkeypatch.setattr(json_block, "_MOST_SLOTS", 50)
+    assert_identical(next(rg.iter_batches(path, 500, nulls="empty")), rg.load(path, nulls="empty"))
+    assert run("check", tmp_path / "bad.jsonl", "--limit", "300") == report
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_rare_keys_do_not_take_room_in_a_whole_block(tmp_path, monkeypatch, run, is_nested):
+    count, keys, path = 20_000, 100, tmp_path / "x.jsonl"
+    path.write_text("\n".join(map(json.dumps, sparse_records(count, keys, is_nested))))
+    monkeypatch.setattr(json_block, "_MOST_SLOTS", 100_000, raising=False)
+    for read in (
+        lambda: run("check", path),
+        lambda: deque(rg.iter_batches(path, 50, nulls="empty"), 0),
+    ):
+        tracemalloc.start()
+        try:
+            read()
+            assert tracemalloc.get_traced_memory()[1] < 8 * count * keys  # one int64 for each
+        finally:
+            tracemalloc.stop()

@@ -1,6 +1,7 @@
 """Many files as one, and a batch at a time."""
 
 import json
+import lzma
 import os
 import sys
 
@@ -11,12 +12,13 @@ import pytest
 
 import ragged as rg
 from tests.support.helpers import assert_identical
+from tests.support.records import as_lists
 
 
 @pytest.fixture
 def folder(write_as, tmp_path):
-    names = ["b.parquet", "a.jsonl", "c/d.json", "_hidden.jsonl", ".git/e.jsonl", "state.json"]
-    names += ["_temporary/0/a.jsonl", "cache-0123456789abcdef.arrow"]
+    names = ["b.parquet", "a.jsonl", "c/d.json", "_hidden.jsonl", ".git/e.jsonl"]
+    names += ["_temporary/0/a.jsonl", "dataset_infos.json"]
     for number, name in enumerate(names):
         write_as(f"data/{name}", [{"n": number}])
     for name in ("README.md", "_SUCCESS", "empty.jsonl"):
@@ -85,9 +87,95 @@ def test_paths_with_no_shards(folder, tmp_path):
 
 
 def test_a_shard_that_cannot_be_unpacked_is_not_passed_over(folder):
-    (folder / "f.jsonl.xz").touch()
+    (folder / "f.jsonl.xz").write_bytes(lzma.compress(b"{}"))
     with pytest.raises(rg.RaggedError, match=r"f\.jsonl\.xz: the format is unknown"):
         rg.load(folder)
+
+
+@pytest.mark.parametrize("name", ["part-00001", "b.csv", "c/notes.txt", "a.jsonl.bak"])
+def test_a_file_that_may_hold_records_is_not_passed_over(folder, run, name):
+    (folder / name).write_text('{"n": 9}')
+    for path in (folder, folder / "**"):
+        with pytest.raises(rg.RaggedError, match=f"{name[-5:]}: the format is unknown"):
+            rg.load(path)
+    assert run("check", folder)[0] == 2
+    assert rg.load(folder / "*.jsonl")["n"].tolist() == [1]
+
+
+def test_documents_and_markers_are_passed_over(folder):
+    for name in ("README", "LICENSE.txt", "licence-CC", "notes.md", "SHA256SUMS", "a.jsonl.md5"):
+        (folder / name).write_text("text")
+    (folder / "DONE").touch()
+    assert rg.load(folder)["n"].tolist() == [1, 0, 2]
+
+
+def test_a_name_alone_does_not_make_a_file_one_of_datasets(write_as, tmp_path):
+    write_as("cache-0123456789abcdef.arrow", [{"n": 0}])
+    write_as("state.json", [{"n": 1}])
+    assert rg.load(tmp_path)["n"].tolist() == [0, 1]
+
+
+def test_the_shards_of_a_dataset_are_those_in_its_state(write_as, tmp_path):
+    for number in range(3):
+        write_as(f"{number}.arrow", [{"n": number}])
+    (tmp_path / "dataset_info.json").write_text("{}")
+    with pytest.raises(rg.RaggedError, match=r"no state\.json says which"):
+        rg.load(tmp_path)
+    state = {"_data_files": [{"filename": "2.arrow"}, {"filename": "0.arrow"}]}
+    (tmp_path / "state.json").write_text(json.dumps(state))
+    assert rg.load(tmp_path)["n"].tolist() == rg.load(tmp_path / "*.arrow")["n"].tolist() == [2, 0]
+    (tmp_path / "0.arrow").unlink()
+    with pytest.raises(
+        rg.RaggedError, match=r"'0\.arrow' is part of this dataset, but is not there"
+    ):
+        rg.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [
+        ("_delta_log/0.json", "Delta"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+        ("metadata/00001-5f2c.gz.metadata.json", "Iceberg"),
+        (".hoodie/0.json", "Hudi"),
+        ("_spark_metadata/0.json", "Spark stream"),
+    ],
+)
+def test_a_table_with_a_log_is_refused(write_as, tmp_path, log, kind):
+    shard = write_as("table/data/lang=en/0.parquet", [{"n": 1}])
+    write_as(f"table/{log}", [])
+    for path in (tmp_path, tmp_path / "table", shard.parent, tmp_path / "**/*.parquet"):
+        with pytest.raises(rg.RaggedError, match=f"table is .*{kind}.* from_arrow"):
+            rg.load(path)
+    assert rg.load(shard)["n"].tolist() == [1]
+
+
+def test_the_names_of_partitions_are_fields(tmp_path, run):
+    columns = {
+        "n": [0, 1, 2],
+        "lang": ["a/b", "en", "en"],
+        "_year": [-1, 7, None],
+        "zip": ["007", "1", "1"],
+    }
+    pq.write_to_dataset(pa.table(columns), tmp_path, ["lang", "_year", "zip"])
+    expected = columns | {"_year": [-1, 7, 0]}
+    for path in (tmp_path, tmp_path / "lang=*/**/*.parquet"):
+        assert as_lists(rg.load(path, fill={"_year": 0})) == expected
+        assert as_lists(next(rg.iter_batches(path, 9, fill={"_year": 0}))) == expected
+    assert as_lists(rg.load(tmp_path, "lang")) == {"lang": columns["lang"]}
+    assert list(rg.load(tmp_path / "lang=en", fill={"_year": 0})) == ["n", "_year", "zip"]
+    assert "row 0, _year: null in place of a value" in run("check", tmp_path)[1]
+    assert "not examined: 'lang', '_year', 'zip'" in run("check", tmp_path, "--fields", "n")[1]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_a_partition_beside_a_field_of_its_name(write_as, tmp_path, suffix):
+    write_as(f"k=1/x.{suffix}", [{"n": 0}])
+    write_as(f"k=2/x.{suffix}", [{"n": 1, "k": 2.5}] * 2)
+    assert as_lists(rg.load(tmp_path)) == {"n": [0, 1, 1], "k": [1, 2.5, 2.5]}
+    write_as(f"k=2/x.{suffix}", [{"n": 1, "k": [2]}] * 2)
+    with pytest.raises(rg.RaggedError, match=r"k: its folder gives an integer, but .* has a list"):
+        rg.load(tmp_path)
 
 
 def test_check_says_which_files_it_passed_over(folder, run):

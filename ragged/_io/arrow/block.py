@@ -113,6 +113,9 @@ class ArrowBlock(Block):
                 found.append(layout.names)
         return tuple(found)
 
+    def has_key(self, key: str) -> bool:
+        return (key,) in self._chunks
+
     def add_to(self, root: Findings) -> None:
         where = partial(Sighting, self.file)
         found: dict[Route, Findings] = {(): root}

@@ -6,8 +6,10 @@ import numpy as np
 
 from ragged._convert.casting import cast
 from ragged._errors import RaggedError, brackets
+from ragged._io.arrow.item_types import stored_dtype
 from ragged._io.arrow.layout import Layout, numbers_in, without_views
 from ragged._io.arrow.library import pa
+from ragged._io.arrow.stand_ins import from_stand_in
 from ragged._io.records.blocks import Elements, Strings
 from ragged._lod.segments import path_of
 from ragged._types import Dtype, HostArray
@@ -54,7 +56,24 @@ def _strings_of(layout: Layout) -> Strings:
 
 def _plain_values(layout: Layout) -> HostArray:
     """Items other than strings, shared with Arrow where their layout allows."""
-    items, dtype = layout.items, layout.item_type.dtype
+    dtype = layout.item_type.dtype
+    stored = stored_dtype(layout.items.type, dtype)
+    if stored is None or stored == dtype:
+        return _stored_values(layout, dtype)
+    values = _stored_values(layout, stored)
+    if layout.null_elements is not None:  # what lies behind a null need not fit
+        blank = np.array(b"", object) if stored.hasobject else np.zeros((), stored)
+        values = np.where(layout.null_elements, blank, values)
+    if (declared := from_stand_in(values, dtype)) is None:
+        raise RaggedError(
+            f"the metadata of {layout.name or 'the array'} says {dtype}, which does not hold its "
+            "values; remove ragged.dtype from it"
+        )
+    return declared
+
+
+def _stored_values(layout: Layout, dtype: Dtype) -> HostArray:
+    items = layout.items
     if pa.types.is_boolean(items.type):
         items = items.fill_null(False) if items.null_count else items
     elif dtype.hasobject:

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO, TypeAlias
 
 from ragged._errors import RaggedError
+from ragged._io.arrow import int96
 from ragged._io.arrow.block import ArrowBlock
-from ragged._io.arrow.library import FORMAT_KEY, FORMAT_VERSION, pa
-from ragged._io.arrow.writing import table_of
+from ragged._io.arrow.library import FORMAT_KEY, FORMAT_VERSIONS, beyond_pyarrow, pa
+from ragged._io.arrow.writing import format_version, table_of
 from ragged._io.records.blocks import Shard
 from ragged._io.records.fields import Choice
 
@@ -18,12 +19,17 @@ _Contents: TypeAlias = tuple[Any, Iterable[tuple[Any, float]]]
 
 _ROWS_PER_CHUNK = 4096
 _BYTES_PER_ROW_GROUP = 32 << 20
+# By the bytes that they start with.
+_UNREADABLE = {
+    b"FEA1": "it is Feather version 1; give from_arrow the result of pyarrow.feather.read_table",
+    b"PARE": "it is encrypted Parquet; read it with pyarrow and its keys, and use from_arrow",
+}
 
 
 def save(file: BinaryIO, name: str, fields: dict[str, Any]) -> None:
     is_parquet = name.endswith(".parquet")
     table = table_of(fields, "parquet" if is_parquet else "arrow")
-    table = table.replace_schema_metadata({FORMAT_KEY: FORMAT_VERSION})
+    table = table.replace_schema_metadata({FORMAT_KEY: format_version(table.schema)})
     if is_parquet:
         rows = len(table) * _BYTES_PER_ROW_GROUP // max(table.nbytes, _BYTES_PER_ROW_GROUP)
         _parquet().write_table(table, file, row_group_size=max(rows, 1), write_page_checksum=True)
@@ -57,15 +63,15 @@ def blocks(
             )
 
 
-def schema_of(path: str) -> bytes:
+def schema_of(path: str, columns: list[str] | None) -> bytes:
     with open(path, "rb") as file, _damage_reported():
-        schema, _ = (_parquet_batches if _is_parquet(file) else _ipc_batches)(file, Choice(None))
+        schema, _ = (_parquet_batches if _is_parquet(file) else _ipc_batches)(file, Choice(columns))
         return bytes(schema.remove_metadata().serialize())
 
 
 def _parquet_table(path: str, choice: Choice) -> _Contents:
     with pa.OSFile(os.fsencode(path)) as source:
-        reader = _open_parquet(source)
+        reader = _open_parquet(source, choice)
         schema = _checked(reader.schema_arrow)
         names = _wanted(schema, choice)
         if not names or not reader.num_row_groups:  # joining tables of no columns loses their rows
@@ -82,7 +88,7 @@ def _ipc_table(path: str, choice: Choice) -> _Contents:
 
 
 def _parquet_batches(file: BinaryIO, choice: Choice) -> _Contents:
-    reader = _open_parquet(file, buffer_size=1 << 20, pre_buffer=False)
+    reader = _open_parquet(file, choice, buffer_size=1 << 20, pre_buffer=False)
     schema = _checked(reader.schema_arrow)
 
     def batches() -> Iterator[tuple[Any, float]]:
@@ -126,8 +132,8 @@ def _wanted(schema: Any, choice: Choice) -> list[str]:
 
 
 def _checked(schema: Any) -> Any:
-    version = (schema.metadata or {}).get(FORMAT_KEY, FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    version = (schema.metadata or {}).get(FORMAT_KEY)
+    if version is not None and version not in FORMAT_VERSIONS:
         raise RaggedError(f"format {version.decode(errors='replace')!r} needs a newer ragged")
     return schema
 
@@ -136,6 +142,8 @@ def _is_parquet(file: BinaryIO) -> bool:
     start = file.read(4)
     if not start:
         raise RaggedError("the file is empty")
+    if start in _UNREADABLE:
+        raise RaggedError(_UNREADABLE[start])
     return start == b"PAR1"
 
 
@@ -145,8 +153,19 @@ def _open_ipc(source: Any) -> Any:
     return pa.ipc.open_file(source) if is_file_format else pa.ipc.open_stream(source)
 
 
-def _open_parquet(source: Any, **options: int) -> Any:
-    return _parquet().ParquetFile(source, page_checksum_verification=True, **options)
+def _open_parquet(source: Any, choice: Choice, **options: int) -> Any:
+    def open_as(unit: str) -> Any:
+        checks = {"page_checksum_verification": True, "coerce_int96_timestamp_unit": unit}
+        return _parquet().ParquetFile(source, **checks, **options)
+
+    reader = open_as("us")
+    paths = [column.path + "." for column in reader.schema if column.physical_type == "INT96"]
+    names = [
+        name
+        for name in (_wanted(reader.schema_arrow, choice) if paths else ())
+        if any(path.startswith(name + ".") for path in paths)
+    ]
+    return open_as(int96.unit_for(open_as, names)) if names else reader
 
 
 def _parquet() -> Any:
@@ -160,6 +179,8 @@ def _damage_reported() -> Iterator[None]:
     """Turns pyarrow's complaints about a file into ours. Those of the system pass."""
     try:
         yield
+    except pa.ArrowNotImplementedError as error:
+        raise RaggedError(beyond_pyarrow(error)) from None
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if getattr(error, "errno", None) or isinstance(error, MemoryError):
             raise

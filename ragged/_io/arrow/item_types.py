@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ragged._backend.dtypes import OBJECT
-from ragged._io.arrow.library import pa, storage_type
+from ragged._io.arrow.library import pa
+from ragged._io.arrow.stand_ins import bits_type, can_stand_in
 from ragged._io.records.kinds import NOTHING, STRING, ValueType, family_of
 from ragged._types import Dtype
 
@@ -25,7 +26,8 @@ def item_type(kind: Any, declared: Dtype | None, shape: tuple[int, ...]) -> Valu
     name += f" {shape}" if shape else ""
     if pa.types.is_null(kind):
         return NOTHING._replace(name=name, shape=shape)
-    if (dtype := _plain_dtype(kind, declared)) is not None:
+    if (dtype := stored_dtype(kind, declared)) is not None:
+        dtype = declared if declared is not None and can_stand_in(dtype, declared) else dtype
         return ValueType(family_of(dtype), name, dtype, shape)
     if kind in _TEXT:
         dtype = declared if declared is not None and declared.kind in "UO" else STRING.dtype
@@ -37,9 +39,10 @@ def unreadable(name: str, what: str) -> ValueType:
     return ValueType(what, name, OBJECT, obstacle=f"{what}, which NumPy cannot")
 
 
-def _plain_dtype(kind: Any, declared: Dtype | None) -> Dtype | None:
+def stored_dtype(kind: Any, declared: Dtype | None) -> Dtype | None:
+    """The dtype of the items as they lie in Arrow, unless they are text or NumPy has none."""
     types = pa.types
-    if declared is not None and not declared.hasobject and kind == storage_type(declared):
+    if declared is not None and not declared.hasobject and kind == bits_type(declared):
         return declared
     if types.is_integer(kind) or types.is_floating(kind):
         code = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"

@@ -1,16 +1,21 @@
 """pyarrow, and the metadata in which we keep what its types cannot say."""
 
-from typing import Any
-
 from ragged._errors import BackendError
-from ragged._types import Dtype
 
 try:
     import pyarrow as pa
 except ImportError as error:
     raise BackendError("Arrow, Parquet and zstd need pyarrow: install the arrow extra") from error
 
-__all__ = ["DTYPE_KEY", "FORMAT_KEY", "FORMAT_VERSION", "LEVEL_KEY", "TABLES", "pa", "storage_type"]
+__all__ = [
+    "DTYPE_KEY",
+    "FORMAT_KEY",
+    "FORMAT_VERSIONS",
+    "LEVEL_KEY",
+    "TABLES",
+    "beyond_pyarrow",
+    "pa",
+]
 
 TABLES = pa.Table, pa.RecordBatch
 
@@ -19,11 +24,12 @@ LEVEL_KEY = b"ragged.level"
 # On the innermost field: the NumPy dtype, where the Arrow type does not imply it.
 DTYPE_KEY = b"ragged.dtype"
 # On the schema of a file.
-FORMAT_KEY, FORMAT_VERSION = b"ragged.format", b"1"
+FORMAT_KEY, FORMAT_VERSIONS = b"ragged.format", (b"1", b"2")
 
 
-def storage_type(dtype: Dtype) -> Any:
-    """The Arrow type that holds the bits of a dtype which Arrow lacks."""
-    if dtype.type.__name__ == "bfloat16":
-        return pa.uint16()
-    return pa.int64() if dtype.kind in "mM" else pa.binary(dtype.itemsize)
+def beyond_pyarrow(error: Exception) -> str:
+    """The message for valid data that pyarrow cannot take, even to leave a column of it out."""
+    return (
+        f"it has something that pyarrow cannot read ({error}). If that is a type such as Polars' "
+        "Int128, cast or drop the column in the library that made it"
+    )

@@ -3,8 +3,9 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+from ragged._errors import RaggedError
 from ragged._io.arrow.block import ArrowBlock
-from ragged._io.arrow.library import TABLES, pa
+from ragged._io.arrow.library import TABLES, beyond_pyarrow, pa
 from ragged._io.records.assembly import assemble, readable
 from ragged._io.records.fields import Choice, Field
 from ragged._io.records.gaps import Gaps
@@ -54,10 +55,13 @@ def _as_pyarrow(source: Any) -> Any:
         return source.with_format("arrow")[:]
     if hasattr(source, "column_name") and hasattr(source, "source"):
         return _column_of_dataset(source.source, source.column_name)
-    if hasattr(source, "__arrow_c_stream__"):
-        return pa.chunked_array(source)
-    if hasattr(source, "__arrow_c_array__") or hasattr(source, "__arrow_array__"):
-        return pa.array(source)
+    try:
+        if hasattr(source, "__arrow_c_stream__"):
+            return pa.chunked_array(source)
+        if hasattr(source, "__arrow_c_array__") or hasattr(source, "__arrow_array__"):
+            return pa.array(source)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise RaggedError(f"{type(source).__name__}: {beyond_pyarrow(error)}") from None
     hint = "for lists and NumPy arrays, use tensor"
     if type(source).__module__.startswith("datasets."):
         hint = "pass a single Dataset, and not its .data, which ignores a shuffle or a filter"

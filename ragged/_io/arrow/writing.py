@@ -7,10 +7,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ragged import _core
-from ragged._backend.dtypes import FLOAT32, is_float
+from ragged._backend.dtypes import FLOAT32, dtype_named, is_float
 from ragged._convert.casting import array_of, cast
-from ragged._errors import RaggedError
-from ragged._io.arrow.library import DTYPE_KEY, LEVEL_KEY, pa, storage_type
+from ragged._errors import AlignmentError, RaggedError, counted
+from ragged._io.arrow.library import DTYPE_KEY, FORMAT_VERSIONS, LEVEL_KEY, pa
+from ragged._io.arrow.stand_ins import bits_type, to_stand_in
 from ragged._lod.segments import uniform
 from ragged._tensor.base import lod_of, values_of
 from ragged._types import Dtype, HostArray, Integers
@@ -26,6 +27,18 @@ def table_of(fields: Mapping[str, Any], reader: Reader) -> Any:
     return pa.Table.from_arrays([array for array, _ in columns], schema=schema)
 
 
+def format_version(schema: Any) -> bytes:
+    """The oldest that can say what the fields hold, so that older readers open what they can."""
+    for field in schema:
+        while hasattr(field.type, "value_field"):
+            field = field.type.value_field
+        if (name := (field.metadata or {}).get(DTYPE_KEY)) is not None:
+            dtype = dtype_named(name.decode())
+            if dtype.kind not in "UO" and field.type != bits_type(dtype):
+                return FORMAT_VERSIONS[1]
+    return FORMAT_VERSIONS[0]
+
+
 def with_time_zones(table: Any, model: Any) -> Any:
     """Gives timestamps back the zone that NumPy could not keep, from the schema they came in."""
     zones = {field.name: getattr(field.type, "tz", None) for field in model}
@@ -34,6 +47,31 @@ def with_time_zones(table: Any, model: Any) -> Any:
             zoned = table.column(index).cast(pa.timestamp(field.type.unit, zones[field.name]))
             table = table.set_column(index, field.name, zoned)
     return table
+
+
+def with_other_columns(result: Any, source: Any) -> Any:
+    """`source`, with the columns of `result` in place of its own or after them."""
+    returned = {field.name: (field, result[field.name]) for field in result.schema}
+    columns = {
+        field.name: (field, column)
+        for field, column in zip(source.schema, source.columns, strict=True)
+        # A struct is read as a field for each leaf, and those take its place if they all come back.
+        if field.name in returned or not returned.keys() >= set(_leaves_of(field.name, field.type))
+    }
+    if returned and len(result) != len(source) and (kept := sorted(columns.keys() - returned)):
+        raise AlignmentError(
+            f"fn made {counted(len(result), 'row')} of {len(source)}, so {kept} cannot stay beside "
+            "them; return those too, or drop them with arrow_udf(fn, keep=False)"
+        )
+    columns |= returned
+    schema = pa.schema([field for field, _ in columns.values()])
+    return pa.Table.from_arrays([array for _, array in columns.values()], schema=schema)
+
+
+def _leaves_of(name: str, kind: Any) -> list[str]:
+    if pa.types.is_struct(kind) and kind.num_fields:
+        return [leaf for field in kind for leaf in _leaves_of(f"{name}.{field.name}", field.type)]
+    return _leaves_of(name, kind.field(0).type) if kind.num_fields else [name]
 
 
 def column_of(x: Any, name: str, reader: Reader) -> tuple[Any, Any]:
@@ -88,9 +126,9 @@ def _items(values: HostArray, name: str, reader: Reader) -> tuple[Any, str | Non
     """A flat array in Arrow, and its dtype if the Arrow type does not imply that."""
     dtype = values.dtype
     are_bytes = dtype.kind == "O" and len(values) and all(isinstance(v, bytes) for v in values)
-    if are_bytes or (dtype.kind == "S" and reader == "spark"):
+    if are_bytes or (dtype.kind == "S" and dtype.itemsize):
         kind = pa.binary() if reader in ("udf", "spark") else pa.large_binary()
-        return pa.array(values.astype(object, copy=False), kind), None
+        return pa.array(values.astype(object, copy=False), kind), None if are_bytes else dtype.str
     if dtype.kind in "TU" or (dtype.kind == "O" and all(isinstance(v, str) for v in values)):
         return _strings(values, name, reader), None if dtype.kind == "T" else dtype.str
     if dtype.hasobject or dtype.names or dtype.itemsize == 0:
@@ -98,19 +136,21 @@ def _items(values: HostArray, name: str, reader: Reader) -> tuple[Any, str | Non
     if dtype.kind == "b":
         return pa.array(values), None
     values = np.require(values, dtype if dtype.isnative else dtype.newbyteorder(), ["C", "A"])
-    if values.dtype == "M8[D]":
-        days, is_nat = values.astype("i4"), np.isnat(values)
-        if ((days == values.view("i8")) | is_nat).all():
-            return pa.array(days, pa.date32(), mask=is_nat), None
-    units = ["ms", "us", "ns"] + ([] if reader == "parquet" else ["s"])
-    is_time = dtype.kind in "mM" and np.datetime_data(dtype) in [(unit, 1) for unit in units]
-    if is_time or dtype.kind in "iu" or dtype.char in "efd":
-        kind, declared = pa.from_numpy_dtype(values.dtype), None
+    declared = "bfloat16" if dtype.name == "bfloat16" else values.dtype.str
+    is_plain = dtype.kind in "iu" or dtype.char in "efd"
+    stored = values if is_plain else to_stand_in(values, has_seconds=reader != "parquet")
+    if stored is None:
+        return _array_of(values, bits_type(dtype)), declared
+    if stored.dtype == "M8[D]":
+        array = pa.array(stored.astype("i4"), pa.date32(), mask=np.isnat(stored))
     else:
-        kind = storage_type(dtype)
-        declared = "bfloat16" if kind == pa.uint16() else values.dtype.str
+        array = _array_of(stored, pa.from_numpy_dtype(stored.dtype))
+    return array, None if stored is values else declared
+
+
+def _array_of(values: HostArray, kind: Any) -> Any:
     buffers = [_validity(values), pa.py_buffer(values.view(np.uint8))]
-    return pa.Array.from_buffers(kind, len(values), buffers), declared
+    return pa.Array.from_buffers(kind, len(values), buffers)
 
 
 def _validity(values: HostArray) -> Any:

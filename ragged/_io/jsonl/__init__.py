@@ -16,9 +16,10 @@ def blocks(
         is_array, texts = as_lines(pieces_of(file, whole), may_be_array=shard.extension == ".json")
         unit, first = ("row", 0) if is_array else ("line", 1)
         with_shares = ((text, share_read(file)) for text in texts)
-        for root, records, share in scan_all(with_shares, columns, unit, first):
-            yield JsonBlock(root, shard.name, unit, records), share
+        for scanned, records, share in scan_all(with_shares, columns, unit, first):
+            kept = scanned._replace(text=[]) if whole else scanned
+            yield JsonBlock(kept, shard.name, unit, records), share
 
 
-def schema_of(path: str) -> None:
+def schema_of(path: str, columns: list[str] | None) -> None:
     return None

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from math import ceil
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ragged._core import JsonNode
 from ragged._io.jsonl.reasons import why_broken, why_misfit, why_no_tuple, why_repeated
+from ragged._io.jsonl.scanning import Scan, scan
 from ragged._io.jsonl.values import Values
 from ragged._io.records.blocks import Block, Column, ListOrReason
 from ragged._io.records.faults import (
@@ -25,6 +27,9 @@ from ragged._io.records.kinds import KINDS, LIST, OBJECT, TYPE_OF, Kind, ValueTy
 from ragged._lod.parsing import MAX_DEPTH
 from ragged._types import Integers
 
+# Each takes some 30 bytes while its block is being read.
+_MOST_SLOTS = 1 << 21
+
 _NOT_A_LIST = dict.fromkeys((Kind.MISSING, Kind.INHERITED), MISSING_REASON)
 _NOT_A_LIST[Kind.NULL] = NULL_REASON
 
@@ -38,12 +43,20 @@ class _Rule(NamedTuple):
 
 
 class JsonBlock(Block):
-    """`reasons` says by row why a line is not a record, for a source that knows better."""
+    """`reasons` says by row why a line is not a record, for a source that knows better.
+
+    The scan must have records. It needs its text only if the block is to be cut into `parts`.
+    """
+
+    file: str
+    records: Integers
 
     def __init__(
-        self, root: JsonNode, file: str, unit: str, records: Integers, reasons: Sequence[str] = ()
+        self, scanned: Scan, file: str, unit: str, records: Integers, reasons: Sequence[str] = ()
     ) -> None:
-        self.file, self.unit, self.records, self._root = file, unit, records, root
+        self.file, self.unit, self.records = file, unit, records
+        self._root = root = cast(JsonNode, scanned.root)
+        self._scan, self._reasons = scanned, reasons
         self._values = values = Values((), len(records), root, root.text)
 
         def reason(row: int) -> str:
@@ -54,6 +67,34 @@ class JsonBlock(Block):
             self.flaws = [flaw_at(None, Kind.BROKEN, (), broken, reason)]
         # The fields within an object all share its flaws.
         self._found: dict[tuple[Route, _Rule], list[Flaw]] = {}
+
+    def parts(self, fields: list[Field]) -> Iterator[Block]:
+        """A field has a slot in every object, so rare keys take far more room than their text."""
+        count = ceil(sum(map(self._slots_of, fields)) / _MOST_SLOTS)
+        if count <= 1 or len(self.records) == 1 or not self._scan.text:
+            yield self
+            return
+        lines, size = b"".join(self._scan.text).splitlines(), ceil(len(self.records) / count)
+        for start in range(0, len(self.records), size):
+            rows = slice(start, start + size)
+            text = b"\n".join([lines[number] for number in self._scan.lines[rows].tolist()])
+            scanned = scan([text], self._scan.columns)
+            part = JsonBlock(scanned, self.file, self.unit, self.records[rows], self._reasons[rows])
+            yield from part.parts(fields)
+
+    def _slots_of(self, field: Field) -> int:
+        """How many objects could have the field's last key."""
+        node: JsonNode | None = self._root
+        slots = 0
+        for step in field.route:
+            if node is not None and isinstance(step, str):
+                slots, node = len(node.kinds), node.member(step)
+            elif node is not None:
+                node = node.elements()
+        return slots
+
+    def has_key(self, key: str) -> bool:
+        return self._root.member(key) is not None
 
     def add_to(self, root: Findings) -> None:
         self._add(self._root, root, 0)

@@ -21,22 +21,27 @@ _MOST_THREADS = 8
 
 
 class Scan(NamedTuple):
-    """`root` has the records, if there are any, and `lines` the line of each, counted from 0."""
+    """`root` has the records, if there are any, and `lines` the line of each, counted from 0.
+
+    `text` and `columns` are what it was made from.
+    """
 
     root: _core.JsonNode | None
     lines: Integers
     line_count: int
     has_too_many_fields: bool
+    text: Lines
+    columns: list[str] | None
 
 
 def scan(text: Lines, columns: list[str] | None) -> Scan:
-    return Scan(*_core.scan_json_lines(text, columns, MOST_NESTING, MOST_FIELDS))
+    return Scan(*_core.scan_json_lines(text, columns, MOST_NESTING, MOST_FIELDS), text, columns)
 
 
 def scan_all(
     texts: Iterable[tuple[Lines, float]], columns: list[str] | None, unit: str, number: int
-) -> Iterator[tuple[_core.JsonNode, Integers, float]]:
-    """For each text that has records: those, their numbers, and the share of the file read so far.
+) -> Iterator[tuple[Scan, Integers, float]]:
+    """For each text that has records: its scan, their numbers, and the share read so far.
 
     The first line has `number`. Messages call a line a `unit`.
     """
@@ -45,7 +50,7 @@ def scan_all(
             if each.has_too_many_fields:
                 raise RaggedError(f"{unit} {number + each.line_count}: {TOO_MANY_FIELDS}")
             if each.root is not None:
-                yield each.root, each.lines + number, share
+                yield each, each.lines + number, share
             number += each.line_count
     except LineTooLong as error:
         raise RaggedError(f"{unit} {number}: {error}") from None

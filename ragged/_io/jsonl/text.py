@@ -17,8 +17,11 @@ Lines: TypeAlias = list[bytes | memoryview]
 
 BLOCK_SIZE = 1 << 20
 LONGEST_LINE = 1 << 30
-# A frame, or the skippable one that pzstd puts first.
-_ZSTD_STARTS = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
+# A frame, or one of the sixteen kinds of skippable frame, such as pzstd puts first.
+_ZSTD_STARTS = (
+    b"\x28\xb5\x2f\xfd",
+    *(bytes([0x50 + kind]) + b"\x2a\x4d\x18" for kind in range(16)),
+)
 
 
 class LineTooLong(RaggedError):
@@ -45,6 +48,11 @@ def pieces_of(file: io.BufferedReader, whole: bool) -> Iterator[bytes]:
     except (EOFError, OSError, zlib.error) as error:
         if getattr(error, "errno", None):  # the system's complaint, and not the codec's
             raise
+        if "too much memory" in str(error):
+            raise RaggedError(
+                "it was compressed with zstd --long, whose window is larger than pyarrow allows; "
+                "unpack it with zstd -d --long=31"
+            ) from None
         raise RaggedError(f"the {packing} data is damaged: {error}") from None
     except UnicodeDecodeError as error:
         raise RaggedError(f"it starts as {encoding}, but is not: {error.reason}") from None

@@ -1,7 +1,7 @@
 """A run of records, as any format hands it over."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import prod
 from typing import NamedTuple, TypeAlias
@@ -78,6 +78,10 @@ class Block(ABC):
     share = 1.0
 
     @abstractmethod
+    def has_key(self, key: str) -> bool:
+        """Whether any record has it, if it was chosen."""
+
+    @abstractmethod
     def add_to(self, root: Findings) -> None:
         """Notes what the records hold, at each route."""
 
@@ -95,6 +99,10 @@ class Block(ABC):
 
         Unless `with_items`, a list may be only a range of the same length.
         """
+
+    def parts(self, fields: list[Field]) -> Iterator["Block"]:
+        """The same records, in blocks whose columns of these fields take bounded memory."""
+        yield self
 
     def fault(self, flaw: Flaw, row: int) -> Fault:
         return Fault(self.file, self.unit, int(self.records[row]), flaw.field, *flaw.detail(row))

@@ -1,0 +1,107 @@
+"""Fields that are stored in the names of folders, such as `lang=en`, as Spark and pyarrow do."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import PurePath
+from typing import TypeAlias
+from urllib.parse import unquote
+
+import numpy as np
+
+from ragged._io.records.blocks import Block, Column, Elements, ListOrReason, Strings, null_column
+from ragged._io.records.faults import NO_LIST_REASON, Sighting, flaw_at, null_reason
+from ragged._io.records.fields import Choice, Field, Route
+from ragged._io.records.findings import Findings
+from ragged._io.records.kinds import NOUNS, Kind, kinds_in
+
+Partition: TypeAlias = dict[str, str | int | None]
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+# Only as a program writes one, so that a code such as "007" stays text.
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+def partition_of(file: str, root: str) -> dict[str, str | None]:
+    """What the folders from `root` down to a file say, as text."""
+    folders = PurePath(os.path.relpath(file, root)).parts[:-1]
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
+    return {unquote(key): None if text == _NULL else unquote(text) for key, text in pairs}
+
+
+def with_integers(partitions: list[dict[str, str | None]]) -> list[Partition]:
+    """A key whose values are all integers gets them as such."""
+    texts = {
+        k
+        for each in partitions
+        for k, v in each.items()
+        if v is not None and not _INTEGER.fullmatch(v)
+    }
+    return [
+        {key: text if text is None or key in texts else int(text) for key, text in each.items()}
+        for each in partitions
+    ]
+
+
+class PartitionedBlock(Block):
+    """A block whose records also have the fields of a partition, unless they have their own."""
+
+    def __init__(self, block: Block, partition: Partition, choice: Choice) -> None:
+        self.file, self.unit, self.records = block.file, block.unit, block.records
+        self.flaws, self.is_writable = block.flaws, block.is_writable
+        self._block, self._choice = block, choice
+        added = {key: value for key, value in partition.items() if not block.has_key(key)}
+        self._values = {key: value for key, value in added.items() if choice.may_want((key,))}
+        self._skipped = [key for key in added if key not in self._values]
+
+    def has_key(self, key: str) -> bool:
+        return key in self._values or self._block.has_key(key)
+
+    def add_to(self, root: Findings) -> None:
+        self._block.add_to(root)
+        for key, value in self._values.items():
+            root.member(key).vote(_kind_of(value), len(self.records), partial(Sighting, self.file))
+
+    def skipped(self) -> list[str]:
+        return self._block.skipped() + self._skipped
+
+    def parts(self, fields: list[Field]) -> Iterator[Block]:
+        for part in self._block.parts(fields):
+            yield PartitionedBlock(part, self._values, self._choice)
+
+    def columns(self, field: Field) -> list[Column]:
+        if not field.route or field.route[0] not in self._values:
+            return self._block.columns(field)
+        key, count = str(field.route[0]), len(self.records)
+        kind = _kind_of(value := self._values[key])
+        if len(field.route) == 1 and kind in kinds_in(field.items):
+            return [Column((), [], partial(_repeated, value, count, field))]
+        if kind is Kind.NULL:
+            reason = null_reason("list" if field.depth else field.items.family)
+        else:
+            witness = field.witness(1)
+            reason = f"its folder gives {NOUNS[kind]}, but {witness.has(self.file)} {witness.noun}"
+        flaws = [flaw_at(key, kind, (), np.arange(count), reason)] if count else []
+        return [null_column(field, (), count, flaws)]
+
+    def lists(self, keys: Route, with_items: bool) -> list[ListOrReason]:
+        if keys[0] in self._values:
+            return [NO_LIST_REASON] * len(self.records)
+        return self._block.lists(keys, with_items)
+
+
+def _kind_of(value: str | int | None) -> Kind:
+    if isinstance(value, int):
+        is_exact = float(value) == value
+        if value < 0:
+            return Kind.NEGATIVE if is_exact else Kind.INEXACT_NEGATIVE
+        return Kind.INTEGER if is_exact else Kind.INEXACT
+    return Kind.NULL if value is None else Kind.STRING
+
+
+def _repeated(value: str | int | None, count: int, field: Field) -> Elements:
+    if not isinstance(value, str):
+        return Elements(np.full(count, value, field.items.dtype))
+    text = np.frombuffer(value.encode(errors="replace"), np.uint8)
+    return Elements(Strings(np.zeros(count, np.int64), np.full(count, len(text), np.int64), text))
