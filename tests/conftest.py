@@ -26,6 +26,19 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# A test gets a marker for what its fixtures need, so that `-m` can pick it whatever its name.
+MARKERS = {
+    "torch": ["torch"],
+    "models": ["transformers"],
+    "cuda": ["cupy", "toolchain"],
+    "interop": ["optional"],
+    "paddle": ["real_paddle"],
+    "heavy": ["heavy"],
+    "narrower": [],  # on an instruction set other than the widest
+}
+# The only reasons for which CI may leave a test out.
+ELSEWHERE = ("needs a GPU and --gpu", "needs Windows", "needs root")
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -47,9 +60,12 @@ def pytest_addoption(parser):
     )
     parser.addoption("--heavy", action="store_true", help="also test huge inputs, and for leaks")
     parser.addoption("--paddle", action="store_true", help="also test against the real Paddle")
+    parser.addoption("--ran", metavar="FILE", help="add a line to it for each test that runs")
 
 
 def pytest_configure(config):
+    for marker in MARKERS:
+        config.addinivalue_line("markers", marker)
     if config.getoption("gpu") and config.getoption("emulate"):
         raise pytest.UsageError("--gpu and --emulate cannot share a process")
     if config.getoption("emulate"):
@@ -59,6 +75,39 @@ def pytest_configure(config):
             rg.tensor([[0]]).to("cupy")
         except rg.BackendError as error:
             raise pytest.UsageError(f"--gpu: {error}") from None
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` reads the markers
+def pytest_collection_modifyitems(items):
+    for item in items:
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        targets = {given.get(fixture) for fixture in ("put", "on_each", "anywhere", "on_torch")}
+        found = {name for name, fixtures in MARKERS.items() if {*fixtures} & {*item.fixturenames}}
+        found |= {"cuda"} & targets
+        found |= {"torch"} if targets & {"torch", "plain torch"} else set()
+        found |= {"narrower"} if targets & set(_core.simd_levels()[1:]) else set()
+        for name in found:
+            item.add_marker(name)
+
+
+@pytest.fixture(autouse=True)
+def needs_what_it_is_marked_with(request):
+    """For a test that is marked by hand, because only some of its cases need a library."""
+    for marker in request.node.iter_markers():
+        if marker.name in ("torch", "models", "paddle"):
+            request.getfixturevalue(MARKERS[marker.name][0])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Notes each test that runs, or that needs another kind of machine."""
+    report = yield
+    has_run = report.when == "call" and not report.skipped
+    is_for_others = report.skipped and report.longrepr[2].removeprefix("Skipped: ") in ELSEWHERE
+    if item.config.getoption("ran") and (has_run or is_for_others):
+        with open(item.config.getoption("ran"), "a", encoding="utf-8") as file:
+            file.write(item.nodeid + "\n")
+    return report
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -161,6 +210,11 @@ def torch(request):
     if not request.config.getoption("torch"):
         pytest.skip("needs --torch, and the ner extra")
     return importlib.import_module("torch")
+
+
+@pytest.fixture
+def transformers(torch):
+    return importlib.import_module("transformers")
 
 
 @pytest.fixture(params=["cpu", "plain", "cuda"])

@@ -15,7 +15,7 @@ from tests.support.operations import OPERATIONS
 
 
 @pytest.fixture(autouse=True)
-def only_if_asked(request):
+def heavy(request):
     if not request.config.getoption("heavy"):
         pytest.skip("needs --heavy")
 

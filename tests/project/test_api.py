@@ -59,7 +59,7 @@ def test_the_public_names_and_signatures():
     assert list(interface()) == [line for line in PROMISED if "ragged.transformers." not in line]
 
 
-def test_those_of_the_transformers_module(torch):
+def test_those_of_the_transformers_module(transformers):
     import ragged.transformers
 
     expected = [line for line in PROMISED if "ragged.transformers." in line]

@@ -42,16 +42,26 @@ DOCUMENTED = dict(public_objects(), ragged=rg, paddle=ragged.paddle)
 DOCUMENTED |= {f"paddle.{name}": getattr(rg.paddle, name) for name in rg.paddle.__all__}
 
 
-@pytest.mark.parametrize("name", DOCUMENTED)
-def test_docstring(request, name):
-    if name in ("paddle.from_paddle", "paddle.to_paddle"):
-        request.getfixturevalue("real_paddle")
-    if name.endswith("_nested"):
-        request.getfixturevalue("torch")
+# What some of the examples need.
+MARKS = {
+    **dict.fromkeys(["paddle.from_paddle", "paddle.to_paddle"], pytest.mark.paddle),
+    **dict.fromkeys(["from_nested", "to_nested", "torch.md"], pytest.mark.torch),
+    "transformers.md": (pytest.mark.torch, pytest.mark.models),
+    "migrating.md": pytest.mark.interop,
+}
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def marked(names):
+    return [pytest.param(name, marks=MARKS.get(name, ())) for name in names]
+
+
+@pytest.mark.parametrize("name", marked(DOCUMENTED))
+def test_docstring(name):
     assert run_examples(DOCUMENTED[name].__doc__, name, {"rg": rg, "np": np}) > 0
 
 
-def test_the_docstrings_of_the_transformers_module(torch):
+def test_the_docstrings_of_the_transformers_module(transformers):
     import ragged.transformers as module
 
     for name in module.__all__:
@@ -60,13 +70,10 @@ def test_the_docstrings_of_the_transformers_module(torch):
         run_examples("\n\n".join(examples), name, {"rg": rg})
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
-def test_page(request, page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", marked(PAGES))
+def test_page(request, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if page.name in ("torch.md", "transformers.md"):
-        request.getfixturevalue("torch")
+    page = PAGES[name]
     if page.name == "migrating.md":
         for library in ("awkward", "polars", "tensorflow"):
             request.getfixturevalue("optional")(library)
@@ -99,7 +106,7 @@ def test_the_speed_page_quotes_the_generated_results():
     assert [figures for figures in quoted if figures not in results.replace(" †", "")] == []
 
 
-def test_the_whole_readme(torch):
+def test_the_whole_readme(transformers):
     run_page((ROOT / "README.md").read_text(encoding="utf-8"), "README.md")
 
 

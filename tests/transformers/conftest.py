@@ -6,11 +6,6 @@ from tests.transformers.models import tiny_model
 
 
 @pytest.fixture
-def transformers(torch):
-    return importlib.import_module("transformers")
-
-
-@pytest.fixture
 def rt(transformers):
     return importlib.import_module("ragged.transformers")
 
