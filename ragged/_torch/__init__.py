@@ -14,6 +14,7 @@ def introduce() -> None:
     after_import("torch.utils.hooks", "ragged._torch.module_hooks")
     after_import("torch.nn.parallel.distributed", "ragged._torch.ddp")
     after_import("torch._dynamo", "ragged._torch.compiling")
+    after_import("accelerate.accelerator", "ragged._torch.accelerate_metrics")
     # Lightning is published under two sets of names.
     for trainer in ("lightning.pytorch", "pytorch_lightning"):
         after_import(f"{trainer}.utilities.data", "ragged._torch.lightning_batches")

@@ -6,6 +6,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import pytest
 import torch
 from torch import nn
 
@@ -60,11 +61,24 @@ def with_workers(model, _):
     train(model, batches, optimiser, torch.Tensor.backward, batches.batch_sampler.set_epoch)
 
 
+def check_gathering(accelerator):
+    collate, gathered = partial(rg.collate, backend="torch"), []
+    for batch in accelerator.prepare(
+        torch.utils.data.DataLoader(SAMPLES[:5], 2, collate_fn=collate)
+    ):
+        gathered += accelerator.gather_for_metrics(batch["ids"])
+        with pytest.raises(TypeError, match="pass each one by itself"):
+            accelerator.gather_for_metrics(batch)
+    assert [ids.tolist() for ids in gathered] == [sample["ids"] for sample in SAMPLES[:5]]
+
+
 def with_accelerate(model, _):
     from accelerate import Accelerator
 
     accelerator, optimiser = Accelerator(cpu=True), torch.optim.Adam(model.parameters(), RATE)
     train(*accelerator.prepare(model, loader(), optimiser), accelerator.backward)
+    if accelerator.num_processes > 1:
+        check_gathering(accelerator)
     accelerator.end_training()
 
 
