@@ -258,6 +258,10 @@ class Backend(ABC):
         """Each sequence backwards."""
         return self.take_ranges(values, self.offsets(segments, values)[1:] - 1, segments, -1)
 
+    def rolled(self, values: Array, n: int) -> Array:
+        """Row i at i + n, and those that pass one end at the other. `n` is within their number."""
+        return self.concatenate([values[-n:], values[:-n]])
+
     def shifted(self, values: Array, segments: Segments, n: int, fill: Array) -> Array:
         """Item i of each sequence at i + n, and the row `fill` in the places that are left."""
         if is_traced(segments):  # how many places are left is not known
@@ -267,7 +271,7 @@ class Backend(ABC):
             return self.xp.where(is_filled, fill, self.xp.roll(values, n, 0))
         # All the items move as one. Those that cross into another sequence are then overwritten.
         n = max(-segments.total, min(n, segments.total))
-        moved = self.concatenate([values[-n:], values[:-n]])
+        moved = self.rolled(values, n)
         starts, gaps, _ = sliced_level(segments, slice(n) if n >= 0 else slice(n, None))
         return self.put_row(moved, self.ranges(self.from_host(starts, values), gaps), fill)
 

@@ -35,7 +35,7 @@ def _apply(function: Any, /, *arguments: Any, **options: Any) -> Any:
         call = _Call(inputs)
         arguments = partial(call.run, block), keeps_random_state, *map(values_of, inputs)
         return call.ragged_result(_torchs_apply(function)(*arguments))
-    if not _has_ragged(arguments) and not _has_ragged(options.values()):
+    if not _has_ragged((*arguments, *options.values())):
         result = _torchs_apply(function)(*arguments, **options)
         if _has_ragged(_as_tuple(result)) and _needs_gradient(arguments):
             raise TypeError(
@@ -146,7 +146,10 @@ def _has_setup(function: Any) -> bool:
 
 
 def _has_ragged(objects: Iterable[object]) -> bool:
-    return any(isinstance(x, RaggedTensor) for x in objects)
+    for x in objects:  # noqa: SIM110 (a loop is quicker, and every Function in the process pays)
+        if isinstance(x, RaggedTensor):
+            return True
+    return False
 
 
 def _needs_gradient(arguments: Iterable[Any]) -> bool:

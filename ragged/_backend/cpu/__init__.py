@@ -88,10 +88,15 @@ class CpuBackend(Backend):
             start += len(array)
         return out
 
+    def rolled(self, values: HostArray, n: int) -> Array:
+        # Unlike NumPy's own copy, ours never holds a string array's lock while a thread forks.
+        total, wrapped = len(values), n % max(len(values), 1)
+        halves = Segments(np.array([0, wrapped, total], np.int64))
+        return self.take_ranges(values, np.array([total - wrapped, 0], np.int64), halves)
+
     def shifted(self, values: HostArray, segments: Segments, n: int, fill: HostArray) -> Array:
-        if values.dtype.hasobject:  # the kernel can still shift their row numbers
-            rows = self.shifted(self.arange(len(values), values), segments, n, np.array([-1]))
-            return self.put_row(self.take(values, rows.clip(0)), np.flatnonzero(rows < 0), fill)
+        if values.dtype.hasobject:
+            return super().shifted(values, segments, n, fill)
         return _core.shifted(values, segments, max(-len(values), min(n, len(values))), fill)
 
     def runs_at(self, values: HostArray, n: int, starts: Integers, segments: Segments) -> Array:

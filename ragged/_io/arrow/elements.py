@@ -9,7 +9,7 @@ from ragged._errors import RaggedError, brackets
 from ragged._io.arrow.item_types import stored_dtype
 from ragged._io.arrow.layout import Layout, numbers_in, without_views
 from ragged._io.arrow.library import pa
-from ragged._io.arrow.stand_ins import from_stand_in
+from ragged._io.arrow.stand_ins import from_stand_in, may_have_stand_in
 from ragged._io.records.blocks import Elements, Strings
 from ragged._lod.segments import path_of
 from ragged._types import Dtype, HostArray
@@ -57,7 +57,7 @@ def _strings_of(layout: Layout) -> Strings:
 def _plain_values(layout: Layout) -> HostArray:
     """Items other than strings, shared with Arrow where their layout allows."""
     dtype = layout.item_type.dtype
-    stored = stored_dtype(layout.items.type, dtype)
+    stored = stored_dtype(layout.items.type, dtype) if may_have_stand_in(dtype) else None
     if stored is None or stored == dtype:
         return _stored_values(layout, dtype)
     values = _stored_values(layout, stored)

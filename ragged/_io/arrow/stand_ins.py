@@ -23,6 +23,10 @@ def bits_type(dtype: Dtype) -> Any:
     return pa.int64() if dtype.kind in "mM" else pa.binary(dtype.itemsize)
 
 
+def may_have_stand_in(dtype: Dtype) -> bool:
+    return dtype.kind in "mMS" or dtype.type.__name__ == "bfloat16"
+
+
 def can_stand_in(stored: Dtype, declared: Dtype) -> bool:
     """Whether a column that is read as `stored` may have been written from `declared`."""
     if declared.name == "bfloat16":

@@ -136,9 +136,10 @@ def _items(values: HostArray, name: str, reader: Reader) -> tuple[Any, str | Non
     if dtype.kind == "b":
         return pa.array(values), None
     values = np.require(values, dtype if dtype.isnative else dtype.newbyteorder(), ["C", "A"])
+    if dtype.kind in "iu" or dtype.char in "efd":
+        return _array_of(values, pa.from_numpy_dtype(values.dtype)), None
     declared = "bfloat16" if dtype.name == "bfloat16" else values.dtype.str
-    is_plain = dtype.kind in "iu" or dtype.char in "efd"
-    stored = values if is_plain else to_stand_in(values, has_seconds=reader != "parquet")
+    stored = to_stand_in(values, has_seconds=reader != "parquet")
     if stored is None:
         return _array_of(values, bits_type(dtype)), declared
     if stored.dtype == "M8[D]":
