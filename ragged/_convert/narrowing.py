@@ -15,6 +15,8 @@ from ragged._types import Array, Dtype
 def converted(values: Array, lod: LoD, given: Any) -> Array:
     """A copy with the dtype that was given, in any library's spelling."""
     backend, dtype = backend_of(values), as_dtype(given)
+    if dtype.kind in "iu" and backend.dtype_of(values).kind in "mM":
+        values = values.astype(np.int64)  # a time is a count of its unit
     if not may_wrap(backend.dtype_of(values), dtype):
         return astype(values, given, True)
     try:

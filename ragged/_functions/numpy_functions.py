@@ -51,7 +51,7 @@ def call_function(
         raise call.refusal("cannot write to a RaggedTensor unless it is also given one to read")
     if by_key.get("shape") is not None:
         raise call.refusal("takes no shape= beside a RaggedTensor; see x.with_values")
-    if not name.endswith("_like"):  # which cast no values
+    if not name.endswith("_like") and ".nan" not in name:  # which do not cast every value
         _check_dtype_holds_operands(function, call)
     if (backend := backend_of(*call.operands)) is not CPU:
         call.function = partial(backend.call_numpy, function, call.tensors[0].values)

@@ -180,11 +180,16 @@ def where(call: Call) -> Any:
 
 
 def numpy_where(call: Call) -> Any:
-    if len(call.arguments) == 3:
-        a, b = call.arguments[1], call.arguments[2]
-        a, b = decided_beside(a, [b]), decided_beside(b, [a])
-        call.arguments[1], call.arguments[2] = without_loss(backend_of(*call.operands), a, b)
+    """NumPy would wrap or round an integer that the other choice's dtype cannot hold."""
+    choices = [call.arguments.get(key) for key in (1, 2)]
+    if all(map(_is_integer, choices)):
+        call.arguments[1], call.arguments[2] = without_loss(backend_of(*call.operands), *choices)
     return where(call)
+
+
+def _is_integer(x: object) -> bool:
+    values = values_of(x)
+    return dtype_of(values).kind in "iu" if is_array(values) else isinstance(x, int | np.integer)
 
 
 def numpy_full_like(call: Call) -> Any:

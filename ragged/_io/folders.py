@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable
 from fnmatch import fnmatch
 from functools import cache
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -64,6 +64,8 @@ def listing_of(path: str) -> Listing | None:
 
     keys = {file: sort_key(file) for file in sorted(found)}
     listed = sorted((key, file) for file, key in keys.items() if key is not None)
+    if not listed and root != path:  # a glob that asks for just those others
+        return Listing(root, list(keys), [])
     return Listing(root, [file for _, file in listed], [f for f in keys if keys[f] is None])
 
 
@@ -78,20 +80,24 @@ def _files_of(paths: Iterable[str]) -> list[str]:
         if key not in found:
             found[key] = None if is_folder else path
             names = sorted(os.listdir(path)) if is_folder else ()
-            pending += [os.path.join(path, name) for name in names if not _is_hidden(name)]
+            pending += filterfalse(_is_hidden, (os.path.join(path, name) for name in names))
     return list(filter(None, found.values()))
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith(_HIDDEN) and not re.match(r"_[^=]*=", name)  # which is a partition
+def _is_hidden(path: str | PurePath) -> bool:
+    name = os.path.basename(path)
+    if name.startswith("_") and "=" in name:
+        return not os.path.isdir(path)  # a folder of that name is a partition
+    return name.startswith(_HIDDEN)
 
 
 def _is_hidden_from(pattern: str, match: str) -> bool:
     """A hidden name matches only a part of the pattern that starts as it does."""
     spelt_out = [part for part in PurePath(pattern).parts if part.startswith(_HIDDEN)]
     return any(
-        _is_hidden(part) and not any(fnmatch(part, given) for given in spelt_out)
-        for part in PurePath(match).parts
+        _is_hidden(path) and not any(fnmatch(path.name, given) for given in spelt_out)
+        for path in (PurePath(match), *PurePath(match).parents)
+        if path.name
     )
 
 

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import takewhile
 from pathlib import PurePath
 from typing import TypeAlias
 from urllib.parse import unquote
@@ -23,15 +24,14 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def partition_of(file: str, root: str) -> dict[str, str | None]:
-    """What the folders from `root` down to a file say, as text."""
-    folders = PurePath(os.path.relpath(file, root)).parts[:-1]
-    pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
-    return {unquote(key): None if text == _NULL else unquote(text) for key, text in pairs}
+def partitions_of(files: list[str], roots: Iterable[str]) -> list[Partition]:
+    """What the folders say of each file, below the deepest one that holds all the `roots`.
 
-
-def with_integers(partitions: list[dict[str, str | None]]) -> list[Partition]:
-    """A key whose values are all integers gets them as such."""
+    A key whose values are all integers gets them as such.
+    """
+    steps = zip(*map(_parts_of, roots), strict=False)
+    depth = len(list(takewhile(lambda names: len(set(names)) == 1, steps)))
+    partitions = [_read(_parts_of(file)[depth:-1]) for file in files]
     texts = {
         k
         for each in partitions
@@ -42,6 +42,15 @@ def with_integers(partitions: list[dict[str, str | None]]) -> list[Partition]:
         {key: text if text is None or key in texts else int(text) for key, text in each.items()}
         for each in partitions
     ]
+
+
+def _parts_of(path: str) -> list[str]:
+    return list(PurePath(os.path.abspath(path)).parts)
+
+
+def _read(folders: list[str]) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
+    return {unquote(key): None if text == _NULL else unquote(text) for key, text in pairs}
 
 
 class PartitionedBlock(Block):

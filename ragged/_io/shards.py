@@ -10,7 +10,7 @@ from typing import Protocol, cast
 
 from ragged._errors import RaggedError
 from ragged._io.folders import listing_of
-from ragged._io.partitions import PartitionedBlock, partition_of, with_integers
+from ragged._io.partitions import PartitionedBlock, partitions_of
 from ragged._io.records.blocks import Block, Shard
 from ragged._io.records.faults import errors_naming
 from ragged._io.records.fields import Choice
@@ -23,7 +23,8 @@ _MODULES = dict.fromkeys(_BINARY, "arrow.files") | _TEXT
 _COMPRESSION = re.compile(r"\.(gz|zstd?)$")
 # What a folder may hold beside its data: documents, checksums and the like.
 _NOT_DATA = re.compile(
-    r"(?i)(readme|licen[cs]e|copying|notice|citation|changelog|authors|credits)([-_.].*)?"
+    r"(?i)((readme|licen[cs]e|copying)([-_][a-z]+(-\d\.\d)?)?"
+    r"|notice|citation|changelog|authors|credits)(\.(txt|html|pdf|cff))?"
     r"|.*\.(md|rst|crc|lock|md5|sha\d+)|(md5|sha\d+)sums(\.txt)?|thumbs\.db|desktop\.ini"
 )
 _METADATA = re.compile(r"dataset_infos?\.json")
@@ -58,15 +59,16 @@ class Shards:
         self.name = aliases.get(given[0], given[0])
         self.name += f" and {len(given) - 1} more" if len(given) > 1 else ""
         self.passed_over: list[str] = []
-        found = [file for each in given for file in self._files_in(each)]
-        self.files = [_shard(file, aliases.get(file, file)) for file, _ in found]
-        self._partitions = with_integers([partition for _, partition in found])
+        roots, found = zip(*map(self._files_in, given), strict=True)
+        files = [file for each in found for file in each]
+        self.files = [_shard(file, aliases.get(file, file)) for file in files]
+        self._partitions = partitions_of(files, roots)
         self._sizes = [_size_of(shard) for shard in self.files]
 
-    def _files_in(self, path: str) -> list[tuple[str, dict[str, str | None]]]:
-        """Each file, with what the names of its folders say."""
+    def _files_in(self, path: str) -> tuple[str, list[str]]:
+        """The folder that the path names or lies in, and its files."""
         if (listing := listing_of(path)) is None:
-            return [(path, {})]
+            return os.path.dirname(path), [path]
         shards: list[str] = []
         self.passed_over += listing.unlisted
         for file in listing.files:
@@ -75,7 +77,7 @@ class Shards:
             raise RaggedError(f"{path}: it has no shards, whose names end in {', '.join(_MODULES)}")
         if unknown := [file for file in shards if _extension(file) is None]:
             raise _unknown_format(unknown[0], ". If it holds no records, use a glob that omits it")
-        return [(file, partition_of(file, listing.root)) for file in shards]
+        return listing.root, shards
 
     def blocks(
         self, columns: list[str] | None, whole: bool = False

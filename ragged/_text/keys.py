@@ -47,7 +47,7 @@ def keys_of(
     elements = list(values.flat) if has_times else values.ravel().tolist()
     if whole and values.ndim > 1:
         found = Keys(_as_tuples(elements, values.shape, mapping), lod)
-    elif whole and isinstance(given, LISTS) and lod.depth > 1:
+    elif whole and lod.depth > 1:
         tuples = [tuple(elements[a:b]) for a, b in pairwise(lod.offsets().tolist())]
         found = Keys(tuples, outer_lod(lod, lod.depth - 1))
     else:
@@ -97,7 +97,14 @@ def _as_tuples(
 def _spelt_as_in(mapping: Mapping[Any, Any], keys: list[Any]) -> list[Any]:
     """Equal times of different types or units have different hashes, so find the mapping's own."""
     spellings = {_comparable(key): key for key in mapping.keys()}  # noqa: SIM118
-    return [spellings.get(_comparable(key), key) for key in keys]
+    return [spellings.get(_comparable(key), _in_python(key)) for key in keys]
+
+
+def _in_python(key: Any) -> Any:
+    """As `tolist` gives it, from which the mapping may have been made."""
+    if isinstance(key, tuple):
+        return tuple(map(_in_python, key))
+    return key.item() if isinstance(key, np.generic) else key
 
 
 def _comparable(key: Any) -> object:

@@ -158,26 +158,21 @@ def pack(
 
 
 def _fill_by_field(backend: Backend, fill: Any, tensors: dict[str, RaggedTensor]) -> dict[str, Any]:
+    dtypes = {name: backend.dtype_of(x.values) for name, x in tensors.items()}
+    labels = [name for name in tensors if _LABELS.fullmatch(str(name)) and is_number(dtypes[name])]
     if not isinstance(fill, Mapping):
         # One value for several fields is a pad id, which must not become a label.
-        fill = {name: fill for name in tensors if len(tensors) == 1 or not _is_labels(name)}
+        fill = {name: fill for name in tensors if len(tensors) == 1 or name not in labels}
     if unknown := [name for name in fill if name not in tensors]:
         raise RaggedError(f"fill names {unknown}, but the fields are {list(tensors)}")
-    given = dict(fill)
-    for name, x in tensors.items():
-        if given.get(name) is None and _is_labels(name):
-            dtype = backend.dtype_of(x.values)
-            if dtype.kind in "ub":
-                raise RaggedError(
-                    f"{name} has dtype {dtype}, which cannot hold the {_NO_LOSS} that marks "
-                    "padding for a loss; convert it with astype('int64'), or name it in fill="
-                )
-            given[name] = _NO_LOSS if is_number(dtype) else None
-    return given
-
-
-def _is_labels(name: object) -> bool:
-    return isinstance(name, str) and bool(_LABELS.fullmatch(name))
+    unfilled = [name for name in labels if fill.get(name) is None]
+    for name in unfilled:
+        if dtypes[name].kind in "ub":
+            raise RaggedError(
+                f"{name} has dtype {dtypes[name]}, which cannot hold the {_NO_LOSS} that marks "
+                "padding for a loss; convert it with astype('int64'), or name it in fill="
+            )
+    return {**fill, **dict.fromkeys(unfilled, _NO_LOSS)}
 
 
 def _fills(

@@ -34,13 +34,16 @@ class Spans(NamedTuple):
     labels: RaggedTensor
 
 
-def tags_to_spans(tags: TensorLike, *, strict: bool | Literal["drop"] = False) -> Spans:
+def tags_to_spans(
+    tags: TensorLike, *, strict: bool | Literal["drop"] = False, scheme: str | None = None
+) -> Spans:
     """The spans in each innermost sequence of BIO, BIOES or BILOU tags.
 
     They are read as in seqeval's default mode: a span also begins wherever the label changes, so
-    "I-PER" after "O" starts one. `strict` refuses a span that does not open with B, S or U. If any
-    tag is an E, S, L or U, it also refuses one that does not close with such a tag. To score a
-    model's tags as seqeval's strict mode does, `strict="drop"` leaves those spans out instead.
+    "I-PER" after "O" starts one. `strict` refuses a span that does not open with B, S or U. Under
+    the `scheme` "BIOES" or "BILOU", it also refuses one that does not close with E, S, L or U. By
+    default, the scheme is "BIO" unless there is such a tag. To score a model's tags as seqeval's
+    strict mode does, `strict="drop"` leaves those spans out instead.
 
     >>> starts, stops, labels = rg.tags_to_spans([["B-PER", "I-PER", "O", "I-LOC"], ["O"]])
     >>> starts.tolist(), stops.tolist(), labels.tolist()
@@ -53,6 +56,8 @@ def tags_to_spans(tags: TensorLike, *, strict: bool | Literal["drop"] = False) -
     """
     if isinstance(strict, str) and strict != "drop":
         raise RaggedError(f"strict must be False, True or 'drop', not {strict!r}")
+    if scheme not in (None, "BIO", "BIOES", "BILOU"):
+        raise RaggedError(f"scheme must be 'BIO', 'BIOES' or 'BILOU', not {scheme!r}")
     values, lod = parts_of(as_tensor(tags, "tags", ("",)))
     numbers, distinct = _numbered_text(values, lod, "tags")
     names, *tables = _parse(distinct, numbers, lod)
@@ -65,7 +70,8 @@ def tags_to_spans(tags: TensorLike, *, strict: bool | Literal["drop"] = False) -
     breaks[offsets] = True
     (firsts,), (lasts,) = (breaks[:-1] & is_inside).nonzero(), (breaks[1:] & is_inside).nonzero()
     if strict:
-        is_opened, is_closed = opens[firsts], closes[lasts] | ~closes.any()
+        must_close = closes.any() if scheme is None else scheme != "BIO"
+        is_opened, is_closed = opens[firsts], closes[lasts] | (not must_close)
         if strict != "drop":
             _refuse_ill_formed(values, lod, firsts[~is_opened], lasts[~is_closed])
         firsts, lasts = firsts[is_opened & is_closed], lasts[is_opened & is_closed]

@@ -10,6 +10,7 @@ import numpy as np
 from ragged._backend import backend_of, is_array, move_beside, to_host
 from ragged._backend.dtypes import OBJECT, is_number
 from ragged._convert.casting import Place, array_of
+from ragged._convert.columns import column_as_list
 from ragged._core import gather
 from ragged._errors import MissingKeyError, counted, with_no_dtype_to_pass
 from ragged._lod import describe_at, levels_of, trusted_lod
@@ -45,13 +46,15 @@ def lookup(
     [[[6, 7]]]
 
     An item with axes, such as an n-gram, is looked up `whole`, as a tuple, if any key is a tuple or
-    the mapping is an empty `defaultdict`. Otherwise each of its elements is looked up.
+    the mapping is an empty `defaultdict`. Otherwise each of its elements is looked up. If the items
+    have no axes, `whole=True` takes each innermost sequence of a deeper tensor for a tuple.
 
     >>> rg.lookup(rg.ngrams([["a", "b", "a"]], 2), {"<unk>": 0, ("a", "b"): 1}, default=0).tolist()
     [[1, 0]]
     """
     if not hasattr(mapping, "keys"):
         raise TypeError(f"mapping must be a dict, not {type(mapping).__name__}; a list needs take")
+    x = column_as_list(x)
     # The strings in lists are objects already, and know their hashes.
     values, lod = parts_of(tensor(x, OBJECT) if isinstance(x, LISTS) else as_tensor(x))
     keys, lod, shape, numbers = keys_of(x, to_host(values), lod, mapping, whole)

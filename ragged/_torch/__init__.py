@@ -11,7 +11,7 @@ def introduce() -> None:
     """Has each part of torch learn of the tensor, now or whenever the user imports that part."""
     after_import("torch.utils._pytree", "ragged._torch.pytree")
     after_import("torch", "ragged._torch.autograd_functions")
-    after_import("torch.utils.hooks", "ragged._torch.module_hooks")
+    after_import("torch.nn", "ragged._torch.module_hooks")
     after_import("torch.nn.parallel.distributed", "ragged._torch.ddp")
     after_import("torch._dynamo", "ragged._torch.compiling")
     after_import("accelerate.accelerator", "ragged._torch.accelerate_metrics")

@@ -12,16 +12,25 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import torch
-from torch.autograd.function import _SingleLevelFunction
+from torch.autograd.function import _SingleLevelFunction, once_differentiable
 
 from ragged._lod import NO_LEVELS, LoD
 from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.tensor import RaggedTensor, tensor_or_array
 
+_ONCE_DIFFERENTIABLE = once_differentiable(print).__code__  # of whatever has that decorator
+
 
 def register(_: ModuleType) -> None:
     # `Function.apply` ends by calling this one, even through an alias made before we were imported.
     _SingleLevelFunction.apply = classmethod(_apply)
+    amp = vars(torch.amp.autocast_mode)
+    amp["_cast"] = partial(_cast, amp["_cast"])
+
+
+def _cast(usual: Callable[..., Any], x: Any, *options: Any) -> Any:
+    """For `custom_fwd(cast_inputs=...)`, which would turn a ragged tensor into a generator."""
+    return tensor_or_array(usual(values_of(x), *options), lod_of(x))
 
 
 def _torchs_apply(function: Any) -> Any:
@@ -95,8 +104,18 @@ class _OnValues(torch.autograd.Function):  # type: ignore[misc]
     def backward(context: Any, *upstream: Any) -> tuple[Any, ...]:
         function, lods = context.ragged_function, context.ragged_call.output_lods
         backward = function.backward if function.vjp is _SingleLevelFunction.vjp else function.vjp
-        gradients = backward(_Context(context), *_with_lods(upstream, lods))
-        return *_as_tuple(_without_lods(gradients)), None
+
+        def on_values(_: object, *upstream: Any) -> Any:
+            return _without_lods(backward(_Context(context), *_with_lods(upstream, lods)))
+
+        if getattr(backward, "__code__", None) is _ONCE_DIFFERENTIABLE:
+            on_values = once_differentiable(on_values)  # which guards only dense gradients
+        gradients = _as_tuple(on_values(context, *upstream))
+        if len(gradients) < (count := len(context.ragged_call.input_lods)):
+            raise RuntimeError(
+                f"{function.__name__}.backward must return {count} gradients, not {len(gradients)}"
+            )
+        return *gradients, None
 
     @staticmethod
     def jvp(context: Any, *tangents: Any) -> NoReturn:

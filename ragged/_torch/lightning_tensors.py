@@ -1,6 +1,6 @@
 """Has Lightning do to a ragged tensor's values what it does to each dense tensor in a collection.
 
-That is how it casts a batch to the precision of the model, and detaches results.
+That is how it casts a batch to the precision of the model.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def register(_: ModuleType) -> None:
     def apply(
         data: Any, kind: Any, function: Callable[..., Any], *rest: Any, **options: Any
     ) -> Any:
-        if not _stands_for_dense(data, kind):
+        if not (_stands_for_dense(data, kind) and _is_lightnings(function)):
             return usual(data, kind, function, *rest, **options)
         values = data.to("torch").values  # as a trainer is about to do in any case
         result = usual(values, kind, function, *rest, **options)
@@ -40,3 +40,9 @@ def _stands_for_dense(data: object, kind: Any) -> bool:
     if not isinstance(data, RaggedTensor) or isinstance(data, kind):
         return False
     return issubclass(torch.Tensor, kind) and is_number(dtype_of(data.values))
+
+
+def _is_lightnings(function: object) -> bool:
+    """The user's own function might mix the items of different sequences."""
+    module = getattr(getattr(function, "func", function), "__module__", None) or ""
+    return module.partition(".")[0] in ("lightning", "lightning_fabric", "pytorch_lightning")

@@ -92,7 +92,18 @@ def test_a_shard_that_cannot_be_unpacked_is_not_passed_over(folder):
         rg.load(folder)
 
 
-@pytest.mark.parametrize("name", ["part-00001", "b.csv", "c/notes.txt", "a.jsonl.bak"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "part-00001",
+        "b.csv",
+        "c/notes.txt",
+        "a.jsonl.bak",
+        "authors.csv",
+        "license-00001",
+        "readme_1.jsonl.bz2",
+    ],
+)
 def test_a_file_that_may_hold_records_is_not_passed_over(folder, run, name):
     (folder / name).write_text('{"n": 9}')
     for path in (folder, folder / "**"):
@@ -124,6 +135,7 @@ def test_the_shards_of_a_dataset_are_those_in_its_state(write_as, tmp_path):
     state = {"_data_files": [{"filename": "2.arrow"}, {"filename": "0.arrow"}]}
     (tmp_path / "state.json").write_text(json.dumps(state))
     assert rg.load(tmp_path)["n"].tolist() == rg.load(tmp_path / "*.arrow")["n"].tolist() == [2, 0]
+    assert rg.load(tmp_path / "1*.arrow")["n"].tolist() == [1]
     (tmp_path / "0.arrow").unlink()
     with pytest.raises(
         rg.RaggedError, match=r"'0\.arrow' is part of this dataset, but is not there"
@@ -159,7 +171,9 @@ def test_the_names_of_partitions_are_fields(tmp_path, run):
     }
     pq.write_to_dataset(pa.table(columns), tmp_path, ["lang", "_year", "zip"])
     expected = columns | {"_year": [-1, 7, 0]}
-    for path in (tmp_path, tmp_path / "lang=*/**/*.parquet"):
+    files = sorted(tmp_path.rglob("*.parquet"), key=str)
+    (tmp_path / "_draft=2.jsonl").write_text('{"n": 9}')
+    for path in (tmp_path, tmp_path / "*/**/*.parquet", files, sorted(tmp_path.glob("lang=*"))):
         assert as_lists(rg.load(path, fill={"_year": 0})) == expected
         assert as_lists(next(rg.iter_batches(path, 9, fill={"_year": 0}))) == expected
     assert as_lists(rg.load(tmp_path, "lang")) == {"lang": columns["lang"]}

@@ -35,12 +35,12 @@ def test_bfloat16_can_be_named_before_ml_dtypes_is_imported(tmp_path):
 
 
 def test_a_torch_that_we_do_not_know_can_still_be_imported(tmp_path):
-    (tmp_path / "torch/utils").mkdir(parents=True)
-    for file in ("__init__.py", "utils/__init__.py", "utils/hooks.py"):
+    (tmp_path / "torch/nn").mkdir(parents=True)
+    for file in ("__init__.py", "nn/__init__.py"):
         (tmp_path / "torch" / file).touch()
-    result = python(["-c", "import ragged, torch.utils.hooks; print('imported')"], tmp_path)
+    result = python(["-c", "import ragged, torch.nn; print('imported')"], tmp_path)
     assert result.stdout.strip() == "imported"
-    assert "will not work with this torch.utils.hooks" in result.stderr
+    assert "will not work with this torch.nn" in result.stderr
 
 
 def test_the_transformers_module_names_its_extra(tmp_path):

@@ -51,6 +51,7 @@ def test_floats_lose_their_fraction_but_must_be_finite(anywhere, dtype):
         lambda ids: np.full_like(ids, 300, "u1"),
         lambda ids: np.full_like(ids, 0.5),
         lambda ids: np.astype(ids, np.uint8),
+        lambda ids: ids.to("numpy").astype("M8[s]").astype("u1"),
         lambda ids: np.stack([ids, ids], -1, dtype="u1"),
         lambda ids: np.concatenate([ids[..., None]] * 2, -1, dtype="u1"),
         lambda ids: np.sum(ids[..., None], -1, "u1"),
@@ -67,6 +68,8 @@ def test_what_fits_is_as_numpy_has_it():
     assert repr(np.where(ids > 5, 0, ids)) == "RaggedTensor([[0, 2], [0]], dtype=uint16)"
     assert np.where(ids > 5, -100, ids.astype("i4")).tolist() == [[-100, 2], [-100]]
     assert np.full_like(ids, 7, "u1").tolist() == [[7, 7], [7]]
+    assert np.nansum(rg.tensor([[[1, np.nan]]], depth=1), -1, int).tolist() == [[1]]
+    assert np.where(ids > 5, ids.astype("m8[s]"), 0).astype("i2").tolist() == [[300, 0], [9]]
     assert ids.map(lambda values: values.astype("u1")).tolist() == [[44, 2], [9]]
 
 

@@ -98,6 +98,7 @@ def test_tuples_of_any_form():
         [1, 2],
     ]
     assert rg.lookup([[("a", "b")]], {"a": 1, "b": 2}).tolist() == [[[1, 2]]]
+    assert rg.lookup(rg.tensor([[("a", "b")]]), {("a", "b"): 1}, whole=True).tolist() == [[1]]
     squares = rg.ngrams(rg.ngrams([[1, 2, 3, 4]], 2), 2)
     assert rg.lookup(squares, {((1, 2), (2, 3)): 5, (2, 3, 3, 4): 6}).tolist() == [[5, 6]]
 
@@ -119,7 +120,13 @@ def test_a_vocabulary_of_ngrams_that_grows():
 )
 def test_a_time_is_found_however_it_is_spelt(key, unit):
     times = np.array(["2020-03", "2020-04", "NaT"], f"M8[{unit}]")
-    mapping = {int(times[1].astype("i8")): 9, key: 1}
+    mapping = {key: 1}
+    as_listed = dict(zip(times.tolist(), [5, 6, 7], strict=True))
+    assert (
+        rg.lookup([times], as_listed).tolist()
+        == rg.lookup(rg.tensor([times]), as_listed).tolist()
+        == [[5, 6, 7]]
+    )
     for x in (rg.tensor([times]), [list(times)]):
         assert rg.lookup(x, mapping, default=0).tolist() == [[1, 0, 0]]
     assert rg.lookup(rg.ngrams([times], 1), {(key,): 1}, default=0).tolist() == [[1, 0, 0]]
@@ -127,7 +134,7 @@ def test_a_time_is_found_however_it_is_spelt(key, unit):
 
 def test_a_duration_is_found_however_it_is_spelt():
     x = rg.tensor([np.array([60 * 10**9, 1], "m8[ns]")])
-    assert rg.lookup(x, {timedelta(minutes=1): 1, 1: 9}, default=0).tolist() == [[1, 0]]
+    assert rg.lookup(x, {timedelta(minutes=1): 1}, default=0).tolist() == [[1, 0]]
 
 
 @pytest.mark.parametrize("words", [["a", "b"], ["b", "a"]])

@@ -117,3 +117,11 @@ def test_ill_formed_spans_can_be_dropped():
     assert as_triples(rg.tags_to_spans(tags, strict="drop")) == [[(3, 4, "PER")], []]
     with pytest.raises(rg.RaggedError, match="strict must be False, True or 'drop'"):
         rg.tags_to_spans(tags, strict="skip")
+
+
+def test_a_scheme_that_is_named_does_not_depend_on_the_batch():
+    tags = [["B-A", "I-A", "O"]]
+    assert as_triples(rg.tags_to_spans(tags, strict="drop")) == [[(0, 2, "A")]]
+    assert as_triples(rg.tags_to_spans(tags, strict="drop", scheme="BIOES")) == [[]]
+    with pytest.raises(rg.RaggedError, match="scheme must be"):
+        rg.tags_to_spans(tags, scheme="IOE")

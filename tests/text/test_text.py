@@ -73,6 +73,7 @@ def test_other_fills_for_packed_labels():
         return rg.pack({"labels": labels}, 2, **options).fields["labels"].tolist()[0][1]
 
     assert [padding([[5]]), padding([[5]], fill=-1), padding([["O"]])] == [-100, -1, ""]
+    assert rg.pack({"words": [["a"]], "labels": [["O"]]}, 2, fill="-").fields["labels"][0, 1] == "-"
     assert padding(rg.tensor([[5]], "u2"), fill={"labels": 0}) == 0
     with pytest.raises(rg.RaggedError, match="uint16, which cannot hold the -100"):
         padding(rg.tensor([[5]], "u2"))

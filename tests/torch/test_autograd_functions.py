@@ -106,6 +106,28 @@ def test_second_derivatives_and_transforms(torch, functions, make):
     assert gradient.tolist() == [[0, 1], [1]]
 
 
+def test_torchs_decorators(torch, make):
+    class Square(torch.autograd.Function):
+        @staticmethod
+        @torch.amp.custom_fwd(device_type="cpu", cast_inputs=torch.float32)
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x * x
+
+        @staticmethod
+        @torch.autograd.function.once_differentiable
+        def backward(ctx, upstream):
+            return 2 * ctx.saved_tensors[0] * upstream
+
+    x = rg.tensor([[1.0, 2.0], [3.0]]).to("torch").requires_grad_()
+    with torch.autocast("cpu"):
+        assert Square.apply(x.bfloat16()).dtype == torch.float32
+    (first,) = torch.autograd.grad((Square.apply(x) ** 2).values.sum(), x.values, create_graph=True)
+    assert first.tolist() == [4, 32, 108]
+    with pytest.raises(RuntimeError, match="differentiate twice"):
+        (x.values + first).sum().backward()
+
+
 def test_a_function_may_use_the_structure(torch):
     class Total(torch.autograd.Function):
         @staticmethod
@@ -180,3 +202,11 @@ def test_backward_hooks_are_not_skipped(torch, nn, make, register):
         layer(x)
     x.map(layer).values.sum().backward()
     assert x.values.grad.tolist() == [-1, -1, -1]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_nor_are_hooks_of_the_older_kind(nn, make):
+    layer = nn.Tanh()
+    layer.register_backward_hook(print)
+    with pytest.raises(TypeError, match="the backward hooks of Tanh"):
+        layer(make([2, 1]).requires_grad_())

@@ -56,10 +56,14 @@ def test_lightning_casts_a_batch_and_knows_its_size(torch, optional, tmp_path, p
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_lightning_does_not_pass_over_a_tensor_that_it_is_to_gather(torch, optional, make):
+def test_only_lightnings_own_functions_reach_the_values(torch, optional, make):
     optional("lightning.fabric")
-    apply = optional("lightning_utilities").apply_to_collection
-    x = make([2, 1]).requires_grad_()
-    assert not apply({"x": x}, torch.Tensor, torch.Tensor.detach)["x"].requires_grad
+    apply, x = optional("lightning_utilities").apply_to_collection, make([2, 1])
+
+    def gather(values):
+        return torch.stack([values, values])
+
+    assert apply([x], torch.Tensor, gather)[0] is x
+    gather.__module__ = "lightning.fabric.strategies"
     with pytest.raises(TypeError, match="only dense tensors"):
-        apply([x], torch.Tensor, lambda values: torch.stack([values, values]))
+        apply([x], torch.Tensor, gather)
