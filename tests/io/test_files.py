@@ -93,6 +93,20 @@ def test_values_that_no_longer_fit_their_metadata_are_not_rounded():
     assert rg.from_arrow(changed[1:], fill={"x": 2})["x"].tolist() == [2]
 
 
+def test_int96_with_the_negative_time_of_day_that_pyarrow_18_writes(tmp_path):
+    path, noon, half_a_day = (
+        tmp_path / "x.parquet",
+        np.array(["1970-01-01T12"], "M8[ns]"),
+        432 * 10**11,
+    )
+    plain = {"compression": None, "use_dictionary": False}
+    pq.write_table(pa.table({"t": noon}), path, use_deprecated_int96_timestamps=True, **plain)
+    path.write_bytes(
+        path.read_bytes().replace(*(np.int64(n).tobytes() for n in (half_a_day, -half_a_day)))
+    )
+    assert_identical(rg.load(path), {"t": np.array(["1969-12-31T12"], "M8[ns]")})
+
+
 def test_int96_timestamps(tmp_path):
     def saved(**columns):
         table = pa.table(columns)

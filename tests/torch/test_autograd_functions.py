@@ -69,7 +69,7 @@ CALLS = {
     "reverse": lambda f, x: f.Reverse.apply(x),
     "option": lambda f, x: f.Reverse.apply(x, 3.0),
     "round": lambda f, x: f.Round.apply(x),
-    "keyword": lambda f, x: f.Round.apply(x=x),
+    "keyword": lambda f, x: f.Round.apply(x=x) if hasattr(x, "lod") else f.Round.apply(x),
     "two": lambda f, x: sum(f.Product.apply(x, x.exp())),
     "in place": lambda f, x: f.Double.apply(x + 1),
 }

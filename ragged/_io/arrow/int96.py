@@ -18,10 +18,16 @@ _MOST_MICROSECONDS = np.iinfo(np.int64).max // 1000  # that nanoseconds can hold
 def unit_for(open_as: Callable[[str], Any], names: list[str]) -> str:
     """Microseconds, unless these columns have finer times. `open_as(unit)` gives a reader."""
     coarse, fine = open_as("us"), open_as("ns")
+    is_pyarrows = (coarse.metadata.created_by or "").startswith("parquet-cpp")
     are_fine = are_distant = False
     for microseconds, nanoseconds in zip(_times(coarse, names), _times(fine, names), strict=True):
-        are_fine |= bool((nanoseconds != microseconds * 1000).any())  # which wrap around alike
-        are_distant |= bool((np.abs(microseconds) >= _MOST_MICROSECONDS).any())
+        is_fine = nanoseconds != microseconds * 1000  # which wrap around alike
+        is_distant = np.abs(microseconds) >= _MOST_MICROSECONDS
+        if is_pyarrows:
+            # It cannot write a time that is both. But before 1970, older versions wrote a negative
+            # time of day, which reads as a far future in any unit but nanoseconds.
+            is_distant &= ~is_fine | (microseconds < 0)
+        are_fine, are_distant = are_fine or is_fine.any(), are_distant or is_distant.any()
     if are_fine and are_distant:
         raise RaggedError(
             f"the timestamps of {', '.join(names)} have both nanoseconds and years outside 1678 to "
