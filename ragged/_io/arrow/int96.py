@@ -27,7 +27,8 @@ def unit_for(open_as: Callable[[str], Any], names: list[str]) -> str:
             # It cannot write a time that is both. But before 1970, older versions wrote a negative
             # time of day, which reads as a far future in any unit but nanoseconds.
             is_distant &= ~is_fine | (microseconds < 0)
-        are_fine, are_distant = are_fine or is_fine.any(), are_distant or is_distant.any()
+        are_fine |= bool(is_fine.any())
+        are_distant |= bool(is_distant.any())
     if are_fine and are_distant:
         raise RaggedError(
             f"the timestamps of {', '.join(names)} have both nanoseconds and years outside 1678 to "
