@@ -1,7 +1,7 @@
 """The structure of a ragged tensor, apart from its values.
 
 The methods of `LoD` are what users see. The functions after it, and those that it takes from
-`_native/lods.pxi`, are for the rest of the library, which never reads a LoD's attributes.
+`_native/lod/lods.pxi`, are for the rest of the library, which never reads a LoD's attributes.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Arithmetic on levels that are known to be valid. Most is in `_native/levels.pxi`."""
+"""Arithmetic on levels that are known to be valid. Most is in `_native/lod/levels.pxi`."""
 
 from collections.abc import Sequence
 from typing import TypeAlias

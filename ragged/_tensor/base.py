@@ -1,6 +1,6 @@
 """The one type in which the library holds values together with their structure.
 
-The library reads one through `values_of`, `lod_of` and the like, from `_native/tensors.pxi`.
+The library reads one through `values_of`, `lod_of` and the like, from `_native/tensor/tensors.pxi`.
 """
 
 from collections.abc import Sequence

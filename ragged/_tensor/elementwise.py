@@ -1,4 +1,4 @@
-"""Runs an elementwise function on the flat values, once `_native/line_up.pxi` has lined them up."""
+"""Runs an elementwise function on the flat values, once native code has lined them up."""
 
 from collections.abc import Sequence
 from functools import partial

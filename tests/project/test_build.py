@@ -53,7 +53,7 @@ def test_only_what_has_changed_is_compiled(build):
     assert build(RAGGED_TARGET="avx2") == {*COMMON, "target_avx2"}
     assert build_all() == {"dispatch", *others}
     assert build_all() == set()
-    assert build_all("packing.pxi") == {"_core"}
+    assert build_all("text/packing.pxi") == {"_core"}
     assert build_all("json/cursor.h") == {"_core", "lines"}
     assert build_all("simd/fold.h") == {"target_avx2", *others}
     assert build_all(RAGGED_FLAGS="-O1") == {*COMMON, "target_avx2", *others}

@@ -1,4 +1,4 @@
-"""`x[key]`, whose entries `_native/keys.pxi` sorts out and `_native/selection.pxi` follows."""
+"""`x[key]`. The native code that splits the key and follows it is in `_native/tensor/`."""
 
 from collections.abc import Iterator
 from itertools import pairwise
