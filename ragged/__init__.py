@@ -5,7 +5,7 @@
 [[0.5, 0.5], [], [1.0]]
 """
 
-from ragged import _build_check, _pickling, _torch  # noqa: F401
+from ragged import _build_check, _pickling  # noqa: F401
 from ragged._config import get_num_threads, set_num_threads, show_config
 from ragged._errors import (
     AlignmentError,
@@ -51,6 +51,7 @@ from ragged._ops.softmax import log_softmax, softmax, softmax_workspace
 from ragged._ops.spans import ngrams, spans, split
 from ragged._ops.take import take
 from ragged._ops.validate import check_aligned, is_valid, validate
+from ragged._protocols import hooks as _hooks
 from ragged._tensor.construct import from_lengths, from_offsets, tensor
 from ragged._tensor.tensor import RaggedTensor
 from ragged._text.collate import collate
@@ -159,4 +160,4 @@ __all__ = [
 ]
 
 _pickling.use_public_names(__name__)
-_torch.introduce()
+_hooks.introduce()

@@ -11,7 +11,7 @@ from ragged._ops.operands import TensorLike, as_operands
 from ragged._tensor import elementwise
 from ragged._tensor.base import parts_of
 from ragged._tensor.choices import without_loss
-from ragged._tensor.operands import decided_beside
+from ragged._tensor.plain_arrays import decided_beside
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array
 

@@ -17,7 +17,7 @@ from ragged._lod.checks import reads_offsets
 from ragged._lod.segments import Segments, uniform
 from ragged._lod.traced import is_traced
 from ragged._ops.operands import TensorLike, as_lod, as_operand
-from ragged._tensor.operands import as_out, output_tensor
+from ragged._tensor.plain_arrays import as_out, output_tensor
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Level
 

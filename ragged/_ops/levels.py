@@ -15,7 +15,7 @@ from ragged._lod.segments import Segments
 from ragged._lod.traced import is_traced
 from ragged._ops.operands import TensorLike, as_lod, as_operand, as_tensor
 from ragged._tensor.base import parts_of
-from ragged._tensor.operands import as_values
+from ragged._tensor.plain_arrays import as_values
 from ragged._tensor.tensor import RaggedTensor, tensor_or_array, trusted_tensor
 from ragged._types import Array, Integers, IntegersLike, Level
 

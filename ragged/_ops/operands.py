@@ -15,7 +15,7 @@ from ragged._lod import NO_LEVELS, LoD
 from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.construct import tensor
 from ragged._tensor.nested import blank_like, is_blank, lod_of_lists
-from ragged._tensor.operands import as_values, read_lists_among
+from ragged._tensor.plain_arrays import as_values, read_lists_among
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import LISTS, Array, Nested
 

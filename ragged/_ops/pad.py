@@ -18,7 +18,7 @@ from ragged._lod.segments import level_from_lengths, uniform
 from ragged._lod.traced import is_traced
 from ragged._ops.operands import SizesLike, TensorLike, as_lod, as_tensor
 from ragged._tensor.base import parts_of
-from ragged._tensor.operands import as_values
+from ragged._tensor.plain_arrays import as_values
 from ragged._tensor.sizes import read_sizes, size_at
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import LISTS, Array, IntegersLike, Nested, Side, Sizes

@@ -11,7 +11,7 @@ from ragged._lod import in_items
 from ragged._lod.segments import uniform
 from ragged._ops.operands import TensorLike, as_operand, as_tensor, item_axis
 from ragged._tensor.base import parts_of
-from ragged._tensor.operands import as_out, output_tensor
+from ragged._tensor.plain_arrays import as_out, output_tensor
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Level
 

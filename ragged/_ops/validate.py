@@ -10,7 +10,7 @@ from ragged._lod.alignment import check_batch_sizes, check_levels
 from ragged._lod.parsing import parse_levels
 from ragged._ops.operands import as_lod
 from ragged._tensor.nested import lod_of_lists
-from ragged._tensor.operands import as_values
+from ragged._tensor.plain_arrays import as_values
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import LISTS, Array, IntegersLike
 

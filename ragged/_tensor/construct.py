@@ -15,7 +15,7 @@ from ragged._lod import levels_of, trusted_lod
 from ragged._lod.parsing import check_depth, check_names, parse_levels
 from ragged._tensor.base import BaseTensor, Operand, lod_of, unchecked_parts, values_of, with_values
 from ragged._tensor.nested import read_lists, with_depth
-from ragged._tensor.operands import as_values
+from ragged._tensor.plain_arrays import as_values
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import LISTS, Array, Dtype, IntegersLike, NamesLike
 

@@ -16,7 +16,7 @@ from ragged._core import Repeated, need_no_reading
 from ragged._errors import AlignmentError
 from ragged._lod.alignment import check_levels
 from ragged._tensor.base import BaseTensor, values_of
-from ragged._tensor.operands import as_out, decided_beside, output_tensor, read_lists_among
+from ragged._tensor.plain_arrays import as_out, decided_beside, output_tensor, read_lists_among
 from ragged._types import LISTS, Array
 
 line_up, apply = partial(_core.line_up, check_levels), partial(_core.apply, check_levels)

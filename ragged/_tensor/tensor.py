@@ -25,10 +25,10 @@ from ragged._core import need_no_reading
 from ragged._core import tensor_or_array as tensor_or_array
 from ragged._lod import LoD, levels_of
 from ragged._lod.parsing import parse_levels
-from ragged._tensor import elementwise, indexing, numpy_advice
+from ragged._tensor import elementwise, indexing
 from ragged._tensor.base import BaseTensor, values_of
-from ragged._tensor.operands import as_values
 from ragged._tensor.operators import Operators
+from ragged._tensor.plain_arrays import as_values
 from ragged._tensor.printing import format_tensor
 from ragged._types import Array, Dtype
 
@@ -238,7 +238,8 @@ class RaggedTensor(BaseTensor, Operators):
         if not need_no_reading(given) and any(map(_is_another_librarys, given)):
             return NotImplemented
         if method != "__call__" or (ufunc.signature and ufunc is not np.matmul):
-            raise numpy_advice.unsupported_ufunc(ufunc, method, inputs[0], options)
+            advice = _load("ragged._protocols.numpy_advice")
+            raise advice.unsupported_ufunc(ufunc, method, inputs[0], options)
         return elementwise.call_ufunc(ufunc, inputs, outs, options)
 
     # The code for other libraries is built on this class, so it is imported when it is called.
@@ -246,11 +247,11 @@ class RaggedTensor(BaseTensor, Operators):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if len(types) > 1 and not all(map(_is_ours_or_a_back_ends, types)):
             return NotImplemented  # the other library may know what to do
-        return _load("ragged._functions.numpy_functions").call_function(function, args, kwargs)
+        return _load("ragged._protocols.numpy_functions").call_function(function, args, kwargs)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        functions = _load("ragged._torch.functions")
+        functions = _load("ragged._protocols.torch_functions")
         return functions.call_by_name(functions.name_of(func), *args, **(kwargs or {}))
 
     if not TYPE_CHECKING:  # or a checker would accept any name
@@ -258,7 +259,7 @@ class RaggedTensor(BaseTensor, Operators):
         def __getattr__(self, name: str) -> Any:
             if name.startswith("_") or not is_torch(self._values):
                 return object.__getattribute__(self, name)  # which raises as usual
-            return _load("ragged._torch.functions").attribute(self, name)
+            return _load("ragged._protocols.torch_functions").attribute(self, name)
 
     def __arrow_c_array__(self, requested_schema: Any = None) -> Any:
         array = _load("ragged._io.interchange").to_arrow(self)

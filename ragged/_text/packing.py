@@ -17,7 +17,7 @@ from ragged._lod import innermost, named_after, trusted_lod
 from ragged._lod.alignment import check_longest, check_same_structure
 from ragged._lod.segments import Segments, level_from_lengths, range_indices, uniform
 from ragged._ops.operands import TensorLike, as_tensor, as_tensors, one_level
-from ragged._tensor.operands import as_values
+from ragged._tensor.plain_arrays import as_values
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._text.edges import truncate
 from ragged._types import Array, Integers

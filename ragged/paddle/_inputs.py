@@ -6,7 +6,7 @@ from ragged._backend import dtype_of, to_host
 from ragged._errors import AlignmentError, counted
 from ragged._ops.operands import as_operand
 from ragged._tensor.base import values_of
-from ragged._tensor.operands import as_values
+from ragged._tensor.plain_arrays import as_values
 from ragged._types import Array, HostArray
 
 

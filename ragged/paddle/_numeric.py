@@ -21,7 +21,7 @@ from ragged._ops.expand import expand
 from ragged._ops.levels import from_row_ids, positions
 from ragged._ops.operands import TensorLike, as_tensor, one_level
 from ragged._ops.softmax import softmax
-from ragged._tensor.operands import as_values
+from ragged._tensor.plain_arrays import as_values
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import LISTS, Array
 from ragged.paddle._inputs import column, rows_of

@@ -17,7 +17,7 @@ from ragged._ops.operands import TensorLike, as_lod, as_operand, as_tensor, one_
 from ragged._ops.order import reverse
 from ragged._ops.pad import pad, unpad
 from ragged._tensor.construct import from_lengths, from_offsets
-from ragged._tensor.operands import as_values
+from ragged._tensor.plain_arrays import as_values
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, IntegersLike
 from ragged.paddle._inputs import column, one_per_sequence, rows_of

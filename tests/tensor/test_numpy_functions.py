@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import ragged as rg
-from ragged._functions import rules
-from ragged._functions.numpy_functions import RULES
+from ragged._protocols import rules
+from ragged._protocols.numpy_functions import RULES
 
 FLAT, NESTED = [3, 0, 1, 4], [[1, 0, 3], [3, 1, 0, 4]]
 at_each_depth = pytest.mark.parametrize("lengths", [FLAT, NESTED], ids=["depth 1", "depth 2"])

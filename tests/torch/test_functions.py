@@ -13,7 +13,7 @@ from tests.tensor.test_numpy_functions import FLAT, NESTED, at_each_depth
 
 
 def names_with(*wanted):
-    from ragged._torch.functions import RULES
+    from ragged._protocols.torch_functions import RULES
 
     return {
         name: as_method(name.rpartition(".")[2]) if ".Tensor." in name else function
@@ -52,8 +52,8 @@ def assert_as_padded(torch, function, *operands, like=None):
 
 
 def test_every_name_in_the_table_is_torchs_or_numpys(torch):
-    from ragged._functions import table
-    from ragged._torch.functions import RULES
+    from ragged._protocols import table
+    from ragged._protocols.torch_functions import RULES
 
     def last_parts(names):
         return {name.rpartition(".")[2] for each in names for name in each.split()}
@@ -65,7 +65,7 @@ def test_every_name_in_the_table_is_torchs_or_numpys(torch):
 
 @at_each_depth
 def test_every_pointwise_function(torch, make, lengths):
-    from ragged._functions import rules
+    from ragged._protocols import rules
 
     x, y, untried = make(lengths, 2), make(lengths, 2), []
     n = (x * 9).astype("int64")
@@ -118,7 +118,7 @@ def calls_along(torch, index):
 
 @at_each_depth
 def test_every_function_along_every_axis(torch, make, lengths):
-    from ragged._functions import rules
+    from ragged._protocols import rules
 
     x, calls = make(lengths, 4, 2), calls_along(torch, lambda x: torch.zeros_like(x).long())
     for name, function in names_with(rules.Along, rules.extreme).items():
@@ -245,7 +245,7 @@ def advice_in(error):
 
 
 def test_advice_for_the_innermost_axis_is_right(torch, make):
-    from ragged._torch.advice import _WITHIN_SEQUENCES
+    from ragged._protocols.advice import _WITHIN_SEQUENCES
 
     x = make([[2, 1], [3, 2, 4]], 2)
     for name in _WITHIN_SEQUENCES:
@@ -316,7 +316,7 @@ def test_a_plain_tensor_on_the_left(torch, make, operator):
 @at_each_depth
 @pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
 def test_losses_are_over_the_items(torch, make, lengths, reduction):
-    from ragged._functions import rules
+    from ragged._protocols import rules
 
     functional, x, y = torch.nn.functional, make(lengths, 3), make(lengths, 3)
     for name, function in names_with(rules.loss).items():

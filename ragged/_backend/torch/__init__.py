@@ -19,8 +19,7 @@ from ragged._backend.torch import (
     bridge,
     custom_ops,
     differentiable,
-    modes,
-    numpy_functions,
+    functions,
     ufuncs,
     varlen,
 )
@@ -28,6 +27,7 @@ from ragged._config import memory_limit
 from ragged._core import Segments, is_torch, torch_tensors_in
 from ragged._errors import BackendError
 from ragged._lod.traced import is_traced, tensor_of
+from ragged._protocols.hooks import modes
 from ragged._types import Array, Dtype, HostArray, Integers
 
 _SIGNED_TWINS = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
@@ -86,7 +86,7 @@ class TorchBackend(Backend):
     def call_numpy(
         self, function: Callable[..., Any], like: Array, /, *arguments: Any, **options: Any
     ) -> Any:
-        return numpy_functions.call_numpy(self, function, like, *arguments, **options)
+        return functions.call_numpy(self, function, like, *arguments, **options)
 
     def from_host(self, array: HostArray, like: Array) -> Array:
         return self.to_device(array, None if like.is_cpu else like.device)

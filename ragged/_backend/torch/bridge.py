@@ -9,8 +9,8 @@ import torch
 from numpy import ndarray
 
 from ragged._backend.dtypes import as_dtype
-from ragged._backend.torch import modes
 from ragged._errors import BackendError
+from ragged._protocols.hooks import modes
 from ragged._types import Array, Dtype, HostArray
 
 _PLAIN_TYPES = torch.Tensor, torch.nn.Parameter

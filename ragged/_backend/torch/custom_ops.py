@@ -10,9 +10,10 @@ import torch
 
 from ragged._backend.primitives import PRIMITIVES, Primitive
 from ragged._backend.protocol import Backend
-from ragged._backend.torch import bridge, differentiable, modes, op_arguments
+from ragged._backend.torch import bridge, differentiable, op_arguments
 from ragged._errors import LoDError
 from ragged._lod.checks import run_check
+from ragged._protocols.hooks import modes
 from ragged._types import Array
 
 _LIBRARY = torch.library.Library("ragged", "DEF")

@@ -9,8 +9,9 @@ import torch
 from ragged._backend.cpu import CPU
 from ragged._backend.primitives import Backward, Primitive, Spec
 from ragged._backend.protocol import Backend
-from ragged._backend.torch import bridge, engines, modes, op_arguments
+from ragged._backend.torch import bridge, engines, op_arguments
 from ragged._core import is_torch, torch_tensors_in
+from ragged._protocols.hooks import modes
 from ragged._types import Array
 
 

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 
 from ragged._backend.primitives import Primitive
-from ragged._backend.torch import bridge, modes
+from ragged._backend.torch import bridge
 from ragged._core import Segments
 from ragged._errors import LoDError
 from ragged._lod.parsing import parse_levels
 from ragged._lod.traced import is_traced, tensor_of, traced_level
+from ragged._protocols.hooks import modes
 from ragged._types import Array, Dtype
 
 # A size is a symbol, so that another value of it needs no new graph.

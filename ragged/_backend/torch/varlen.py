@@ -9,8 +9,8 @@ import torch
 from ragged._backend.dtypes import INT32_MAX
 from ragged._backend.primitives.attending import AttentionCall
 from ragged._backend.protocol import Backend
-from ragged._backend.torch import modes
 from ragged._core import Segments
+from ragged._protocols.hooks import modes
 from ragged._types import Array
 
 _WIDEST_HEAD = 192  # for a wider one, the kernel has no backward pass on some cards

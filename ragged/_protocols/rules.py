@@ -10,7 +10,7 @@ from ragged._backend import backend_of, dtype_of, is_array
 from ragged._backend.dtypes import as_dtype
 from ragged._convert.casting import cast
 from ragged._errors import AlignmentError, counted
-from ragged._functions.call import (
+from ragged._protocols.call import (
     Axes,
     Call,
     common_lod,
@@ -21,7 +21,7 @@ from ragged._functions.call import (
 )
 from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.choices import without_loss
-from ragged._tensor.operands import decided_beside
+from ragged._tensor.plain_arrays import decided_beside
 from ragged._tensor.tensor import RaggedTensor, tensor_or_array, trusted_tensor
 from ragged._types import LISTS
 

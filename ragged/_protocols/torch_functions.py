@@ -9,11 +9,11 @@ from torch.overrides import resolve_name
 
 from ragged._backend import is_torch
 from ragged._errors import BackendError
-from ragged._functions.call import Call, Key, MixesItems
-from ragged._functions.table import ONLY_TORCH, rules_of
+from ragged._protocols import advice
+from ragged._protocols.call import Call, Key, MixesItems
+from ragged._protocols.table import ONLY_TORCH, rules_of
 from ragged._tensor.base import values_of
 from ragged._tensor.tensor import RaggedTensor
-from ragged._torch import advice
 
 _NAMESPACES = "torch", "torch.nn.functional", "torch.special", "torch.linalg", "torch.Tensor"
 RULES = rules_of(torch, _NAMESPACES, ONLY_TORCH)

@@ -15,9 +15,10 @@ from torch.compiler import is_dynamo_compiling
 from ragged._backend.torch.op_arguments import sizes_in
 from ragged._core import Segments
 from ragged._lod import LoD, innermost, level_index, levels_of
+from ragged._protocols import torch_functions as functions
+from ragged._protocols.hooks import in_graph
 from ragged._tensor.base import BaseTensor
 from ragged._tensor.tensor import RaggedTensor
-from ragged._torch import functions, in_graph
 
 _PLAIN = (
     *(torch.Tensor, torch.dtype, torch.device, torch.layout, torch.memory_format),

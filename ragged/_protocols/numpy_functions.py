@@ -11,11 +11,10 @@ from ragged._backend import CPU, backend_of
 from ragged._convert.narrowing import check_in_range
 from ragged._core import need_no_reading
 from ragged._errors import AlignmentError
-from ragged._functions import rules
-from ragged._functions.call import Call, Key, MixesItems, pointwise
-from ragged._functions.table import ONLY_NUMPY, rules_of
 from ragged._lod.alignment import check_same_structure
-from ragged._tensor import numpy_advice
+from ragged._protocols import numpy_advice, rules
+from ragged._protocols.call import Call, Key, MixesItems, pointwise
+from ragged._protocols.table import ONLY_NUMPY, rules_of
 from ragged._tensor.elementwise import read_operands
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import LISTS

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
-from ragged._functions import rules
-from ragged._functions.call import Axes, Call, pointwise
-from ragged._functions.rules import Along, Layer
+from ragged._protocols import rules
+from ragged._protocols.call import Axes, Call, pointwise
+from ragged._protocols.rules import Along, Layer
 
 Rule = Callable[[Call], Any]
 

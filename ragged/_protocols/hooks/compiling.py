@@ -19,8 +19,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 import ragged
 from ragged._backend.torch import TORCH  # noqa: F401 (importing it defines the ops)
 from ragged._lod import LoD
+from ragged._protocols import torch_functions as functions
+from ragged._protocols.hooks import in_graph, stand_ins
 from ragged._tensor.tensor import RaggedTensor
-from ragged._torch import functions, in_graph, stand_ins
 
 _OPERATIONS = """
     all any argmax argmin argsort attention cummax cummin cumsum expand first flatten last
@@ -31,8 +32,8 @@ _METHODS = ("astype", "detach", "to")
 _OPERATORS = [name for name, value in vars(NDArrayOperatorsMixin).items() if callable(value)]
 # Dynamo may follow a call into these files.
 _READABLE = """
-    _backend/torch/op_arguments _lod/__init__ _tensor/base _tensor/tensor _torch/functions
-    _torch/stand_ins
+    _backend/torch/op_arguments _lod/__init__ _tensor/base _tensor/tensor
+    _protocols/torch_functions _protocols/hooks/stand_ins
 """
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from ragged._backend.torch import modes
 from ragged._backend.torch.op_arguments import checked_level, sizes_in
 from ragged._core import Segments
 from ragged._lod import NO_LEVELS, LoD, levels_of, trusted_lod
 from ragged._lod.traced import traced_level
+from ragged._protocols.hooks import modes
 from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import LISTS

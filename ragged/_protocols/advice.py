@@ -1,6 +1,6 @@
 """What to say when a torch function would mix items. Advice has to give what was asked for."""
 
-from ragged._functions.call import Call, MixesItems
+from ragged._protocols.call import Call, MixesItems
 from ragged._types import LISTS
 
 _SAME_NAME = "all any argmax argmin cumsum log_softmax logsumexp mean prod softmax sum"
