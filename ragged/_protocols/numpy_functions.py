@@ -12,7 +12,7 @@ from ragged._convert.narrowing import check_in_range
 from ragged._core import need_no_reading
 from ragged._errors import AlignmentError
 from ragged._lod.alignment import check_same_structure
-from ragged._protocols import numpy_advice, rules
+from ragged._protocols import advice, rules
 from ragged._protocols.call import Call, Key, MixesItems, pointwise
 from ragged._protocols.table import ONLY_NUMPY, rules_of
 from ragged._tensor.elementwise import read_operands
@@ -37,7 +37,7 @@ def call_function(
     function: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]
 ) -> Any:
     if function not in RULES:
-        raise numpy_advice.unsupported_function(function, arguments, options)
+        raise advice.for_numpy_function(function, arguments, options)
     name, rule = RULES[function]
     by_key = _by_key(function, arguments, options)
     out = by_key.pop("out", None)
@@ -57,7 +57,7 @@ def call_function(
     try:
         result = rule(call)
     except MixesItems as error:
-        raise numpy_advice.unsupported_function(function, arguments, options, error.axis) from None
+        raise advice.for_numpy_function(function, arguments, options, error.axis) from None
     return result if out is None else _written(call, result, out)
 
 

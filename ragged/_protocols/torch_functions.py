@@ -29,13 +29,13 @@ def name_of(function: Callable[..., Any]) -> str:
 
 def call_by_name(name: str, /, *arguments: Any, **options: Any) -> Any:
     if name not in RULES:
-        raise TypeError(advice.for_function(name))
+        raise TypeError(advice.for_torch_function(name))
     function, rule = RULES[name]
     by_key: dict[Key, Any] = dict(enumerate(arguments))
     by_key.update(options)
     call = Call(function, name, by_key)
     if not call.tensors:  # the tensor is deeper in the arguments than any rule looks
-        raise TypeError(advice.for_function(name))
+        raise TypeError(advice.for_torch_function(name))
     if not all(map(is_torch, map(values_of, call.operands))):
         raise BackendError(
             f"{name} needs all its operands in torch: move a RaggedTensor with x.to('torch'), or "
@@ -46,7 +46,7 @@ def call_by_name(name: str, /, *arguments: Any, **options: Any) -> Any:
     try:
         return rule(call)
     except MixesItems as error:
-        raise advice.for_axis(call, error) from None
+        raise advice.for_torch_axis(call, error) from None
 
 
 def attribute(x: RaggedTensor, name: str) -> Any:
@@ -62,7 +62,7 @@ def attribute(x: RaggedTensor, name: str) -> Any:
     if has_method(name):
         return partial(call_method, name, x)
     if callable(getattr(torch.Tensor, name, None)):
-        raise AttributeError(advice.for_function(f"torch.Tensor.{name}"))
+        raise AttributeError(advice.for_torch_function(f"torch.Tensor.{name}"))
     raise AttributeError(f"'RaggedTensor' object has no attribute {name!r}")
 
 

@@ -238,8 +238,7 @@ class RaggedTensor(BaseTensor, Operators):
         if not need_no_reading(given) and any(map(_is_another_librarys, given)):
             return NotImplemented
         if method != "__call__" or (ufunc.signature and ufunc is not np.matmul):
-            advice = _load("ragged._protocols.numpy_advice")
-            raise advice.unsupported_ufunc(ufunc, method, inputs[0], options)
+            raise _load("ragged._protocols.advice").for_ufunc(ufunc, method, inputs[0], options)
         return elementwise.call_ufunc(ufunc, inputs, outs, options)
 
     # The code for other libraries is built on this class, so it is imported when it is called.

@@ -245,10 +245,10 @@ def advice_in(error):
 
 
 def test_advice_for_the_innermost_axis_is_right(torch, make):
-    from ragged._protocols.advice import _WITHIN_SEQUENCES
+    from ragged._protocols.advice import _IN_TORCH
 
     x = make([[2, 1], [3, 2, 4]], 2)
-    for name in _WITHIN_SEQUENCES:
+    for name in filter(vars(torch).__contains__, _IN_TORCH):
         function = getattr(torch, name)
         with pytest.raises(TypeError) as error:
             function(x, [2] if name == "flip" else 2)
