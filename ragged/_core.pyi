@@ -1,6 +1,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias, final
 
+from ragged._backend.primitives.attending import AttentionOptions
 from ragged._lod import LoD
 from ragged._types import Array, Dtype, HostArray, Integers, Level, Names, Sizes
 
@@ -117,30 +118,9 @@ def weighted_sum_gradients(
     upstream: HostArray, values: HostArray, weights: HostArray, segments: Segments
 ) -> tuple[HostArray, HostArray]: ...
 def softmax_gradient(upstream: HostArray, softmax: HostArray, segments: Segments) -> HostArray: ...
-def attention(
-    q: HostArray,
-    k: HostArray,
-    v: HostArray,
-    queries: Segments,
-    keys: Segments,
-    left: int,
-    right: int,
-    scale: float,
-    dropout: float,
-    seeds: Integers | None,
-) -> HostArray: ...
+def attention(q: Array, k: Array, v: Array, options: AttentionOptions, seeds: Array) -> Array: ...
 def attention_gradients(
-    upstream: HostArray,
-    q: HostArray,
-    k: HostArray,
-    v: HostArray,
-    queries: Segments,
-    keys: Segments,
-    left: int,
-    right: int,
-    scale: float,
-    dropout: float,
-    seeds: Integers | None,
+    upstream: Array, q: Array, k: Array, v: Array, options: AttentionOptions, seeds: Array
 ) -> tuple[HostArray, HostArray, HostArray]: ...
 def pack_strings(out: HostArray, starts: HostArray, ends: HostArray, buffer: HostArray) -> None: ...
 def unpack_strings(strings: HostArray) -> tuple[Integers, bytes] | int: ...

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from math import prod
 from types import ModuleType
 from typing import Any, TypeVar
@@ -11,19 +12,22 @@ import numpy as np
 
 from ragged._backend.dtypes import FLOAT32, FLOAT64, INT64, UINT64, is_float
 from ragged._backend.primitives import (
-    attending,
+    Kind,
+    Primitive,
+    filling,
     moving,
     narrowing,
     normalising,
+    numbering,
     ordering,
     reducing,
     scanning,
     with_item_axes,
 )
-from ragged._core import Segments, even_level, item_shape_of, level_from_lengths, sliced_level
+from ragged._core import Segments, item_shape_of, level_from_lengths
 from ragged._errors import RaggedError
-from ragged._lod.traced import is_traced
-from ragged._types import Array, Dtype, HostArray, Integers
+from ragged._lod.segments import uniform
+from ragged._types import Array, Dtype, HostArray
 
 _UFUNCS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _NO_CONTEXT = nullcontext()
@@ -34,31 +38,30 @@ _Result = TypeVar("_Result")
 class Backend(ABC):
     """The arrays of one library: the primitives, and the basics that their definitions use.
 
-    The basics are spelt here as NumPy and CuPy spell them. A subclass overrides those that its
-    library spells otherwise, and each primitive for which it has a kernel. `like` is always an
-    array on the device in question. Arguments are passed by position.
+    The basics are spelt here as NumPy and CuPy spell them, and a subclass overrides those that its
+    library spells otherwise. `like` is always an array on the device in question. Arguments are
+    passed by position.
     """
 
+    kind: Kind  # which of a primitive's kernels it runs
     xp: ModuleType  # the library, for functions that all three name alike, such as exp and where
 
-    take = moving.take
-    compress = moving.compress
-    take_within = moving.take_within
-    take_ranges = moving.take_ranges
-    put_ranges = moving.put_ranges
-    repeat = moving.repeat
-    narrow = narrowing.narrow
-    reduce = reducing.reduce
-    weighted_sum = reducing.weighted_sum
-    weighted_sum_gradients = reducing.weighted_sum_gradients
-    softmax = normalising.softmax
-    softmax_gradient = normalising.softmax_gradient
-    attention = attending.attention
-    attention_gradients = attending.attention_gradients
-    scan = scanning.scan
-    argsort = ordering.argsort
-    sort = ordering.sort
-    search = ordering.search
+    # The most used primitives are methods too, which is quicker than `moving.take(backend, ...)`.
+    take, take_within, compress = moving.take, moving.take_within, moving.compress
+    take_ranges, put_ranges = moving.take_ranges, moving.put_ranges
+    repeat, repeat_into = moving.repeat, moving.repeat_into
+    rows_at, ranges_at, runs_at = numbering.rows_at, numbering.ranges_at, numbering.runs_at
+    ranges, item_positions = numbering.ranges, numbering.item_positions
+    put_row, fill_empties, marked = filling.put_row, filling.fill_empties, filling.marked
+    pad, shifted = filling.pad, filling.shifted
+    narrow, scan = narrowing.narrow, scanning.scan
+    reduce, weighted_sum = reducing.reduce, reducing.weighted_sum
+    softmax, softmax_into = normalising.softmax, normalising.softmax_into
+    argsort, sort, search = ordering.argsort, ordering.sort, ordering.search
+
+    def dispatch(self, primitive: Primitive[..., _Result]) -> Callable[..., _Result]:
+        """What runs a primitive on this back end's arrays."""
+        return primitive.kernel_or(partial(primitive.portable, self), self.kind)
 
     def in_one_step(self, steps: Callable[..., _Result], /, *arguments: object) -> _Result:
         """`steps(backend, *arguments)`, on the device of the arrays among those.
@@ -68,31 +71,6 @@ class Backend(ABC):
         the same there, and return new arrays, alone or in a tuple.
         """
         return steps(self, *arguments)
-
-    # `take`, `take_ranges` and `put_ranges` for indices on the host, such as those from a LoD.
-
-    def rows_at(self, values: Array, indices: Integers, /) -> Array:
-        return self.take(values, self.from_host(indices, values))
-
-    def ranges_at(self, x: Array, starts: Integers, segments: Segments, step: int = 1, /) -> Array:
-        return self.take_ranges(x, self.from_host(starts, x), segments, step)
-
-    def put_at(self, base: Array, starts: Integers, values: Array, segments: Segments, /) -> Array:
-        return self.put_ranges(base, self.from_host(starts, base), values, segments)
-
-    # For `out=`, which has the result's shape and dtype, and may overlap the other arguments.
-
-    def repeat_into(self, out: Array, rows: Array, segments: Segments, /) -> None:
-        out[...] = self.repeat(rows, segments)
-
-    def softmax_into(
-        self, out: Array, values: Array, segments: Segments, logarithm: bool, workspace: Array, /
-    ) -> None:
-        out[...] = self.softmax(values, segments, logarithm)
-
-    def softmax_workspace(self, values: Array, segments: Segments, /) -> int:
-        """The bytes of `workspace` that `softmax_into` needs, if it is to allocate none."""
-        return 0
 
     def check_writable(self, out: Array, name: str = "out", /) -> None:
         """Refuses an array whose elements cannot each be written to."""
@@ -197,12 +175,6 @@ class Backend(ABC):
             elements = rows.reshape(len(rows), cols) * cols + self.arange(cols, values)
         return self.take(values.reshape(-1), elements.reshape(-1)).reshape(rows.shape)
 
-    def runs_at(self, values: Array, n: int, starts: Integers, segments: Segments, /) -> Array:
-        """The `n` rows from each row that `ranges_at` would take, as one item."""
-        firsts = self.ranges(self.from_host(starts, values), segments)
-        rows = self.take_ranges(values, firsts, even_level(segments.total, n))
-        return rows.reshape(segments.total, n, *values.shape[1:])
-
     def get_rows(self, values: Array, rows: Array, /) -> Array:
         return values[rows]
 
@@ -230,50 +202,11 @@ class Backend(ABC):
         self, fill: Array, size: int, starts: Array, values: Array, segments: Segments
     ) -> Array:
         """`size` copies of the row `fill`, with each sequence written over them at its start."""
-        return self.put_ranges(self.repeat(fill, even_level(1, size)), starts, values, segments)
-
-    def marked(self, size: int, starts: Array, segments: Segments) -> Array:
-        """A mask of the rows that `placed` gives to the sequences."""
-        no, yes = (self.from_host(np.array([truth]), starts) for truth in (False, True))
-        return self.placed(
-            no, size, starts, self.repeat(yes, even_level(1, segments.total)), segments
-        )
-
-    def put_row(self, base: Array, places: Array, row: Array) -> Array:
-        """`base` with one row at each of these places, as `put_ranges` would return it."""
-        rows = self.repeat(row, even_level(1, len(places)))
-        return self.put_ranges(base, places, rows, even_level(len(places), 1))
-
-    def item_positions(self, segments: Segments, like: Array) -> Array:
-        """For each item, how many come before it in its sequence."""
-        starts = self.offsets(segments, like)[:-1]
-        return self.arange(segments.total, like) - self.repeat(starts, segments)
-
-    def ranges(self, starts: Array, segments: Segments, step: int = 1) -> Array:
-        """`starts[s] + k * step`, for each item k of each sequence s."""
-        positions = self.item_positions(segments, starts)
-        return self.repeat(starts, segments) + (positions if step == 1 else step * positions)
+        return self.put_ranges(self.repeat(fill, uniform(1, size)), starts, values, segments)
 
     def flipped(self, values: Array, segments: Segments) -> Array:
         """Each sequence backwards."""
         return self.take_ranges(values, self.offsets(segments, values)[1:] - 1, segments, -1)
-
-    def rolled(self, values: Array, n: int) -> Array:
-        """Row i at i + n, and those that pass one end at the other. `n` is within their number."""
-        return self.concatenate([values[-n:], values[:-n]])
-
-    def shifted(self, values: Array, segments: Segments, n: int, fill: Array) -> Array:
-        """Item i of each sequence at i + n, and the row `fill` in the places that are left."""
-        if is_traced(segments):  # how many places are left is not known
-            sources = self.item_positions(segments, values) - n
-            lengths = self.repeat(self.lengths(segments, sources), segments)
-            is_filled = with_item_axes((sources < 0) | (sources >= lengths), values)
-            return self.xp.where(is_filled, fill, self.xp.roll(values, n, 0))
-        # All the items move as one. Those that cross into another sequence are then overwritten.
-        n = max(-segments.total, min(n, segments.total))
-        moved = self.rolled(values, n)
-        starts, gaps, _ = sliced_level(segments, slice(n) if n >= 0 else slice(n, None))
-        return self.put_row(moved, self.ranges(self.from_host(starts, values), gaps), fill)
 
     def kept_by(self, mask: Array, segments: Segments) -> Segments:
         """The level of the items that `mask` keeps. Its lengths have to come to the host."""

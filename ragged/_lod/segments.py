@@ -17,7 +17,7 @@ Levels: TypeAlias = tuple[Segments, ...]
 
 def uniform(count: int, length: int) -> Segments:
     """`count` sequences that are equally long."""
-    if is_symbol(count) or is_symbol(length):
+    if not type(count) is type(length) is int and (is_symbol(count) or is_symbol(length)):
         return traced_uniform(count, length)
     return even_level(count, length)
 

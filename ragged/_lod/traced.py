@@ -1,10 +1,21 @@
 """What stands for a level while torch traces an operation, as `torch.compile` does."""
 
+from collections.abc import Callable
 from importlib import import_module
-from typing import cast
+from typing import Any, TypeVar, cast
 
 from ragged._core import Segments
 from ragged._types import Array
+
+_Operation = TypeVar("_Operation", bound=Callable[..., object])
+
+COMPILED: list[Callable[..., Any]] = []
+
+
+def compiles(operation: _Operation) -> _Operation:
+    """Lets `torch.compile` keep an operation in its graph. It must make no new level."""
+    COMPILED.append(operation)
+    return operation
 
 
 class TracedLevel:

@@ -15,7 +15,6 @@ from ragged._lod import LoD, describe_at, in_items, level_index, named_after, ou
 from ragged._lod.alignment import check_levels
 from ragged._lod.checks import reads_offsets
 from ragged._lod.segments import Segments
-from ragged._lod.traced import is_traced
 from ragged._ops.operands import as_operands, as_tensor
 from ragged._tensor.base import parts_of
 from ragged._tensor.tensor import RaggedTensor, tensor_or_array
@@ -79,9 +78,7 @@ def _rows(
         rows = backend.reduce(name, values, segments, dtype, ddof)
     if empty is None or not segments.has_empty:
         return rows
-    if is_traced(segments):  # how many are empty is not known
-        return backend.xp.where(backend.lengths(segments, rows) == 0, empty, rows)
-    return backend.put_row(rows, backend.from_host(segments.empties, rows), empty)
+    return backend.fill_empties(rows, segments, empty)
 
 
 def _end_items(backend: Backend, values: Array, segments: Segments, end: str, empty: Any) -> Array:

@@ -5,17 +5,20 @@ from typing import Any
 from ragged._arguments import MAX_SIZE, as_finite, as_integer, settled
 from ragged._backend import Backend, backend_of, is_torch
 from ragged._backend.dtypes import float_dtype, product_dtype
-from ragged._backend.primitives.attending import SEED_LIMIT
+from ragged._backend.primitives import attending
+from ragged._backend.primitives.attending import SEED_LIMIT, AttentionOptions
 from ragged._errors import AlignmentError, BackendError, RaggedError, counted, describe_level
 from ragged._lod import LoD, in_items, level_index, named_after
 from ragged._lod.alignment import check_levels, check_same_structure
 from ragged._lod.segments import Segments
+from ragged._lod.traced import compiles
 from ragged._ops.operands import as_tensors
 from ragged._tensor.base import parts_of
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import LISTS, Array, Level
 
 
+@compiles
 def attention(
     q: RaggedTensor,
     k: RaggedTensor,
@@ -61,9 +64,8 @@ def attention(
     backend, dropout = backend_of(*arrays), as_finite(dropout, "dropout")
     seeds = _seeds(backend, with_heads[0], dropout)
     queries, keys, values = _in_one_dtype(backend, with_heads)
-    result = backend.attention(
-        queries, keys, values, of_queries, of_keys, left, right, scale, dropout, seeds
-    )
+    options = AttentionOptions(of_queries, of_keys, left, right, scale, dropout)
+    result = attending.attention(backend, queries, keys, values, options, seeds)
     return trusted_tensor(result[:, 0] if arrays[0].ndim == 2 else result, lod)
 
 

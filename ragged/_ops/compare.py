@@ -7,6 +7,7 @@ import numpy as np
 from ragged._arguments import settled
 from ragged._backend import Backend, backend_of
 from ragged._core import need_no_reading, surely_agree
+from ragged._lod.traced import compiles
 from ragged._ops.operands import TensorLike, as_operands
 from ragged._tensor import elementwise
 from ragged._tensor.base import parts_of
@@ -16,6 +17,7 @@ from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array
 
 
+@compiles
 def where(cond: Any, a: Any, b: Any) -> RaggedTensor:
     """`a` where `cond` is true and `b` elsewhere. The three broadcast together as in `a + b`.
 

@@ -3,25 +3,23 @@
 import warnings
 from typing import Any
 
-import numpy as np
-
 from ragged._backend import Backend, backend_of
-from ragged._backend.primitives import with_item_axes
 from ragged._convert.fills import fill_row
 from ragged._convert.no_items import decided_by
-from ragged._core import even_level, surely_agree
+from ragged._core import surely_agree
 from ragged._errors import AlignmentError, AlignmentWarning, RaggedError, counted, describe_level
 from ragged._lod import LoD, in_items, level_index, levels_of, named_after
 from ragged._lod.alignment import find_misalignment
 from ragged._lod.checks import reads_offsets
 from ragged._lod.segments import Segments, uniform
-from ragged._lod.traced import is_traced
+from ragged._lod.traced import compiles
 from ragged._ops.operands import TensorLike, as_lod, as_operand
 from ragged._tensor.plain_arrays import as_out, output_tensor
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array, Level
 
 
+@compiles
 def expand(
     x: TensorLike | Array,
     like: TensorLike | LoD,
@@ -146,11 +144,10 @@ def _check_split(x: LoD, like: LoD, strict: bool | None) -> None:
 
 def _first_and_rest(backend: Backend, rows: Array, segments: Segments, rest: Any) -> Array:
     fill = fill_row(backend, rest, backend.dtype_of(rows), rows, "rest")
-    if is_traced(segments):  # how many have a first item is not known
-        is_first = with_item_axes(backend.item_positions(segments, rows) == 0, rows)
-        return backend.xp.where(is_first, backend.repeat(rows, segments), fill)
-    starts = backend.offsets(segments, rows)[:-1]
-    if segments.has_empty:
-        filled = np.flatnonzero(segments.lengths)
-        rows, starts = backend.rows_at(rows, filled), backend.rows_at(starts, filled)
-    return backend.placed(fill, segments.total, starts, rows, even_level(rows.shape[0], 1))
+    offsets, total = backend.offsets(segments, rows), segments.total
+    each = uniform(rows.shape[0], 1)
+    if not segments.has_empty:
+        return backend.placed(fill, total, offsets[:-1], rows, each)
+    # The rows of empty sequences go to a spare place at the end.
+    starts = backend.xp.where(offsets[1:] > offsets[:-1], offsets[:-1], total)
+    return backend.placed(fill, total + 1, starts, rows, each)[:total]

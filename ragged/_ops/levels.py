@@ -6,13 +6,13 @@ import numpy as np
 
 from ragged import _core
 from ragged._arguments import MAX_SIZE, as_size
-from ragged._backend import Backend, backend_of, to_host
+from ragged._backend import backend_of, to_host
 from ragged._errors import AlignmentError, counted, lod_error
 from ragged._lod import LoD, in_items, level_index, levels_of, named_after, outer_lod, trusted_lod
 from ragged._lod.alignment import check_item_counts
 from ragged._lod.parsing import check_depth, check_names, one_level_of, parse_levels
 from ragged._lod.segments import Segments
-from ragged._lod.traced import is_traced
+from ragged._lod.traced import compiles
 from ragged._ops.operands import TensorLike, as_lod, as_operand, as_tensor
 from ragged._tensor.base import parts_of
 from ragged._tensor.plain_arrays import as_values
@@ -20,6 +20,7 @@ from ragged._tensor.tensor import RaggedTensor, tensor_or_array, trusted_tensor
 from ragged._types import Array, Integers, IntegersLike, Level
 
 
+@compiles
 def flatten(x: TensorLike, level: Level = -1) -> Any:
     """Removes a level, by joining its sequences within each sequence of the level above.
 
@@ -58,6 +59,7 @@ def group(x: TensorLike | Array, lengths: IntegersLike, *, name: str | None = No
     return trusted_tensor(values, trusted_lod(added + levels, names))
 
 
+@compiles
 def regroup(x: TensorLike | Array, like: TensorLike | LoD) -> RaggedTensor:
     """The values of `x` under the LoD of `like`. It undoes `flatten` below the outermost level.
 
@@ -96,6 +98,7 @@ def from_row_ids(values: Array, ids: IntegersLike, count: int | None = None) -> 
     return trusted_tensor(values, trusted_lod((Segments(offsets),), (None,)))
 
 
+@compiles
 def row_ids(x: TensorLike, level: Level = -1) -> RaggedTensor:
     """For each item, the number of its sequence among all those at `level`.
 
@@ -107,6 +110,7 @@ def row_ids(x: TensorLike, level: Level = -1) -> RaggedTensor:
     return trusted_tensor(backend.repeat(backend.arange(segments.count, values), segments), lod)
 
 
+@compiles
 def positions(x: TensorLike, level: Level = -1) -> RaggedTensor:
     """For each item, how many come before it under its sequence at `level`.
 
@@ -115,15 +119,8 @@ def positions(x: TensorLike, level: Level = -1) -> RaggedTensor:
     """
     values, lod = parts_of(as_tensor(x))
     backend, segments = backend_of(values), in_items(lod, level)
-    if is_traced(segments):  # the compiler fuses these steps
-        return trusted_tensor(backend.item_positions(segments, values), lod)
-    numbers = backend.arange(segments.longest, values)
-    return trusted_tensor(backend.in_one_step(_heads, numbers, segments), lod)
-
-
-def _heads(backend: Backend, numbers: Array, segments: Segments) -> Array:
-    """For each sequence, as many of the first `numbers` as it has items."""
-    return backend.take_ranges(numbers, backend.multiples(segments.count, 0, numbers), segments)
+    like = backend.arange(0, values)  # unlike the values, it has no gradient to keep a kernel out
+    return trusted_tensor(backend.item_positions(segments, like), lod)
 
 
 def _checked_ids(ids: Any, count: int | None) -> tuple[Integers, int]:

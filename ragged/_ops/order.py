@@ -9,6 +9,7 @@ from ragged._convert.strings import ranks_of_text
 from ragged._core import sliced_level
 from ragged._lod import innermost, with_innermost
 from ragged._lod.segments import Segments
+from ragged._lod.traced import compiles
 from ragged._ops.operands import SizesLike, TensorLike, as_tensor
 from ragged._ops.scans import cumsum as cumsum  # pickles made by version 0.1.0 look for it here
 from ragged._tensor.base import parts_of
@@ -28,6 +29,7 @@ class TopK(NamedTuple):
     indices: RaggedTensor
 
 
+@compiles
 def reverse(x: TensorLike) -> RaggedTensor:
     """Reverses each innermost sequence.
 
@@ -39,6 +41,7 @@ def reverse(x: TensorLike) -> RaggedTensor:
     return trusted_tensor(flipped, lod)
 
 
+@compiles
 def sort(x: TensorLike, *, descending: bool = False) -> RaggedTensor:
     """Sorts each innermost sequence, separately for each position of the item shape.
 
@@ -52,6 +55,7 @@ def sort(x: TensorLike, *, descending: bool = False) -> RaggedTensor:
     return trusted_tensor(values, x.lod)
 
 
+@compiles
 def argsort(x: TensorLike, *, descending: bool = False) -> RaggedTensor:
     """The positions within each innermost sequence that would `sort` it.
 

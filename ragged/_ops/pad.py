@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ragged._arguments import as_integer, as_size, check_side
+from ragged._arguments import MAX_SIZE, as_integer, as_size, check_side
 from ragged._backend import Backend, backend_of
 from ragged._backend.dtypes import BOOL, INT64
 from ragged._convert.fills import fill_row
@@ -15,7 +15,7 @@ from ragged._errors import AlignmentError, RaggedError
 from ragged._lod import LoD, describe_at, innermost, levels_of, path_at, trusted_lod, with_innermost
 from ragged._lod.alignment import check_batch_sizes, check_longest, first_longer
 from ragged._lod.segments import level_from_lengths, uniform
-from ragged._lod.traced import is_traced
+from ragged._lod.traced import compiles
 from ragged._ops.operands import SizesLike, TensorLike, as_lod, as_tensor
 from ragged._tensor.base import parts_of
 from ragged._tensor.plain_arrays import as_values
@@ -38,6 +38,7 @@ class Padded(NamedTuple):
     mask: Array
 
 
+@compiles
 def pad(
     x: TensorLike,
     fill: Any = None,
@@ -75,18 +76,15 @@ def pad(
         check_longest(lod, length, "length", "pass truncate=True to keep only the heads")
     width = -(-length // multiple_of) * multiple_of
     shape = (levels[0].count, *map(_LONGEST, levels[:-1]), width)
-    if is_traced(levels[-1]):
-        return _padded_by_lookup(backend, x, fill, shape, side, length)
-
-    as_size(width, "the padded length")
+    if width > MAX_SIZE:
+        as_size(width, "the padded length")  # which raises
     item_shape = item_shape_of(values)
     size = prod(shape) * (prod(item_shape) * values.itemsize + 1)
     if size > backend.memory_size(values):
         raise _too_large(lod, shape + item_shape, size)
     try:
-        if longest > length:
-            values, lod = parts_of(x[(slice(None),) * x.depth + (slice(length),)])
-        return Padded(*backend.in_one_step(_padded, values, lod, fill, shape, side))
+        arguments = values, lod, fill, shape, side, length, truncate
+        return Padded(*backend.in_one_step(_padded, *arguments))
     except MemoryError:
         raise _too_large(lod, shape + item_shape, size) from None
 
@@ -136,7 +134,7 @@ def _unpad_by_lod(
 ) -> Array:
     axes = len(levels_of(lod)) + 1
     shape, item_shape = dense.shape[:axes], dense.shape[axes:]
-    starts = _row_starts(backend, lod, shape, side, dense)
+    starts = _row_starts(backend, lod, shape, side, dense, None)
     rows = dense.reshape(prod(shape), *item_shape)
     return backend.take_ranges(rows, _after(backend, starts, head), innermost(kept))
 
@@ -149,44 +147,28 @@ def _after(backend: Backend, starts: Array, head: Sizes) -> Array:
 
 
 def _padded(
-    backend: Backend, values: Array, lod: LoD, fill: Any, shape: tuple[int, ...], side: Side
+    backend: Backend,
+    values: Array,
+    lod: LoD,
+    fill: Any,
+    shape: tuple[int, ...],
+    side: Side,
+    most: int,
+    truncate: bool,
 ) -> tuple[Array, Array]:
     filler = fill_row(backend, fill, backend.dtype_of(values), values, "fill")
-    segments, size = innermost(lod), prod(shape)
-    starts = _row_starts(backend, lod, shape, side, values)
-    padded = backend.placed(filler, size, starts, values, segments)
-    mask = backend.marked(size, starts, segments)
+    starts = _row_starts(backend, lod, shape, side, values, most if truncate else None)
+    padded, mask = backend.pad(values, innermost(lod), starts, filler, prod(shape), most)
     return padded.reshape(shape + item_shape_of(values)), mask.reshape(shape)
 
 
-def _padded_by_lookup(
-    backend: Backend, x: RaggedTensor, fill: Any, shape: tuple[int, ...], side: Side, most: int
-) -> Padded:
-    """`pad` under `torch.compile`, which cannot make the new LoD that truncating would need.
-
-    Each place in the result works out which item it holds, if any. A sequence keeps `most` items.
-    """
-    values, levels = x.values, levels_of(x.lod)
-    filler = fill_row(backend, fill, backend.dtype_of(values), values, "fill")
-    children = backend.arange(shape[0], values)
-    mask = children >= 0
-    for depth, (level, size) in enumerate(zip(levels, shape[1:], strict=True), 1):
-        offsets, places = backend.offsets(level, values), backend.arange(size, values)
-        # A place that is padding gets the empty range from offset 0 to offset 0.
-        starts, stops = (offsets[index * mask][..., None] for index in (children, children + 1))
-        lengths = stops - starts
-        if depth == x.depth:
-            lengths = lengths.clip(max=most)
-            places = places - (size - lengths) if side == "left" else places
-        children, mask = starts + places, (places >= 0) & (places < lengths)
-    rows = backend.xp.where(mask, children, x.lod.num_items)
-    return Padded(backend.concatenate([values, filler])[rows], mask)
-
-
 def _row_starts(
-    backend: Backend, lod: LoD, shape: tuple[int, ...], side: Side, like: Array
+    backend: Backend, lod: LoD, shape: tuple[int, ...], side: Side, like: Array, most: int | None
 ) -> Array:
-    """Where each innermost sequence starts, in a padded array flattened to its items."""
+    """Where each innermost sequence starts, in a padded array flattened to its items.
+
+    `most` is the length that the sequences are cut to, if they are.
+    """
     levels = levels_of(lod)
     starts = backend.multiples(levels[0].count, prod(shape[1:]), like)
     for depth, level in enumerate(levels[:-1]):
@@ -195,7 +177,8 @@ def _row_starts(
         starts = backend.repeat(shifts, level) + backend.multiples(level.total, span, like)
     if side == "right":
         return starts
-    return starts + (shape[-1] - backend.lengths(levels[-1], starts))
+    lengths = backend.lengths(levels[-1], starts)
+    return starts + (shape[-1] - (lengths if most is None else lengths.clip(max=most)))
 
 
 def _check_mask(dense: Array, mask: Array) -> None:

@@ -4,11 +4,13 @@ from numbers import Real
 from typing import Any
 
 from ragged._arguments import settled
+from ragged._lod.traced import compiles
 from ragged._ops._reduction import reduce_level
 from ragged._ops.operands import TensorLike
 from ragged._types import Level
 
 
+@compiles
 def sum(
     x: TensorLike, level: Level = -1, *, empty: Any = None, weights: TensorLike | None = None
 ) -> Any:
@@ -29,6 +31,7 @@ def sum(
     return reduce_level("sum", x, level, empty, weights)
 
 
+@compiles
 def mean(
     x: TensorLike, level: Level = -1, *, empty: Any = None, weights: TensorLike | None = None
 ) -> Any:
@@ -44,6 +47,7 @@ def mean(
     return reduce_level("mean", x, level, empty, weights)
 
 
+@compiles
 def median(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     """The middle item under each sequence, or the mean of the two. An empty one needs `empty`.
 
@@ -55,6 +59,7 @@ def median(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     return reduce_level("median", x, level, empty)
 
 
+@compiles
 def max(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     """The largest item under each sequence, or NaN if any is. An empty one needs `empty`.
 
@@ -67,6 +72,7 @@ def max(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     return reduce_level("max", x, level, empty)
 
 
+@compiles
 def min(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     """The smallest item under each sequence, or NaN if any is. An empty one needs `empty`.
 
@@ -76,6 +82,7 @@ def min(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     return reduce_level("min", x, level, empty)
 
 
+@compiles
 def prod(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     """The product of the items under each sequence; 1, or `empty`, where there are none.
 
@@ -85,6 +92,7 @@ def prod(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     return reduce_level("prod", x, level, empty)
 
 
+@compiles
 def var(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0) -> Any:
     """The variance of the items under each sequence. An empty one needs `empty`.
 
@@ -96,6 +104,7 @@ def var(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0)
     return reduce_level("var", x, level, empty, ddof=_checked_ddof(ddof))
 
 
+@compiles
 def std(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0) -> Any:
     """The square root of `var`.
 
@@ -105,6 +114,7 @@ def std(x: TensorLike, level: Level = -1, *, empty: Any = None, ddof: float = 0)
     return reduce_level("std", x, level, empty, ddof=_checked_ddof(ddof))
 
 
+@compiles
 def logsumexp(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     """log(sum(exp(x))) under each sequence, without overflow; `-inf` where there are no items.
 
@@ -114,6 +124,7 @@ def logsumexp(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     return reduce_level("logsumexp", x, level, empty)
 
 
+@compiles
 def argmax(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     """The position of each sequence's first `max`, counted in items. An empty one needs `empty`.
 
@@ -123,6 +134,7 @@ def argmax(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     return reduce_level("argmax", x, level, empty)
 
 
+@compiles
 def argmin(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     """The position of each sequence's first `min`, counted in items. An empty one needs `empty`.
 
@@ -132,6 +144,7 @@ def argmin(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     return reduce_level("argmin", x, level, empty)
 
 
+@compiles
 def first(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     """The first item under each sequence, of any dtype. An empty one needs `empty`.
 
@@ -141,6 +154,7 @@ def first(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     return reduce_level("first", x, level, empty)
 
 
+@compiles
 def last(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     """The last item under each sequence, of any dtype. An empty one needs `empty`.
 
@@ -150,6 +164,7 @@ def last(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     return reduce_level("last", x, level, empty)
 
 
+@compiles
 def any(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     """Whether any item under each sequence is not zero; False where there are none.
 
@@ -159,6 +174,7 @@ def any(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     return reduce_level("any", x, level, empty)
 
 
+@compiles
 def all(x: TensorLike, level: Level = -1, *, empty: Any = None) -> Any:
     """Whether no item under each sequence is zero; True where there are none.
 

@@ -8,12 +8,14 @@ from ragged._backend.dtypes import REDUCTION_DTYPES, float_dtype
 from ragged._convert.fills import fill_row
 from ragged._lod import innermost
 from ragged._lod.segments import Segments
+from ragged._lod.traced import compiles
 from ragged._ops.operands import TensorLike, as_tensor
 from ragged._tensor.base import parts_of
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array
 
 
+@compiles
 def shift(x: TensorLike, n: int = 1, fill: Any = None) -> RaggedTensor:
     """Moves item i of each innermost sequence to i + n, and drops those that pass an end.
 
@@ -34,6 +36,7 @@ def _shifted(backend: Backend, values: Array, segments: Segments, n: int, fill: 
     return backend.shifted(values, segments, n, row)
 
 
+@compiles
 def cumsum(
     x: TensorLike, *, reverse: bool = False, exclusive: bool = False, decay: float | None = None
 ) -> RaggedTensor:
@@ -54,6 +57,7 @@ def cumsum(
     return _scan("sum", x, reverse, exclusive, decay)
 
 
+@compiles
 def cummax(x: TensorLike, *, reverse: bool = False) -> RaggedTensor:
     """The largest item so far in each innermost sequence. From a NaN on, it is NaN.
 
@@ -63,6 +67,7 @@ def cummax(x: TensorLike, *, reverse: bool = False) -> RaggedTensor:
     return _scan("max", x, reverse)
 
 
+@compiles
 def cummin(x: TensorLike, *, reverse: bool = False) -> RaggedTensor:
     """The smallest item so far in each innermost sequence. From a NaN on, it is NaN.
 

@@ -6,9 +6,11 @@ from typing import Any, TypeAlias, overload
 from ragged._arguments import as_integer
 from ragged._backend import backend_of, is_array
 from ragged._backend.dtypes import float_dtype
+from ragged._backend.primitives import normalising
 from ragged._errors import RaggedError
 from ragged._lod import in_items
 from ragged._lod.segments import uniform
+from ragged._lod.traced import compiles
 from ragged._ops.operands import TensorLike, as_operand, as_tensor, item_axis
 from ragged._tensor.base import parts_of
 from ragged._tensor.plain_arrays import as_out, output_tensor
@@ -29,6 +31,7 @@ def softmax(
 def softmax(
     x: Array, level: Level = -1, *, axis: _Axis = None, out: Array = None, workspace: Array = None
 ) -> Any: ...
+@compiles
 def softmax(
     x: TensorLike | Array,
     level: Level = -1,
@@ -65,6 +68,7 @@ def log_softmax(
 def log_softmax(
     x: Array, level: Level = -1, *, axis: _Axis = None, out: Array = None, workspace: Array = None
 ) -> Any: ...
+@compiles
 def log_softmax(
     x: TensorLike | Array,
     level: Level = -1,
@@ -92,8 +96,8 @@ def softmax_workspace(x: TensorLike, level: Level = -1) -> int:
     >>> rg.softmax(x, out=x, workspace=scratch).tolist()
     [[0.5, 0.5], [1.0]]
     """
-    x = as_tensor(x)
-    return backend_of(x.values).softmax_workspace(x.values, in_items(x.lod, level))
+    values, lod = parts_of(as_tensor(x).detach())
+    return normalising.softmax_workspace(backend_of(values), values, in_items(lod, level))
 
 
 def _normalise(
@@ -115,7 +119,7 @@ def _normalise(
     else:
         target = as_out(backend, out, lod, values.shape, dtype)
     if workspace is not None:
-        _check_workspace(workspace, backend.softmax_workspace(values, segments))
+        _check_workspace(workspace, normalising.softmax_workspace(backend, values, segments))
     backend.softmax_into(target, values, segments, logarithm, workspace)
     return output_tensor(target, lod, out)
 

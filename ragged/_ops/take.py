@@ -11,6 +11,7 @@ from ragged._errors import OutOfRangeError, counted
 from ragged._lod import LoD, describe_at, levels_of, trusted_lod
 from ragged._lod.parsing import check_depth
 from ragged._lod.segments import uniform
+from ragged._lod.traced import compiles
 from ragged._ops.operands import TensorLike, as_operand
 from ragged._tensor.base import Operand, parts_of, values_of, with_values
 from ragged._tensor.tensor import RaggedTensor
@@ -21,6 +22,7 @@ from ragged._types import LISTS, Array
 def take(table: TensorLike | Array, ids: RaggedTensor | list[list[Any]]) -> RaggedTensor: ...
 @overload
 def take(table: TensorLike | Array, ids: Array) -> Any: ...
+@compiles
 def take(table: TensorLike | Array, ids: TensorLike | Array) -> Any:
     """`table[i]` for each item `i` of `ids`. A negative id counts from the end.
 

@@ -92,7 +92,8 @@ class Packed:
     def _place(self, backend: Backend, values: Array, fill: Array) -> Array:
         """The rows for one field."""
         flat = backend.repeat(fill, uniform(1, prod(self._shape)))
-        flat = backend.put_at(flat, self._starts, values, innermost(self._parts))
+        starts = backend.from_host(self._starts, flat)
+        flat = backend.put_ranges(flat, starts, values, innermost(self._parts))
         with backend.using(flat):
             return flat.reshape(*self._shape, *values.shape[1:])
 

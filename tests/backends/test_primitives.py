@@ -1,9 +1,9 @@
-"""Every record is true of every back end: its definition, its result and its gradient."""
+"""Every back end agrees with each primitive's definition, its result and its gradient."""
 
-import re
-import subprocess
+import inspect
 import sys
-from pathlib import Path
+from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,8 +11,11 @@ import pytest
 import ragged as rg
 from ragged._backend import CPU, backend_of, to_host
 from ragged._backend.primitives import PRIMITIVES
+from ragged._backend.primitives.attending import AttentionOptions
 from ragged._backend.protocol import Backend
 from ragged._core import Segments, values_of
+from ragged._lod.traced import traced_level
+from ragged._types import Integers
 from tests.support.operations import OPERATIONS
 
 SEGMENTS, KEPT = Segments(np.array([0, 3, 3, 4, 9])), Segments(np.array([0, 2, 2, 3, 5]))
@@ -27,6 +30,30 @@ REDUCTIONS = {
 }
 
 
+def calls_by_operations(x):
+    """The first call to each primitive that an operation makes, so that few need one written."""
+    found = {}
+
+    def noting(primitive):
+        run = CPU.dispatch(primitive)
+
+        def call(*arguments):
+            found.setdefault(primitive.name, [copied(arguments)])
+            return run(*arguments)
+
+        return call
+
+    with patch.dict(vars(CPU), {name: noting(each) for name, each in PRIMITIVES.items()}):
+        for operation in OPERATIONS.values():
+            operation(x)
+    return found
+
+
+def copied(arguments):
+    return [x.copy() if isinstance(x, np.ndarray) else x for x in arguments]
+
+
+@cache
 def calls(item_shape):
     """The arguments of some calls to each primitive."""
     rng = np.random.default_rng(0)
@@ -35,11 +62,12 @@ def calls(item_shape):
     mask, filled = np.arange(9) % 3 > 0, Segments(np.array([0, 3, 4, 9]))
     q, upstream = rng.normal(size=(2, SEGMENTS.total, 4, sum(item_shape) + 1))
     k, v = rng.normal(size=(2, KEPT.total, 2, q.shape[2]))
+    seeds = rng.integers(0, 2**32, q.shape[:2])
     attending = [
-        (q, k, v, SEGMENTS, KEPT, 9, 9, 0.5, 0.0, None),
-        (q, k, v, SEGMENTS, KEPT, 1, 0, 0.5, 0.25, rng.integers(0, 2**32, q.shape[:2])),
+        (q, k, v, AttentionOptions(SEGMENTS, KEPT, 9, 9, 0.5, 0.0), None),
+        (q, k, v, AttentionOptions(SEGMENTS, KEPT, 1, 0, 0.5, 0.25), seeds),
     ]
-    return {
+    return calls_by_operations(rg.from_offsets(x, SEGMENTS.offsets)) | {
         "attention": attending,
         "attention_gradients": [(upstream, *arguments) for arguments in attending],
         "take": [(x, np.array([8, 0, 0, 3]))],
@@ -48,6 +76,13 @@ def calls(item_shape):
         "take_ranges": [(x, STARTS, SEGMENTS), (x, STARTS, KEPT, -1)],
         "put_ranges": [(x, STARTS, y[:5], KEPT)],
         "repeat": [(rows, SEGMENTS)],
+        "repeat_into": [(y, rows, SEGMENTS)],
+        "softmax_into": [(y, x, SEGMENTS, True, None)],
+        "softmax_workspace": [(x, SEGMENTS)],
+        "rows_at": [(x, np.array([8, 0, 0, 3]))],
+        "ranges": [(STARTS, SEGMENTS), (STARTS, KEPT, -2)],
+        "rolled": [(x, 2), (x, -9), (x, 0)],
+        "pad": [(x, SEGMENTS, np.arange(4) * 5, rows[:1], 20, most) for most in (5, 2)],
         "narrow": [(x, np.dtype("i1")), (np.arange(9), np.dtype("u1"))],
         "reduce": [(name, x, filled, dtype, -1.0) for name, dtype in REDUCTIONS.items()],
         "weighted_sum": [(x, weights, SEGMENTS, F8), (x, y, SEGMENTS, F8)],
@@ -69,19 +104,29 @@ def calls(item_shape):
     }
 
 
-each_call = pytest.mark.parametrize(
-    ("name", "arguments"),
-    [
-        pytest.param(name, arguments, id=f"{name}-{number}-{item_shape}")
-        for item_shape in [(), (2, 4)]
-        for name in PRIMITIVES
-        for number, arguments in enumerate(calls(item_shape)[name])
-    ],
-)
+def parametrized(names):
+    return pytest.mark.parametrize(
+        ("name", "arguments"),
+        [
+            pytest.param(name, arguments, id=f"{name}-{number}-{item_shape}")
+            for item_shape in [(), (2, 4)]
+            for name in names
+            for number, arguments in enumerate(calls(item_shape).get(name, ()))
+        ],
+    )
+
+
+CUSTOM_OPS = [name for name, primitive in PRIMITIVES.items() if primitive.result]
+each_call, each_op = parametrized(PRIMITIVES), parametrized(CUSTOM_OPS)
+
+
+def test_every_primitive_is_called():
+    advice = "add its operation to tests/support/operations.py, or a call to `calls`"
+    assert set(PRIMITIVES) == set(calls(())), advice
 
 
 class WithNoKernels(Backend):
-    xp, elementwise = np, CPU.elementwise
+    kind, xp, elementwise = None, np, CPU.elementwise
     from_host, to_host, offsets = CPU.from_host, CPU.to_host, CPU.offsets
     memory_size = CPU.memory_size
 
@@ -90,86 +135,94 @@ def arrays_in(result):
     return [x for x in (result if isinstance(result, tuple) else [result]) if x is not None]
 
 
-def moved(arguments, move):
-    return [move(x.copy()) if isinstance(x, np.ndarray) else x for x in arguments]
+def moved(name, arguments, move):
+    """Copies of the arguments, of which `Integers` stay on the host."""
+    _, *parameters = inspect.signature(PRIMITIVES[name].portable).parameters.values()
+    return [
+        move(x) if isinstance(x, np.ndarray) and parameter.annotation != Integers else x
+        for x, parameter in zip(copied(arguments), parameters, strict=False)
+    ]
 
 
-def check_against_the_record(name, arguments, move):
-    expected = arrays_in(getattr(WithNoKernels(), name)(*moved(arguments, np.asarray)))
-    arguments = moved(arguments, move)
-    backend = backend_of(*arguments)
-    specs = PRIMITIVES[name].result(backend, *arguments)
-    results = [to_host(x) for x in arrays_in(getattr(backend, name)(*arguments))]
-    assert [(x.shape, x.dtype) for x in results] == [(x.shape, x.dtype) for x in expected] == specs
+def results_of(name, backend, arguments):
+    result = PRIMITIVES[name](backend, *arguments)
+    return arguments[:1] if result is None else arrays_in(result)
+
+
+def backend_for(arguments):
+    return backend_of(*(x for x in arguments if not isinstance(x, np.ndarray)))
+
+
+def check_against_the_definition(name, arguments, move):
+    expected = results_of(name, WithNoKernels(), copied(arguments))
+    arguments = moved(name, arguments, move)
+    backend = backend_for(arguments)
+    specs = PRIMITIVES[name].specs(backend, arguments)
+    results = [x if type(x) is int else to_host(x) for x in results_of(name, backend, arguments)]
     for result, wanted in zip(results, expected, strict=True):
-        np.testing.assert_allclose(result, wanted, 1e-12, 1e-14)
+        np.testing.assert_allclose(result, wanted, 1e-12, 1e-14, strict=True)
+    if name in CUSTOM_OPS:
+        assert [(x.shape, x.dtype) for x in results] == specs
 
 
 @each_call
-def test_kernels_agree_with_the_record(on_each, name, arguments):
-    check_against_the_record(name, arguments, on_each)
+def test_kernels_agree_with_the_definition(on_each, name, arguments):
+    check_against_the_definition(name, arguments, on_each)
 
 
 @each_call
-def test_torch_agrees_with_the_record(on_torch, name, arguments):
-    check_against_the_record(name, arguments, lambda x: on_torch(x).values)
+def test_torch_agrees_with_the_definition(on_torch, name, arguments):
+    check_against_the_definition(name, arguments, lambda x: on_torch(x).values)
+
+
+@pytest.mark.parametrize("name", ["fill_empties", "pad", "shifted"])
+def test_the_kernels_for_a_traced_level(torch, name):
+    from torch.utils.flop_counter import FlopCounterMode
+
+    for arguments in calls((2, 4))[name]:
+        values, level, *rest = moved(name, arguments, torch.from_numpy)
+        traced = traced_level(torch.tensor(level.offsets), level.total)
+        with FlopCounterMode(display=False):  # or any other mode, since tracers are modes
+            found = results_of(name, backend_of(values), [values, traced, *rest])
+        expected = results_of(name, CPU, copied(arguments))
+        assert [x.tolist() for x in found] == [x.tolist() for x in expected]
 
 
 @each_call
-def test_torch_gets_the_gradient_from_the_record(torch, on_torch, name, arguments):
-    arguments = moved(arguments, lambda x: on_torch(x).values)
-    backend = backend_of(*arguments)
+def test_torch_gets_the_gradient(torch, on_torch, name, arguments):
+    arguments = moved(name, arguments, lambda x: on_torch(x).values)
+    backend = backend_for(arguments)
     places = [i for i, x in enumerate(arguments) if torch.is_tensor(x) and x.is_floating_point()]
+    outs = places[:1] if name.endswith("_into") else []  # on which nothing depends
+    places = places[len(outs) :]
 
     def call(*floats):
         given = dict(zip(places, (x.clone() for x in floats), strict=True))
-        result = getattr(backend, name)(*(given.get(i, x) for i, x in enumerate(arguments)))
-        return tuple(arrays_in(result))
+        given |= {place: arguments[place].clone() for place in outs}
+        results = results_of(name, backend, [given.get(*each) for each in enumerate(arguments)])
+        return tuple(x for x in results if getattr(x, "dtype", None) != torch.bool) or results
 
     floats = [arguments[i].requires_grad_() for i in places]
-    result = call(*floats)[0]
+    result = torch.as_tensor(call(*floats)[0])
     assert result.requires_grad == result.is_floating_point()
     if result.requires_grad:
         assert torch.autograd.gradcheck(call, floats, fast_mode=True, nondet_tol=1e-12)
         assert torch.autograd.gradgradcheck(call, floats, fast_mode=True, nondet_tol=1e-12)
 
 
-def test_every_primitive_is_on_the_back_ends():
-    assert all(getattr(Backend, name) is record.portable for name, record in PRIMITIVES.items())
+def test_a_kernel_arrives_only_through_the_table(torch, cupy):
+    """An attribute of the same name would hide the table from one back end, and not from torch."""
+    for backend in (CPU, backend_of(torch.ones(1)), backend_of(cupy.arange(1))):
+        for name, primitive in PRIMITIVES.items():
+            assert getattr(type(backend), name, primitive) is primitive
 
 
-def test_the_cpu_has_a_kernel_for_every_primitive():
-    """A portable definition is correct but slow, so falling back on one has to be a decision."""
-    assert set(PRIMITIVES) <= set(vars(type(CPU)))
-
-
-def test_the_primitives_that_cuda_has_no_kernel_for(cupy):
-    kernels = set(vars(type(backend_of(cupy.arange(1)))))
-    without = {"take_within", "sort", "search", "softmax_gradient", "weighted_sum_gradients"}
-    assert set(PRIMITIVES) - kernels == without | {"attention", "attention_gradients", "narrow"}
-
-
-def test_torch_runs_the_primitive_in_the_guide(torch):
-    """In a process of its own, since it adds to the records."""
-    guide = (Path(__file__).parents[2] / "docs/contributing.md").read_text(encoding="utf-8")
-    code = (
-        "from ragged._backend.primitives import Backend, Backward, Spec, primitive, rows_like\n"
-        "from ragged._core import Segments\n"
-        "from ragged._types import Array\n"
-        + re.search(r"(?s)```py\n(.*?)```", guide)[1]
-        + """
-import numpy as np, torch
-from ragged._backend import Backend, backend_of
-Backend.rotate = rotate
-segments = Segments(np.array([0, 3, 3, 5]))
-print(backend_of(x := np.arange(5)).rotate(x, segments, 1).tolist())
-x = torch.rand(5, 2, dtype=torch.float64, requires_grad=True)
-print(torch.autograd.gradcheck(lambda x: backend_of(x).rotate(x, segments, 1), x))
-print(type(backend_of(x).rotate(x, segments, 1).grad_fn).__name__)
-"""
-    )
-    output = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert output.splitlines() == ["[2, 0, 1, 4, 3]", "True", "_TrackedBackward"]
+def test_a_kernel_may_take_only_some_calls(monkeypatch):
+    take = PRIMITIVES["take"]
+    monkeypatch.setattr(take, "kernels", {})
+    take.add_kernel("cpu", lambda *_: "kernel", when=lambda values, _: values.ndim == 1)
+    run, first = CPU.dispatch(take), np.array([0])
+    assert (run(np.ones(2), first), run(np.ones((2, 1)), first).tolist()) == ("kernel", [[1]])
 
 
 ONE_STEP = (

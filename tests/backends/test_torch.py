@@ -14,6 +14,7 @@ from tests.ops.test_reduce import REDUCTIONS
 from tests.paddle import test_paddle
 from tests.support import strategies
 from tests.support.helpers import TOLERANCES, magnitude, random_tensor
+from tests.support.operations import OF_ONE_TENSOR
 from tests.tensor.test_elementwise import UFUNCS
 
 
@@ -40,6 +41,8 @@ def assigned(x):
     return y
 
 
+AT_A_LEVEL = ("softmax", "log_softmax", "positions", "row_ids", "flatten")
+WITH_OPTIONS = (*REDUCTIONS, *AT_A_LEVEL, "pad")
 OPERATIONS = {
     **{
         f"{name} {level}": lambda x, name=name, level=level: getattr(rg, name)(x, level, empty=1)
@@ -48,10 +51,10 @@ OPERATIONS = {
     },
     **{
         f"{name} {level}": lambda x, name=name, level=level: getattr(rg, name)(x, level)
-        for name in ("softmax", "log_softmax", "positions", "row_ids", "flatten")
+        for name in AT_A_LEVEL
         for level in (0, -1)
     },
-    **{name: getattr(rg, name) for name in ("cumsum", "reverse", "sort", "argsort")},
+    **{name: function for name, function in OF_ONE_TENSOR.items() if name not in WITH_OPTIONS},
     "descending": lambda x: rg.sort(x, descending=True),
     "topk": lambda x: rg.topk(x, 2).values,
     "dense softmax": lambda x: rg.softmax(x[..., None][..., [0, 0]], axis=-1),

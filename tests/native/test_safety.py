@@ -191,11 +191,13 @@ def test_attention_never_holds_all_the_scores():
     code = """
 import pathlib, numpy as np, ragged as rg
 from ragged import _core
+from ragged._backend.primitives.attending import AttentionOptions
 peak = lambda: int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 rg.set_num_threads(2)
 x, level, before = np.ones((8000, 1, 1), "f4"), _core.Segments(np.array([0, 8000])), peak()
-_core.attention(x, x, x, level, level, 8000, 8000, 1, 0, None)
-_core.attention_gradients(x, x, x, x, level, level, 8000, 8000, 1, 0, None)
+options = AttentionOptions(level, level, 8000, 8000, 1, 0)
+_core.attention(x, x, x, options, None)
+_core.attention_gradients(x, x, x, x, options, None)
 print(peak() - before)
 """
     kilobytes = int(subprocess.check_output([sys.executable, "-c", code]))

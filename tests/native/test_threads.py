@@ -257,7 +257,7 @@ def ctrl_c_raises():
 def test_ctrl_c_gets_through_a_long_sort(monkeypatch, operation, lengths):
     x = rg.from_lengths(np.random.default_rng(0).normal(size=3000), lengths)
     expected = operation(x)
-    monkeypatch.setattr(cpu, "_LONG_SORT", 1000)
+    monkeypatch.setattr(cpu.kernels, "_LONG_SORT", 1000)
     assert rg.array_equal(operation(x), expected)
 
     was_handled, results, kernel = threading.Event(), queue.Queue(), _core.sort

@@ -78,7 +78,7 @@ def test_each_kernel_agrees_with_the_portable_definition(put, case, dropout):
         NO_LIMIT if n is None else min(n, NO_LIMIT) for n in options["window"] or [None] * 2
     )
     rng = np.random.default_rng(0)
-    rest = (
+    settings = attending.AttentionOptions(
         *(innermost(x.lod) for x in (q, k)),
         *(left, 0 if options["causal"] else right, options["scale"] or 0.05, dropout),
     )
@@ -86,10 +86,9 @@ def test_each_kernel_agrees_with_the_portable_definition(put, case, dropout):
     upstream = rng.normal(size=(*drawn.shape, v.shape[-1])).astype(q.dtype)
 
     def both_passes(backend, move, arrays):
-        arguments = *map(move, arrays[1:]), *rest, move(drawn)
-        return backend.attention(*arguments), *backend.attention_gradients(
-            move(arrays[0]), *arguments
-        )
+        arguments = *map(move, arrays[1:]), settings, move(drawn)
+        gradients = attending.attention_gradients(backend, move(arrays[0]), *arguments)
+        return attending.attention(backend, *arguments), *gradients
 
     arrays = [upstream, q.values, k.values, v.values]
     expected = both_passes(WithNoKernels(), np.asarray, [x.astype("f8") for x in arrays])
@@ -106,11 +105,15 @@ def test_the_portable_definition_in_small_parts(monkeypatch, options):
     left, right = options.get("window", (NO_LIMIT, 0 if options else NO_LIMIT))
     levels = [innermost(x.lod) for x in (q, k)]
     drawn = np.arange(88).reshape(44, 2)
-    arguments = q.values, k.values, v.values, *levels, left, right, 0.5, 0.25, drawn
+    options = attending.AttentionOptions(*levels, left, right, 0.5, 0.25)
+    arguments = q.values, k.values, v.values, options, drawn
     for module in (attending, padded_groups):
         monkeypatch.setattr(module, "MOST_ELEMENTS", 120)
     ours, plain = (
-        (backend.attention(*arguments), *backend.attention_gradients(upstream, *arguments))
+        (
+            attending.attention(backend, *arguments),
+            *attending.attention_gradients(backend, upstream, *arguments),
+        )
         for backend in (CPU, WithNoKernels())
     )
     for pair in zip(ours, plain, strict=True):
@@ -205,10 +208,9 @@ def test_the_portable_definition_never_holds_all_the_scores(monkeypatch):
     for lengths in ([2000], [100] * 400, [2000] + [1] * 2000):  # 4 million scores or more
         x = random_tensor(lengths, "f4", (1, 1))
         level = innermost(x.lod)
-        arguments = *[x.values] * 4, level, level, NO_LIMIT, NO_LIMIT, 1.0, 0.0, None
-        assert (
-            peak_memory(lambda given=arguments: WithNoKernels().attention_gradients(*given)) < 4e6
-        )
+        options = attending.AttentionOptions(level, level, NO_LIMIT, NO_LIMIT, 1.0, 0.0)
+        arguments = WithNoKernels(), *[x.values] * 4, options, None
+        assert peak_memory(lambda given=arguments: attending.attention_gradients(*given)) < 4e6
 
 
 Q, K, V = qkv([[2, 1], [3, 1, 2]], heads=(4, 2))

@@ -1,5 +1,6 @@
 """One call of every operation, for tests of what must hold for them all."""
 
+import inspect
 import marshal
 import math
 import pickle
@@ -9,11 +10,20 @@ import numpy as np
 
 import ragged as rg
 
-_OF_ONE_TENSOR = (
-    "softmax log_softmax sum prod any all logsumexp reverse cumsum sort argsort row_ids positions "
-    "pad flatten cummax cummin shift unique"
-)
 _NEED_EMPTY = "mean var std max min argmax argmin first last median"
+
+
+def _needs_only_a_tensor(function):
+    parameters = inspect.signature(function).parameters.values()
+    return [p.name for p in parameters if p.default is p.empty] == ["x"]
+
+
+# A new operation of this kind is tested with the others. Any other needs an entry below.
+OF_ONE_TENSOR = {
+    name: partial(function, empty=0) if name in _NEED_EMPTY.split() else function
+    for name, function in inspect.getmembers(rg, inspect.isfunction)
+    if _needs_only_a_tensor(function) and name not in ("softmax_workspace", "to_arrow", "to_nested")
+}
 
 
 def _assigned(x):
@@ -34,8 +44,7 @@ def _ones(x):
 
 # Each takes a tensor of depth 1.
 OPERATIONS = {
-    **{name: getattr(rg, name) for name in _OF_ONE_TENSOR.split()},
-    **{name: partial(getattr(rg, name), empty=0) for name in _NEED_EMPTY.split()},
+    **OF_ONE_TENSOR,
     "weighted sum": lambda x: rg.sum(x, weights=x),
     "attention": _attended,
     "expand": lambda x: rg.expand(x, x.lod),

@@ -1,7 +1,9 @@
 """`torch.compile`: what compiles whole and once, and that all else gives the eager result."""
 
 import importlib
+import inspect
 import operator
+import re
 from functools import wraps
 from pathlib import Path
 
@@ -9,8 +11,10 @@ import numpy as np
 import pytest
 
 import ragged as rg
+from ragged._lod.traced import COMPILED
 from tests.backends.test_torch import LENGTHS, ON_FLOATS, OPERATIONS, values_of
 from tests.ops.test_reduce import REDUCTIONS
+from tests.support.operations import OF_ONE_TENSOR
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning:torch", "ignore:The .grad attribute"
@@ -130,14 +134,29 @@ def whole_graphs(torch=None):
     }
 
 
-@pytest.mark.parametrize("name", whole_graphs())
-def test_what_compiles_whole_takes_new_lods_too(torch, compile_, make, name):
-    function, rng = whole_graphs(torch)[name], np.random.default_rng(0)
-    compiled = compile_(function, fullgraph=True)
+def assert_compiles_whole(torch, compile_, make, function):
+    compiled, rng = compile_(function, fullgraph=True), np.random.default_rng(0)
     for _ in range(8):
         x = make(random_lengths(rng), 2, names=("doc", "sent")).requires_grad_()
         assert_same(torch, with_gradient(torch, compiled, x), with_gradient(torch, function, x))
     assert compile_.count() <= 2
+
+
+@pytest.mark.parametrize("name", whole_graphs())
+def test_what_compiles_whole_takes_new_lods_too(torch, compile_, make, name):
+    assert_compiles_whole(torch, compile_, make, whole_graphs(torch)[name])
+
+
+def test_whatever_is_marked_compiles_whole(torch, compile_, make):
+    marked = {operation.__name__ for operation in COMPILED}
+    called = re.findall(r"rg\.(\w+)", inspect.getsource(whole_graphs))
+    others = sorted(marked - {*called, *REDUCTIONS})
+    assert set(others) <= set(OF_ONE_TENSOR), "add a call to `whole_graphs`"
+
+    def function(x):
+        return [OF_ONE_TENSOR[name](x) for name in ("sum", *others)]
+
+    assert_compiles_whole(torch, compile_, make, function)
 
 
 @pytest.mark.parametrize("name", [*(n for n in OPERATIONS if " -1" not in n), *ON_FLOATS])

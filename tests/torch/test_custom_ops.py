@@ -6,32 +6,33 @@ import pytest
 import ragged as rg
 from ragged._backend import backend_of
 from ragged._backend.primitives import PRIMITIVES
+from ragged._backend.primitives.attending import AttentionOptions
 from ragged._core import Segments
-from tests.backends.test_primitives import arrays_in, calls, each_call, moved
+from tests.backends.test_primitives import CUSTOM_OPS, arrays_in, calls, copied, each_op, moved
 
 
 def op_call(torch, name, arguments):
     from ragged._backend.torch.op_arguments import to_op
 
-    flat = to_op(moved(arguments, torch.from_numpy))
+    flat = to_op(moved(name, arguments, torch.from_numpy))
     return getattr(torch.ops.ragged, name).default, flat
 
 
 def first_calls():
-    return [(name, calls((2, 4))[name][0]) for name in PRIMITIVES]
+    return [(name, calls((2, 4))[name][0]) for name in CUSTOM_OPS]
 
 
-@each_call
+@each_op
 def test_an_op_gives_what_its_primitive_does(torch, name, arguments):
     op, flat = op_call(torch, name, arguments)
     before, found = repr(flat), op(*flat)
-    expected = arrays_in(getattr(backend_of(), name)(*moved(arguments, np.asarray)))
+    expected = arrays_in(PRIMITIVES[name](backend_of(), *copied(arguments)))
     found = found if isinstance(found, list) else [found]
     assert [x.tolist() for x in found] == [x.tolist() for x in expected]
     assert repr(flat) == before
 
 
-@each_call
+@each_op
 @pytest.mark.filterwarnings("ignore:The .grad attribute")
 def test_opcheck(torch, name, arguments):
     op, flat = op_call(torch, name, arguments)
@@ -88,6 +89,9 @@ def spoilt(argument):
     """Versions of an argument, each valid in itself, with which a kernel would leave its arrays."""
     if isinstance(argument, Segments):
         return [Segments(np.append(argument.offsets * 1000, 10**6))]
+    if isinstance(argument, AttentionOptions):
+        levels = {name: spoilt(getattr(argument, name))[0] for name in ("queries", "keys")}
+        return [argument._replace(**{name: level}) for name, level in levels.items()]
     if not isinstance(argument, np.ndarray):
         return []
     if argument.dtype.kind == "i":

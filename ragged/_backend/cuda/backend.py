@@ -6,67 +6,52 @@ Everything runs on the array's device and the caller's stream. Only `to_host`, `
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import cupy
 import numpy as np
 
 from ragged._backend.cuda import compute, move, plans, sorting, ufuncs
 from ragged._backend.dtypes import is_number, sum_dtype
-from ragged._backend.primitives import PRIMITIVES
+from ragged._backend.primitives import (
+    Primitive,
+    moving,
+    normalising,
+    numbering,
+    ordering,
+    reducing,
+    scanning,
+)
 from ragged._backend.protocol import Backend
 from ragged._core import Segments
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype, HostArray
 
-_OTHERS_ON_THE_DEVICE = (
-    *("repeat_into", "softmax_into", "softmax_workspace"),
-    *("in_one_step", "to_host", "offsets", "astype", "empty", "arange"),
-)
+_Result = TypeVar("_Result")
+
+
+def _on_its_device(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """CuPy works on the current device, which need not be the one that has the arrays."""
+
+    def call(*arguments: object) -> _Result:
+        with next(x for x in arguments if isinstance(x, cupy.ndarray)).device:
+            return function(*arguments)
+
+    return call
 
 
 class CudaBackend(Backend):
     """`load_cuda` makes its one instance."""
 
-    xp = cupy
+    kind, xp = "cuda", cupy
 
     elementwise = staticmethod(ufuncs.elementwise)
-    take = staticmethod(move.take)
-    take_ranges = staticmethod(move.take_ranges)
-    put_ranges = staticmethod(move.put_ranges)
-    repeat = staticmethod(move.repeat)
-    repeat_into = staticmethod(move.repeat_into)
-    reduce = staticmethod(compute.reduce)
-    weighted_sum = staticmethod(compute.weighted_sum)
-    softmax = staticmethod(compute.softmax)
-    softmax_into = staticmethod(compute.softmax_into)
-    softmax_workspace = staticmethod(compute.softmax_workspace)
-    argsort = staticmethod(sorting.argsort)
+    in_one_step = _on_its_device(Backend.in_one_step)
+    astype, empty = _on_its_device(Backend.astype), _on_its_device(Backend.empty)
+    arange = _on_its_device(Backend.arange)
 
-    def __init__(self) -> None:
-        """Wraps the kernels, and the inherited definitions too, to run on the right device."""
-        for name in (*PRIMITIVES, *_OTHERS_ON_THE_DEVICE):
-            setattr(self, name, partial(_on_its_device, getattr(self, name)))
-
-    def compress(self, values: Array, mask: Array, count: int) -> Array:
-        return move.take(values, cupy.flatnonzero(mask))
-
-    def scan(
-        self,
-        name: str,
-        values: Array,
-        segments: Segments,
-        dtype: Dtype,
-        reverse: bool,
-        exclusive: bool,
-        decay: float,
-    ) -> Array:
-        """The kernel is for plain sums. The definition comes back here for those within others."""
-        is_plain_sum = (name, reverse, exclusive, decay) == ("sum", False, False, 1)
-        if is_plain_sum and dtype == sum_dtype(values.dtype):
-            return compute.cumsum(values, segments)
-        return super().scan(name, values, segments, dtype, reverse, exclusive, decay)
+    def dispatch(self, primitive: Primitive[..., _Result]) -> Callable[..., _Result]:
+        return _on_its_device(super().dispatch(primitive))
 
     def to_device(self, array: Array, device: Any = None) -> Array:
         """A NumPy or CuPy array on that device: by default where it is, or else the current one."""
@@ -94,10 +79,12 @@ class CudaBackend(Backend):
     def from_host(self, array: HostArray, like: Array) -> Array:
         return self.to_device(array, like.device)
 
+    @_on_its_device
     def to_host(self, array: Array) -> HostArray:
         host: HostArray = array.get()
         return host
 
+    @_on_its_device
     def offsets(self, segments: Segments, like: Array) -> Array:
         return plans.offsets(segments)
 
@@ -105,7 +92,27 @@ class CudaBackend(Backend):
         return int(like.device.mem_info[1])
 
 
-def _on_its_device(function: Callable[..., object], *arguments: object) -> object:
-    """CuPy works on the current device, which need not be the one that has the arrays."""
-    with next(x for x in arguments if isinstance(x, cupy.ndarray)).device:
-        return function(*arguments)
+def _is_plain_sum(name: str, values: Array, _: Segments, dtype: Dtype, *options: float) -> bool:
+    """The definition of any other sum comes back to the kernel for the plain one within it."""
+    return name == "sum" and options == (False, False, 1) and dtype == sum_dtype(values.dtype)
+
+
+def _item_positions(segments: Segments, like: Array) -> Array:
+    numbers = cupy.arange(segments.longest, dtype=np.int64)
+    return move.take_ranges(numbers, cupy.zeros(segments.count, np.int64), segments)
+
+
+moving.compress.add_kernel("cuda", lambda x, mask, _: move.take(x, cupy.flatnonzero(mask)))
+moving.put_ranges.add_kernel("cuda", move.put_ranges)
+moving.repeat.add_kernel("cuda", move.repeat)
+moving.repeat_into.add_kernel("cuda", move.repeat_into)
+moving.take.add_kernel("cuda", move.take)
+moving.take_ranges.add_kernel("cuda", move.take_ranges)
+normalising.softmax.add_kernel("cuda", compute.softmax)
+normalising.softmax_into.add_kernel("cuda", compute.softmax_into)
+normalising.softmax_workspace.add_kernel("cuda", compute.softmax_workspace)
+numbering.item_positions.add_kernel("cuda", _item_positions)
+ordering.argsort.add_kernel("cuda", sorting.argsort)
+reducing.reduce.add_kernel("cuda", compute.reduce)
+reducing.weighted_sum.add_kernel("cuda", compute.weighted_sum)
+scanning.scan.add_kernel("cuda", lambda _, x, level, *__: compute.cumsum(x, level), _is_plain_sum)

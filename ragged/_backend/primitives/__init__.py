@@ -1,13 +1,23 @@
-"""The primitives: pure functions of flat arrays, offsets and sizes, one family to a file.
+"""The primitives: functions of flat arrays, offsets and sizes, one family to a file.
 
-Every operation is written over these, and each has one record, which this file describes. Their
-callers have checked sizes and alignment. Indices are int64 arrays of the same back end.
+Every operation is written over these. Their callers have checked sizes and alignment. Indices are
+int64 arrays of the same back end, except that `Integers` are NumPy's on every back end.
 """
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypeVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import (
+    TYPE_CHECKING,
+    Concatenate,
+    Generic,
+    Literal,
+    NamedTuple,
+    ParamSpec,
+    TypeAlias,
+    TypeVar,
+)
 
-from ragged._core import Segments
 from ragged._types import Array, Dtype
 
 if TYPE_CHECKING:
@@ -15,9 +25,12 @@ if TYPE_CHECKING:
 else:  # that class is made of the primitives, so they cannot import it
     Backend = object
 
-_Definition = TypeVar("_Definition", bound=Callable[..., object])
+Args = ParamSpec("Args")
+Result = TypeVar("Result")
 
-Reads: TypeAlias = Literal["indices", "arguments", "result"]
+# Whose arrays a kernel takes: NumPy's, CuPy's or torch's. torch also borrows the first two kinds.
+Kind = Literal["cpu", "cuda", "torch"]
+Reads = Literal["indices", "arguments", "result"]
 
 
 class Spec(NamedTuple):
@@ -28,24 +41,27 @@ class Spec(NamedTuple):
 
 
 class Backward(NamedTuple):
-    """What a gradient is worked out from, besides the arguments of the call."""
+    """What a gradient is worked out from. For several results, the first two are tuples."""
 
     upstream: Array  # the gradient of the result
     result: Array | None
     wanted: list[bool]  # whether each array among the arguments needs a gradient
 
 
-class Primitive(NamedTuple):
-    """The record of a primitive. Below, `*args` are the arguments of one call to it.
+@dataclass(eq=False)
+class Primitive(Generic[Args, Result]):
+    """Called as `primitive(backend, *args)`, it runs that back end's kernel or else `portable`.
 
-    `portable(backend, *args)` defines it, in other primitives and the back end's basics. It runs
-    wherever a back end has no kernel of that name.
+    `portable(backend, *args)` defines it, in other primitives and the back end's basics. It returns
+    an array, or a tuple of them.
 
-    `result(backend, *args)` gives a `Spec` for each array that it returns.
+    `result(backend, *args)` gives a `Spec` for each of those, and so makes it a custom op of torch.
+    Without it the primitive is composite: autograd and tracers follow the definition, kernels serve
+    only the other calls, and the next three are unused.
 
     `gradient(backend, backward, *args)` gives the gradients of the arrays among the arguments, in
     order; any that it leaves off the end get none. It is written in primitives, so it can be
-    differentiated in its turn. Without it, autograd follows the portable definition.
+    differentiated in its turn. Without it, autograd follows the definition.
 
     `reads(*args)` says what to keep for the gradient: only the "indices" and masks, those and the
     "result", or all the "arguments". An array that was not kept arrives as its `Spec`, and the user
@@ -55,38 +71,68 @@ class Primitive(NamedTuple):
     ask, but a custom op must, since anyone can call it. By default, the first argument needs a row
     for each item of the second.
 
-    With `overwrites`, the result may reuse the memory of the first argument.
+    With `overwrites`, it may write to its first argument.
     """
 
     name: str
-    portable: Callable[..., Array]
-    result: Callable[..., Sequence[Spec]]
+    portable: Callable[Concatenate[Backend, Args], Result]
+    result: Callable[..., Sequence[Spec]] | None
     gradient: Callable[..., Sequence[Array | None]] | None
     reads: Callable[..., Reads]
     accepts: Callable[..., bool]
     overwrites: bool
+    kernels: dict[Kind, tuple[Callable[Args, Result], Callable[..., bool] | None]] = field(
+        default_factory=dict
+    )
+
+    def add_kernel(
+        self, kind: Kind, kernel: Callable[Args, Result], when: Callable[..., bool] | None = None
+    ) -> None:
+        """With `when(*args)`, the kernel takes only some calls."""
+        self.kernels[kind] = kernel, when
+
+    def kernel_or(self, fallback: Callable[..., Result], kind: Kind) -> Callable[..., Result]:
+        kernel, when = self.kernels.get(kind, (fallback, None))
+        return kernel if when is None else partial(_either, when, kernel, fallback)
+
+    def specs(self, backend: Backend, arguments: Sequence[object]) -> Sequence[Spec]:
+        return self.result(backend, *arguments) if self.result else ()
+
+    def __get__(self, backend: Backend | None, _: object = None) -> Callable[Args, Result]:
+        """As a method of a back end, which keeps it so that later calls go straight there."""
+        if backend is None:  # asked of the class
+            return self  # type: ignore[return-value]
+        methods: dict[str, Callable[Args, Result]] = vars(backend)
+        return methods.get(self.name) or methods.setdefault(self.name, backend.dispatch(self))
+
+    def __call__(self, backend: Backend, /, *args: Args.args, **kwargs: Args.kwargs) -> Result:
+        return self.__get__(backend)(*args, **kwargs)
 
 
-PRIMITIVES: dict[str, Primitive] = {}
+def _either(
+    when: Callable[..., bool], yes: Callable[..., Result], no: Callable[..., Result], *args: object
+) -> Result:
+    return yes(*args) if when(*args) else no(*args)
 
 
-def _has_a_row_per_item(backend: Backend, values: Array, segments: Segments, *_: object) -> bool:
-    return len(values) == segments.total
+AnyPrimitive: TypeAlias = "Primitive[..., Array]"
+PRIMITIVES: dict[str, AnyPrimitive] = {}
 
 
 def primitive(
-    result: Callable[..., Sequence[Spec]],
+    result: Callable[..., Sequence[Spec]] | None = None,
     gradient: Callable[..., Sequence[Array | None]] | None = None,
     reads: Callable[..., Reads] = lambda *_: "indices",
-    accepts: Callable[..., bool] = _has_a_row_per_item,
+    accepts: Callable[..., bool] = lambda _, values, segments, *__: len(values) == segments.total,
     overwrites: bool = False,
-) -> Callable[[_Definition], _Definition]:
-    """Makes a record for the function below it, which is the portable definition."""
+) -> Callable[[Callable[Concatenate[Backend, Args], Result]], Primitive[Args, Result]]:
+    """Makes a `Primitive` of the function below it, which is the portable definition."""
 
-    def register(portable: _Definition) -> _Definition:
+    def register(portable: Callable[Concatenate[Backend, Args], Result]) -> Primitive[Args, Result]:
         name = portable.__name__
-        PRIMITIVES[name] = Primitive(name, portable, result, gradient, reads, accepts, overwrites)
-        return portable
+        made = Primitive(name, portable, result, gradient, reads, accepts, overwrites)
+        PRIMITIVES[name] = made
+        return made
 
     return register
 

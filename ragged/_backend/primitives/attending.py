@@ -21,76 +21,54 @@ _LOW_BITS = SEED_LIMIT - 1
 _BLOCK_QUERIES = 256
 
 
-class AttentionCall(NamedTuple):
-    """The arguments of `attention`."""
+class AttentionOptions(NamedTuple):
+    """Query i of m sees those of its n keys from `i + n - m - left` to `i + n - m + right`."""
 
-    q: Array
-    k: Array
-    v: Array
     queries: Segments
     keys: Segments
     left: int
     right: int
     scale: float
     dropout: float
-    seeds: Array | None
-
-    def groups(self) -> list[Integers]:
-        if is_traced(self.queries):  # tracers get this far only to differentiate a gradient
-            raise NotImplementedError(
-                "second derivatives of attention cannot be traced or compiled"
-            )
-        width = max(self.q.shape[2], self.v.shape[2])
-        return similar_pairs(self.queries, self.keys, self.q.shape[1], width)
 
 
 def _result(backend: Backend, q: Array, k: Array, v: Array, *_: object) -> list[Spec]:
     return [Spec((*q.shape[:2], v.shape[2]), backend.dtype_of(q))]
 
 
-def _fits(backend: Backend, *arguments: Any) -> bool:
-    q, k, v, queries, keys, left, right, _, dropout, seeds = arguments
+def _fits(
+    backend: Backend, q: Array, k: Array, v: Array, options: AttentionOptions, seeds: Array | None
+) -> bool:
     if not (q.ndim == k.ndim == v.ndim == 3 and q.shape[1] and k.shape[1]):
         return False
+    queries, keys, dropout = options.queries, options.keys, options.dropout
     has_seeds = seeds is not None and seeds.shape == q.shape[:2]
     return (
         (len(q), len(k), keys.count) == (queries.total, keys.total, queries.count)
         and (q.shape[1] % k.shape[1], q.shape[2], v.shape[:2]) == (0, k.shape[2], k.shape[:2])
         and q.dtype == k.dtype == v.dtype
         and is_float(backend.dtype_of(q))
-        and min(left, right) >= 0
+        and min(options.left, options.right) >= 0
         and (dropout == 0 or (0 < dropout <= 1 and has_seeds and backend.dtype_of(seeds) == INT64))
     )
 
 
 def _gradient(backend: Backend, backward: Backward, *arguments: Any) -> tuple[Array, Array, Array]:
-    return backend.attention_gradients(backward.upstream, *arguments)
+    return attention_gradients(backend, backward.upstream, *arguments)
 
 
 @primitive(_result, _gradient, reads=lambda *_: "arguments", accepts=_fits)
 def attention(
-    backend: Backend,
-    q: Array,
-    k: Array,
-    v: Array,
-    queries: Segments,
-    keys: Segments,
-    left: int,
-    right: int,
-    scale: float,
-    dropout: float,
-    seeds: Array | None,
-    /,
+    backend: Backend, q: Array, k: Array, v: Array, options: AttentionOptions, seeds: Array | None
 ) -> Array:
-    """Query i of m sees those of its n keys from `i + n - m - left` to `i + n - m + right`.
+    """The three arrays have one float dtype.
 
-    The three arrays have one float dtype. Dropout needs `seeds`, one for each query and head, below
-    `SEED_LIMIT`. Which weights it zeroes follows from those, so no mask is kept for the gradient.
+    Dropout needs `seeds`, one for each query and head, below `SEED_LIMIT`. Which weights it zeroes
+    follows from those, so no mask is kept for the gradient.
     """
-    call = AttentionCall(q, k, v, queries, keys, left, right, scale, dropout, seeds)
-    groups = call.groups()
-    parts = [_DenseAttention(backend, call, group).result() for group in groups]
-    return in_original_order(backend, parts, groups, queries)
+    groups = _groups(q, v, options)
+    parts = [_DenseAttention(backend, group, q, k, v, options, seeds).result() for group in groups]
+    return in_original_order(backend, parts, groups, options.queries)
 
 
 def _upstream_fits(backend: Backend, upstream: Array, *arguments: Any) -> bool:
@@ -108,24 +86,23 @@ def attention_gradients(
     q: Array,
     k: Array,
     v: Array,
-    queries: Segments,
-    keys: Segments,
-    left: int,
-    right: int,
-    scale: float,
-    dropout: float,
+    options: AttentionOptions,
     seeds: Array | None,
-    /,
 ) -> tuple[Array, Array, Array]:
     """The gradients of q, k and v. The weights are worked out again, so none need be kept."""
-    call = AttentionCall(q, k, v, queries, keys, left, right, scale, dropout, seeds)
-    groups = call.groups()
-    parts = [_DenseAttention(backend, call, group).gradients(upstream) for group in groups]
+    groups, arguments = _groups(q, v, options), (q, k, v, options, seeds)
+    parts = [_DenseAttention(backend, group, *arguments).gradients(upstream) for group in groups]
     for_q, for_k, for_v = (
         in_original_order(backend, [part[i] for part in parts], groups, level)
-        for i, level in enumerate([queries, keys, keys])
+        for i, level in enumerate([options.queries, options.keys, options.keys])
     )
     return for_q, for_k, for_v
+
+
+def _groups(q: Array, v: Array, options: AttentionOptions) -> list[Integers]:
+    if is_traced(options.queries):  # tracers get this far only to differentiate a gradient
+        raise NotImplementedError("second derivatives of attention cannot be traced or compiled")
+    return similar_pairs(options.queries, options.keys, q.shape[1], max(q.shape[2], v.shape[2]))
 
 
 class _DenseAttention:
@@ -135,15 +112,17 @@ class _DenseAttention:
     width), so that keys and values broadcast along the second.
     """
 
-    def __init__(self, backend: Backend, call: AttentionCall, chosen: Integers) -> None:
-        self.backend, self.call = backend, call
-        self.queries = PaddedGroup(backend, call.queries, chosen)
-        self.keys = PaddedGroup(backend, call.keys, chosen)
-        self.q = self._dense(self.queries, call.q) * call.scale
-        self.k, self.v = self._dense(self.keys, call.k), self._dense(self.keys, call.v)
-        self.key_padding = backend.from_host(self.keys.padding, call.q).reshape(-1, 1, 1, 1, 1)
-        if call.dropout and call.seeds is not None:
-            self.seeds = self._dense(self.queries, call.seeds[..., None]) & _LOW_BITS
+    def __init__(self, backend: Backend, chosen: Integers, *arguments: Any) -> None:
+        q, k, v, options, seeds = arguments
+        self.backend, self.options, self.dtype = backend, options, backend.dtype_of(q)
+        self.heads, self.key_heads = q.shape[1], k.shape[1]
+        self.queries = PaddedGroup(backend, options.queries, chosen)
+        self.keys = PaddedGroup(backend, options.keys, chosen)
+        self.q = self._dense(self.queries, q) * options.scale
+        self.k, self.v = self._dense(self.keys, k), self._dense(self.keys, v)
+        self.key_padding = backend.from_host(self.keys.padding, q).reshape(-1, 1, 1, 1, 1)
+        if options.dropout:
+            self.seeds = self._dense(self.queries, seeds[..., None]) & _LOW_BITS
 
     def result(self) -> Array:
         blocks = [
@@ -161,14 +140,14 @@ class _DenseAttention:
             for_result, kept = upstream[..., rows, :], self._dropped(weights, rows, cols)
             weighted = kept * matmul(for_result, v.swapaxes(3, 4))
             for_scores = weighted - weights * weighted.sum(4)[..., None]
-            for_q.append(matmul(for_scores, k) * self.call.scale)
+            for_q.append(matmul(for_scores, k) * self.options.scale)
             for_k[:, 0, :, cols] += matmul(for_scores.swapaxes(3, 4), q).sum(1)
             for_v[:, 0, :, cols] += matmul(kept.swapaxes(3, 4), for_result).sum(1)
         for_queries = self._flat(self.queries, xp.concatenate(for_q, 3))
         return for_queries, self._flat(self.keys, for_k), self._flat(self.keys, for_v)
 
     def _dense(self, group: PaddedGroup, values: Array) -> Array:
-        key_heads, (heads, width) = self.call.k.shape[1], values.shape[1:]
+        key_heads, (heads, width) = self.key_heads, values.shape[1:]
         shape = group.count, group.length, key_heads, heads // key_heads, width
         return self.backend.at_least_float32(group.padded(values)).reshape(shape).swapaxes(1, 3)
 
@@ -177,14 +156,14 @@ class _DenseAttention:
         items = group.unpadded(
             dense.swapaxes(1, 3).reshape(count, length, key_heads * sharing, width)
         )
-        return self.backend.astype(items, self.backend.dtype_of(self.call.q))
+        return self.backend.astype(items, self.dtype)
 
     def _blocks(self) -> Iterator[tuple[slice, slice, Array]]:
         """Some queries, the keys that any of them can see, and their weights for those."""
         rows, cols = self.queries.length, self.keys.length
-        left, right = min(self.call.left, cols), min(self.call.right, rows)
+        left, right = min(self.options.left, cols), min(self.options.right, rows)
         most_seen = min(cols, left + right + _BLOCK_QUERIES)
-        scores_per_row = max(self.queries.count, 1) * self.call.q.shape[1] * most_seen
+        scores_per_row = max(self.queries.count, 1) * self.heads * most_seen
         step = max(min(MOST_ELEMENTS // scores_per_row, _BLOCK_QUERIES), 1)
         for first in range(0, rows, step):
             size, position = min(step, rows - first), first + cols - rows
@@ -203,7 +182,7 @@ class _DenseAttention:
         return exps / xp.where(sees_any, exps.sum(4)[..., None], 1)
 
     def _dropped(self, weights: Array, rows: slice, cols: slice) -> Array:
-        if not (dropout := self.call.dropout):
+        if not (dropout := self.options.dropout):
             return weights
         keys = _scrambled(self._key_positions(cols) & _LOW_BITS)
         is_kept = _scrambled(self.seeds[..., rows, :] ^ keys) >= int(dropout * _LOW_BITS)

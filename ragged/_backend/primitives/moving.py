@@ -145,3 +145,9 @@ def _repeat_gradient(
 def repeat(backend: Backend, rows: Array, segments: Segments, /) -> Array:
     """Each sequence's row, once for each of its items."""
     return backend.take(rows, backend.owners(segments, rows))
+
+
+@primitive(overwrites=True)
+def repeat_into(backend: Backend, out: Array, rows: Array, segments: Segments, /) -> None:
+    """`out` has the result's shape and dtype, and may overlap `rows`."""
+    out[...] = backend.repeat(rows, segments)

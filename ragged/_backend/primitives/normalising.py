@@ -15,7 +15,7 @@ def _gradient(
 ) -> list[Array]:
     upstream, result, _ = backward
     if not logarithm:
-        return [backend.softmax_gradient(upstream, result, segments)]
+        return [softmax_gradient(backend, upstream, result, segments)]
     sums = backend.repeat(backend.reduce("sum", upstream, segments, values.dtype), segments)
     return [upstream - backend.scaled(sums, backend.xp.exp(result))]
 
@@ -29,6 +29,20 @@ def softmax(backend: Backend, values: Array, segments: Segments, logarithm: bool
     exps = backend.xp.exp(shifted)
     sums = backend.repeat(backend.fold("sum", exps, segments), segments)
     return backend.astype(shifted - backend.xp.log(sums) if logarithm else exps / sums, dtype)
+
+
+@primitive(overwrites=True)
+def softmax_into(
+    backend: Backend, out: Array, x: Array, segments: Segments, logarithm: bool, workspace: Array, /
+) -> None:
+    """`out` has the result's shape and dtype, and may overlap `x`."""
+    out[...] = backend.softmax(x, segments, logarithm)
+
+
+@primitive()
+def softmax_workspace(backend: Backend, values: Array, segments: Segments, /) -> int:
+    """The bytes of `workspace` that `softmax_into` needs, if it is to allocate none."""
+    return 0
 
 
 def _are_alike(backend: Backend, upstream: Array, softmax: Array, segments: Segments) -> bool:

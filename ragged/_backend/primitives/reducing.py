@@ -141,7 +141,7 @@ def _weighted_gradient(
 ) -> tuple[Array, Array]:
     cols, weight_cols = prod(x.shape[1:]), prod(w.shape[1:])
     if all(backward.wanted) and 0 < _FEWEST_TO_FUSE * weight_cols <= cols <= PANEL_COLUMNS:
-        return backend.weighted_sum_gradients(backward.upstream, x, w, segments)
+        return weighted_sum_gradients(backend, backward.upstream, x, w, segments)
     return _of_weighted_sum(backend, backward.upstream, x, w, segments, backward.wanted)
 
 

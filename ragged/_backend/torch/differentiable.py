@@ -1,4 +1,4 @@
-"""Runs any primitive on torch tensors, and gives autograd the gradient from its record."""
+"""Runs any primitive on torch tensors, and gives its gradient to autograd."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import torch
 
 from ragged._backend.cpu import CPU
-from ragged._backend.primitives import Backward, Primitive, Spec
+from ragged._backend.primitives import AnyPrimitive, Backward, Spec
 from ragged._backend.protocol import Backend
 from ragged._backend.torch import bridge, engines, op_arguments
 from ragged._core import is_torch, torch_tensors_in
@@ -22,26 +22,42 @@ def engine_for(tensor: Array) -> engines.Engine:
     return engines.on_cupy() if tensor.is_cuda and not torch.version.hip else engines.NO_KERNELS
 
 
-def run(backend: Backend, name: str, arguments: Sequence[Any]) -> Any:
+def run(backend: Backend, primitive: AnyPrimitive, arguments: Sequence[Any]) -> Any:
     """Calls a kernel if the device has one, and else the portable definition, outside autograd."""
     first = torch_tensors_in(arguments)[0]
     engine = engine_for(first)
-    if name not in engine.kernels:
+    if (kernel := engine.kernels.get(primitive.name)) is None:
         with torch.no_grad():
-            return getattr(Backend, name)(backend, *arguments)  # the base class has the definitions
+            return primitive.portable(backend, *arguments)
     if engine.context is None:
-        return engine.run(engine.kernels[name], arguments)
+        return engine.run(kernel, arguments)
     with engine.context(first.device):
-        return engine.run(engine.kernels[name], arguments)
+        return engine.run(kernel, arguments)
 
 
-def call(backend: Backend, record: Primitive, *arguments: Any) -> Any:
+def call(backend: Backend, primitive: AnyPrimitive, *arguments: Any) -> Any:
     """A primitive, with its gradient if one is being recorded."""
+    if primitive.result is None:
+        return _call_composite(backend, primitive, arguments)
     if modes.is_intercepted() and not modes.is_transformed():
-        return _through_op(record, arguments)  # whose autograd step is `differentiate`
+        return _through_op(primitive, arguments)  # whose autograd step is `differentiate`
     if modes.is_tracked(torch_tensors_in(arguments)):
-        return differentiate(backend, record, arguments)
-    return run(backend, record.name, arguments)
+        return differentiate(backend, primitive, arguments)
+    return run(backend, primitive, arguments)
+
+
+def _call_composite(backend: Backend, primitive: AnyPrimitive, arguments: Sequence[Any]) -> Any:
+    tensors = torch_tensors_in(arguments)
+    has_kernel = primitive.name in engine_for(tensors[0]).kernels
+    if not (has_kernel and all(map(bridge.is_plain, tensors))) or _is_watched(tensors):
+        return primitive.portable(backend, *arguments)
+    if primitive.overwrites:  # autograd does not see a kernel write
+        torch.autograd.graph.increment_version(arguments[0])
+    return run(backend, primitive, arguments)
+
+
+def _is_watched(tensors: list[Array]) -> bool:
+    return modes.is_intercepted() or modes.is_tracked(tensors)
 
 
 def in_one_step(backend: Backend, steps: Callable[..., Any], /, *arguments: Any) -> Any:
@@ -55,28 +71,30 @@ def numpy_can_stand_in(tensors: list[Array]) -> bool:
     for tensor in tensors:
         if not bridge.is_plain(tensor) or engine_for(tensor) is not engines.ON_CPU:
             return False
-    return not (modes.is_intercepted() or modes.is_tracked(tensors))
+    return not _is_watched(tensors)
 
 
-def differentiate(backend: Backend, record: Primitive, arguments: Sequence[Any]) -> Any:
+def differentiate(backend: Backend, primitive: AnyPrimitive, arguments: Sequence[Any]) -> Any:
     step = _Transformed if modes.is_transformed() else _Tracked
-    dtype = record.result(backend, *arguments)[0].dtype
-    if dtype.kind in "biu" and step is _Tracked:  # such as positions, which have no gradient
-        return _without_gradient(backend, record, arguments)
-    if record.gradient is None:
-        return record.portable(backend, *arguments)
-    if dtype.itemsize == 2 and record.reads(*arguments) == "result":
+    dtypes = [spec.dtype for spec in primitive.specs(backend, arguments)]
+    if step is _Tracked and all(dtype.kind in "biu" for dtype in dtypes):  # such as positions
+        return _without_gradient(backend, primitive, arguments)
+    if primitive.gradient is None:
+        return primitive.portable(backend, *arguments)
+    if dtypes[0].itemsize == 2 and primitive.reads(*arguments) == "result":
         # The gradient needs the result as it was before being rounded to a short float.
         wide = [backend.at_least_float32(x) if is_torch(x) else x for x in arguments]
-        return backend.astype(step.apply(backend, record, *wide), dtype)
-    return step.apply(backend, record, *arguments)
+        if type(result := step.apply(backend, primitive, *wide)) is tuple:
+            return tuple(map(backend.astype, result, dtypes))
+        return backend.astype(result, dtypes[0])
+    return step.apply(backend, primitive, *arguments)
 
 
-def _without_gradient(backend: Backend, record: Primitive, arguments: Sequence[Any]) -> Any:
+def _without_gradient(backend: Backend, primitive: AnyPrimitive, arguments: Sequence[Any]) -> Any:
     if modes.is_intercepted():
         with modes.below_autograd():
-            return _through_op(record, arguments)
-    result = run(backend, record.name, arguments)
+            return _through_op(primitive, arguments)
+    result = run(backend, primitive, arguments)
     return result if type(result) is tuple else result.detach()  # a view could not be written to
 
 
@@ -85,28 +103,19 @@ def op_of(name: str) -> Any:
     return getattr(torch.ops.ragged, name).default
 
 
-def _through_op(record: Primitive, arguments: Sequence[Any]) -> Any:
-    result = op_of(record.name)(*op_arguments.to_op(arguments))
-    count = op_arguments.result_count(record)
+def _through_op(primitive: AnyPrimitive, arguments: Sequence[Any]) -> Any:
+    result = op_of(primitive.name)(*op_arguments.to_op(arguments))
+    count = op_arguments.result_count(primitive)
     return (*result, *[None] * (count - len(result))) if count else result
-
-
-def call_into(backend: Backend, name: str, out: Array, *arguments: Any) -> None:
-    """Lets a kernel write straight to `out`, unless autograd or a tracer has to see the write."""
-    if backend.is_tracked(out, *arguments) or modes.is_intercepted():
-        getattr(Backend, name)(backend, out, *arguments)
-    else:
-        run(backend, name, (out, *arguments))
-        torch.autograd.graph.increment_version(out)  # autograd does not see a kernel write
 
 
 class _Tracked(torch.autograd.Function):  # type: ignore[misc]
     """One call of a primitive, as a step in autograd's graph."""
 
     @staticmethod
-    def forward(context: Any, backend: Backend, record: Primitive, *arguments: Any) -> Array:
-        result = _without_gradient(backend, record, arguments)
-        _keep_for_backward(context, (backend, record, *arguments), result)
+    def forward(context: Any, backend: Backend, primitive: AnyPrimitive, *arguments: Any) -> Array:
+        result = _without_gradient(backend, primitive, arguments)
+        _keep_for_backward(context, (backend, primitive, *arguments), result)
         return result
 
     @staticmethod
@@ -114,16 +123,17 @@ class _Tracked(torch.autograd.Function):  # type: ignore[misc]
         raise NotImplementedError("ragged has no forward-mode derivatives; use backward or vjp")
 
     @staticmethod
-    def backward(context: Any, upstream: Array) -> tuple[Array | None, ...]:
-        (result, *saved), arguments = context.saved_tensors, list(context.arguments)
-        for place, array in zip(context.places, saved, strict=True):
+    def backward(context: Any, *upstream: Array) -> tuple[Array | None, ...]:
+        saved, count, arguments = context.saved_tensors, len(upstream), list(context.arguments)
+        for place, array in zip(context.places, saved[count:], strict=True):
             if array is not None:
                 arguments[place] = array
         if not modes.is_intercepted():  # if the forward pass was, it kept traced levels
             arguments = list(map(op_arguments.with_contents, arguments))
-        needs_gradient = context.needs_input_grad[2:]
-        backward = Backward(upstream, result, [needs_gradient[place] for place in context.places])
-        found = context.record.gradient(context.backend, backward, *arguments)
+        wanted = [context.needs_input_grad[2 + place] for place in context.places]
+        gradient, result = (upstream, saved[:count]) if count > 1 else (upstream[0], saved[0])
+        backward = Backward(gradient, result, wanted)
+        found = context.primitive.gradient(context.backend, backward, *arguments)
         gradients = dict(zip(context.places, found, strict=False))
         return None, None, *map(gradients.get, range(len(arguments)))
 
@@ -132,8 +142,8 @@ class _Transformed(_Tracked):
     """The same step in the form that `torch.func` needs, which is slower to call."""
 
     @staticmethod
-    def forward(backend: Backend, record: Primitive, *arguments: Any) -> Array:  # type: ignore[override]
-        return _without_gradient(backend, record, arguments)
+    def forward(backend: Backend, primitive: AnyPrimitive, *arguments: Any) -> Array:  # type: ignore[override]
+        return _without_gradient(backend, primitive, arguments)
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], output: Array) -> None:
@@ -141,12 +151,13 @@ class _Transformed(_Tracked):
 
 
 def _keep_for_backward(context: Any, inputs: tuple[Any, ...], result: Array) -> None:
-    backend, record, *arguments = inputs
-    reads = record.reads(*arguments)
+    backend, primitive, *arguments = inputs
+    reads = primitive.reads(*arguments)
     arrays = {i: x for i, x in enumerate(arguments) if is_torch(x)}
     saved = [x if reads == "arguments" else _copy_of_indices(x) for x in arrays.values()]
-    context.save_for_backward(result if reads == "result" else None, *saved)
-    context.backend, context.record, context.places = backend, record, list(arrays)
+    results = result if type(result) is tuple else (result,)
+    context.save_for_backward(*(results if reads == "result" else [None] * len(results)), *saved)
+    context.backend, context.primitive, context.places = backend, primitive, list(arrays)
     for place, array in arrays.items():
         arguments[place] = Spec(array.shape, backend.dtype_of(array))
     context.arguments = arguments

@@ -12,6 +12,7 @@ import torch
 
 from ragged._backend.cpu import CPU
 from ragged._backend.cuda_loader import load_cuda
+from ragged._backend.primitives import PRIMITIVES
 from ragged._backend.protocol import Backend
 from ragged._backend.torch.bridge import to_array, to_tensor, torch_dtype
 from ragged._core import converted_if_torch, is_array
@@ -75,8 +76,7 @@ class Engine(NamedTuple):
 
 
 def _kernels_of(backend: Backend) -> dict[str, Callable[..., Any]]:
-    """All that the back end's class overrides. Torch asks only for primitives and `out=`."""
-    return {name: getattr(backend, name) for name in vars(type(backend))}
+    return {name: p.__get__(backend) for name, p in PRIMITIVES.items() if backend.kind in p.kernels}
 
 
 ON_CPU, NO_KERNELS = Engine(_kernels_of(CPU)), Engine({})

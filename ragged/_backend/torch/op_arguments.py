@@ -1,7 +1,7 @@
 """A primitive's arguments as a custom op takes them: tensors, numbers and text, and back."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, get_args
 from weakref import WeakValueDictionary
@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 import torch
 
-from ragged._backend.primitives import Primitive
+from ragged._backend.primitives import AnyPrimitive
 from ragged._backend.torch import bridge
 from ragged._core import Segments
 from ragged._errors import LoDError
@@ -35,24 +35,29 @@ _IN_GRAPHS: WeakValueDictionary[int, Segments] = WeakValueDictionary()
 
 
 @cache
-def _parameters(record: Primitive) -> list[inspect.Parameter]:
-    return list(inspect.signature(record.portable).parameters.values())[1:]  # after the back end
+def _parameters(function: Callable[..., object]) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values())
 
 
 @cache
-def result_count(record: Primitive) -> int:
+def result_count(primitive: AnyPrimitive) -> int:
     """How long a tuple the primitive returns, or 0 if it returns one array."""
-    return len(get_args(inspect.signature(record.portable).return_annotation))
+    return len(get_args(inspect.signature(primitive.portable).return_annotation))
 
 
-def schema(record: Primitive) -> str:
+def schema(primitive: AnyPrimitive) -> str:
     """Such as "repeat(Tensor rows, Tensor segments, SymInt segments_total) -> Tensor"."""
-    parameters = ", ".join(
-        _SCHEMA_TYPES[p.annotation].format(p.name)
-        + ("" if p.default is p.empty else f"={p.default}")
-        for p in _parameters(record)
+    results = "Tensor[]" if result_count(primitive) else "Tensor"
+    return f"{primitive.name}({_declared(_parameters(primitive.portable)[1:])}) -> {results}"
+
+
+def _declared(parameters: list[inspect.Parameter]) -> str:
+    return ", ".join(
+        _SCHEMA_TYPES[p.annotation].format(p.name) + (f"={p.default}" * (p.default is not p.empty))
+        if p.annotation in _SCHEMA_TYPES
+        else _declared(_parameters(p.annotation))  # the fields of a named tuple
+        for p in parameters
     )
-    return f"{record.name}({parameters}) -> {'Tensor[]' if result_count(record) else 'Tensor'}"
 
 
 def to_op(arguments: Sequence[Any]) -> list[Any]:
@@ -62,20 +67,26 @@ def to_op(arguments: Sequence[Any]) -> list[Any]:
             flat += tensor_of(x), x.total
         elif isinstance(x, Segments):
             flat += bridge.to_tensor(x.offsets), x.total
+        elif isinstance(x, tuple):
+            flat += to_op(x)
         else:
             flat.append(bridge.torch_dtype(x) if isinstance(x, np.dtype) else x)
     return flat
 
 
-def from_op(record: Primitive, flat: Sequence[Any], has_contents: bool) -> list[Any]:
+def from_op(primitive: AnyPrimitive, flat: Sequence[Any], has_contents: bool) -> list[Any]:
     """The inverse of `to_op`. Offsets that have contents are validated."""
-    arguments, remaining = [], list(flat)
-    for parameter in _parameters(record):
-        x = remaining.pop(0) if remaining else parameter.default
-        if parameter.annotation is Segments:
-            x = (checked_level if has_contents else traced_level)(x, remaining.pop(0))
-        arguments.append(bridge.numpy_dtype(x) if isinstance(x, torch.dtype) else x)
-    return arguments
+    remaining = iter(flat)
+
+    def read(parameter: inspect.Parameter) -> Any:
+        if (kind := parameter.annotation) not in _SCHEMA_TYPES:
+            return kind(*map(read, _parameters(kind)))
+        x = next(remaining, parameter.default)
+        if kind is Segments:
+            return (checked_level if has_contents else traced_level)(x, next(remaining))
+        return bridge.numpy_dtype(x) if isinstance(x, torch.dtype) else x
+
+    return list(map(read, _parameters(primitive.portable)[1:]))  # after the back end
 
 
 def checked_level(offsets: Array, total: int | None = None) -> Segments:
@@ -90,6 +101,8 @@ def checked_level(offsets: Array, total: int | None = None) -> Segments:
 
 def with_contents(argument: Any) -> Any:
     """A traced level as a real one, once its offsets can be read. Anything else is left alone."""
+    if hasattr(argument, "_fields"):
+        return type(argument)(*map(with_contents, argument))
     return checked_level(tensor_of(argument), argument.total) if is_traced(argument) else argument
 
 

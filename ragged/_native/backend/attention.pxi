@@ -5,19 +5,12 @@ from libc.stdint cimport int64_t
 
 
 cdef tuple describe_attention(
-    Attention* call,
-    cnp.ndarray q,
-    cnp.ndarray k,
-    cnp.ndarray v,
-    Segments queries,
-    Segments keys,
-    int64_t left,
-    int64_t right,
-    double scale,
-    double dropout,
-    object seeds,
+    Attention* call, cnp.ndarray q, cnp.ndarray k, cnp.ndarray v, object options, object seeds
 ):
     """Fills in `call`. It points into the arrays that are returned, so keep those."""
+    cdef Segments queries = <Segments?>options.queries, keys = <Segments?>options.keys
+    cdef int64_t left = options.left, right = options.right
+    cdef double scale = options.scale, dropout = options.dropout
     if not (q.ndim == k.ndim == v.ndim == 3 and q.shape[2] == k.shape[2]):
         raise ValueError("the shapes of the items do not fit together")
     call.heads, call.key_heads = q.shape[1], k.shape[1]
@@ -43,22 +36,11 @@ cdef tuple describe_attention(
     )
 
 
-def attention(
-    cnp.ndarray q,
-    cnp.ndarray k,
-    cnp.ndarray v,
-    Segments queries,
-    Segments keys,
-    int64_t left,
-    int64_t right,
-    double scale,
-    double dropout,
-    object seeds,
-):
+def attention(cnp.ndarray q, cnp.ndarray k, cnp.ndarray v, object options, object seeds):
     cdef Attention call
     cdef Array result
-    _kept = describe_attention(&call, q, k, v, queries, keys, left, right, scale, dropout, seeds)
-    cdef cnp.npy_intp[3] shape = [queries.total, call.heads, v.shape[2]]
+    _kept = describe_attention(&call, q, k, v, options, seeds)
+    cdef cnp.npy_intp[3] shape = [q.shape[0], call.heads, v.shape[2]]
     target = new_array(3, shape, q.descr)
     describe(target, &result)
     with nogil:
@@ -67,29 +49,19 @@ def attention(
 
 
 def attention_gradients(
-    cnp.ndarray upstream,
-    cnp.ndarray q,
-    cnp.ndarray k,
-    cnp.ndarray v,
-    Segments queries,
-    Segments keys,
-    int64_t left,
-    int64_t right,
-    double scale,
-    double dropout,
-    object seeds,
+    cnp.ndarray upstream, cnp.ndarray q, cnp.ndarray k, cnp.ndarray v, object options, object seeds
 ):
     cdef Attention call
     cdef Array source
     cdef AttentionGradients results
-    _kept = describe_attention(&call, q, k, v, queries, keys, left, right, scale, dropout, seeds)
-    upstream = readable(upstream, &source, queries.total)
+    _kept = describe_attention(&call, q, k, v, options, seeds)
+    upstream = readable(upstream, &source, q.shape[0])
     if source.cols != call.heads * v.shape[2]:
         raise ValueError("the result and its gradient differ in shape")
     targets = (
-        new_target(&results.q, queries.total, q, q.descr),
-        new_target(&results.k, keys.total, k, q.descr),
-        new_target(&results.v, keys.total, v, q.descr),
+        new_target(&results.q, q.shape[0], q, q.descr),
+        new_target(&results.k, k.shape[0], k, q.descr),
+        new_target(&results.v, k.shape[0], v, q.descr),
     )
     with nogil:
         kernels.attention_gradients(call, source, results)

@@ -19,15 +19,11 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 import ragged
 from ragged._backend.torch import TORCH  # noqa: F401 (importing it defines the ops)
 from ragged._lod import LoD
+from ragged._lod.traced import COMPILED
 from ragged._protocols import torch_functions as functions
 from ragged._protocols.hooks import in_graph, stand_ins
 from ragged._tensor.tensor import RaggedTensor
 
-_OPERATIONS = """
-    all any argmax argmin argsort attention cummax cummin cumsum expand first flatten last
-    log_softmax logsumexp max mean median min pad positions prod regroup reverse row_ids shift
-    softmax sort std sum take var where
-"""
 _METHODS = ("astype", "detach", "to")
 _OPERATORS = [name for name, value in vars(NDArrayOperatorsMixin).items() if callable(value)]
 # Dynamo may follow a call into these files.
@@ -50,8 +46,7 @@ def register(dynamo: ModuleType) -> None:
     torch.compiler.assume_constant_result(functions.name_of)
     torch.compiler.assume_constant_result(functions.has_method)
 
-    public = [getattr(ragged, name) for name in _OPERATIONS.split()]
-    for function in (*public, functions.call_by_name):
+    for function in (*COMPILED, functions.call_by_name):
         in_graph.BY_NAME[function.__name__] = function
         substitute = torch.compiler.substitute_in_graph(function, skip_signature_check=True)
         substitute(stand_ins.for_function(function.__name__))

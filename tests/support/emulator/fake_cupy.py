@@ -210,7 +210,8 @@ def empty(shape, dtype):
 flatnonzero = _on_device(np.flatnonzero, waits=True)
 _METHODS = "all any argmax astype clip copy reshape sum swapaxes view"
 _FUNCTIONS = """
-    amax arange ascontiguousarray broadcast_to concatenate copyto isclose isin where zeros_like
+    amax arange ascontiguousarray broadcast_to concatenate copyto isclose isin where zeros
+    zeros_like
 """
 
 

@@ -1,0 +1,108 @@
+"""Adds the native kernels to the primitives."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ragged import _core
+from ragged._backend.cpu.backend import CPU
+from ragged._backend.cpu.threads import interruptibly
+from ragged._backend.dtypes import float_dtype
+from ragged._backend.primitives import (
+    attending,
+    filling,
+    moving,
+    narrowing,
+    normalising,
+    numbering,
+    ordering,
+    reducing,
+    scanning,
+)
+from ragged._core import Segments
+from ragged._types import Array, Dtype, HostArray, Integers
+
+# Sorting more elements than this can take long enough for someone to press Ctrl-C.
+_LONG_SORT = 1 << 22
+
+
+def _narrow(values: HostArray, dtype: Dtype) -> HostArray:
+    if values.size and not _core.surely_fits(values, dtype):
+        with np.errstate(invalid="ignore"):  # of which bfloat16 warns for a NaN
+            extremes = np.array([values.min(), values.max()])
+        narrowing.narrow.portable(CPU, extremes, dtype)  # which raises unless those two fit
+    return values.astype(dtype, order="C")
+
+
+def _softmax(values: HostArray, segments: Segments, logarithm: bool) -> HostArray:
+    return _core.softmax(values, segments, logarithm, float_dtype(values.dtype))
+
+
+def _softmax_into(out: Array, x: Array, segments: Segments, logarithm: bool, _: object) -> None:
+    _core.softmax(x, segments, logarithm, float_dtype(x.dtype), out)
+
+
+def _repeat_into(out: HostArray, rows: HostArray, segments: Segments) -> None:
+    _core.repeat(rows, segments, out)
+
+
+def _sort(values: HostArray, *rest: Any) -> tuple[Array, Array]:
+    kernel: Callable[[_core.Stop], tuple[Array, Array]] = partial(_core.sort, values, *rest)
+    return interruptibly(kernel) if values.size > _LONG_SORT else kernel(_core.Stop())
+
+
+def _rolled(values: HostArray, n: int) -> Array:
+    # Unlike NumPy's own copy, ours never holds a string array's lock while a thread forks.
+    total, wrapped = len(values), n % max(len(values), 1)
+    halves = Segments(np.array([0, wrapped, total], np.int64))
+    return _core.take_ranges(values, np.array([total - wrapped, 0], np.int64), halves)
+
+
+def _shifted(values: HostArray, segments: Segments, n: int, fill: HostArray) -> Array:
+    return _core.shifted(values, segments, max(-len(values), min(n, len(values))), fill)
+
+
+def _runs_at(values: HostArray, n: int, starts: Integers, segments: Segments) -> Array:
+    return _core.take_ranges(_core.sliding(values, n), starts, segments)
+
+
+def _item_positions(segments: Segments, like: HostArray) -> Integers:
+    return _core.range_indices(_core.multiples(segments.count, 0), segments)
+
+
+def _has_no_objects(values: HostArray, *_: object) -> bool:
+    """Strings and objects cannot be copied as bytes."""
+    return not values.dtype.hasobject
+
+
+attending.attention.add_kernel("cpu", _core.attention)
+attending.attention_gradients.add_kernel("cpu", _core.attention_gradients)
+filling.marked.add_kernel("cpu", _core.marked)
+filling.put_row.add_kernel("cpu", _core.put_row)
+filling.rolled.add_kernel("cpu", _rolled)
+filling.shifted.add_kernel("cpu", _shifted, when=_has_no_objects)
+moving.compress.add_kernel("cpu", _core.compress)
+moving.put_ranges.add_kernel("cpu", _core.put_ranges)
+moving.repeat.add_kernel("cpu", _core.repeat)
+moving.repeat_into.add_kernel("cpu", _repeat_into)
+moving.take.add_kernel("cpu", _core.take)
+moving.take_ranges.add_kernel("cpu", _core.take_ranges)
+moving.take_within.add_kernel("cpu", _core.take_within)
+narrowing.narrow.add_kernel("cpu", _narrow)
+normalising.softmax.add_kernel("cpu", _softmax)
+normalising.softmax_gradient.add_kernel("cpu", _core.softmax_gradient)
+normalising.softmax_into.add_kernel("cpu", _softmax_into)
+numbering.item_positions.add_kernel("cpu", _item_positions)
+numbering.ranges.add_kernel("cpu", _core.range_indices)
+numbering.ranges_at.add_kernel("cpu", _core.take_ranges)
+numbering.rows_at.add_kernel("cpu", _core.take)
+numbering.runs_at.add_kernel("cpu", _runs_at, when=_has_no_objects)
+ordering.argsort.add_kernel("cpu", lambda *arguments: _sort(*arguments, False, True)[1])
+ordering.search.add_kernel("cpu", _core.search)
+ordering.sort.add_kernel("cpu", lambda x, s, down, kept, both: _sort(x, s, down, kept, True, both))
+reducing.reduce.add_kernel("cpu", _core.reduce)
+reducing.weighted_sum.add_kernel("cpu", _core.weighted_sum)
+reducing.weighted_sum_gradients.add_kernel("cpu", _core.weighted_sum_gradients)
+scanning.scan.add_kernel("cpu", _core.scan)
