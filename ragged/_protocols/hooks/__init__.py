@@ -4,12 +4,12 @@ The back end computes on torch values. This package is for when torch is handed 
 Importing it does not import torch.
 """
 
-from ragged._protocols.hooks.after_import import after_import
+from ragged._protocols.hooks.patching import after_import
 
 
 def introduce() -> None:
     """Has each part of torch learn of the tensor, now or whenever the user imports that part."""
-    after_import("torch.utils._pytree", "ragged._protocols.hooks.pytree")
+    after_import("torch.utils._pytree", "ragged._protocols.hooks.containers")
     after_import("torch", "ragged._protocols.hooks.autograd_functions")
     after_import("torch.nn", "ragged._protocols.hooks.module_hooks")
     after_import("torch.nn.parallel.distributed", "ragged._protocols.hooks.ddp")
@@ -19,4 +19,4 @@ def introduce() -> None:
     for trainer in ("lightning.pytorch", "pytorch_lightning"):
         after_import(f"{trainer}.utilities.data", "ragged._protocols.hooks.lightning_batches")
     for fabric in ("lightning.fabric", "lightning_fabric"):
-        after_import(fabric, "ragged._protocols.hooks.lightning_tensors")
+        after_import(fabric, "ragged._protocols.hooks.trainers")
