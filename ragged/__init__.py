@@ -160,4 +160,4 @@ __all__ = [
 ]
 
 _pickling.use_public_names(__name__)
-_hooks.introduce()
+_hooks.install()

@@ -33,8 +33,8 @@ def _add_to_graph(name: str, arguments: tuple[Any, ...]) -> None:
     torch, lods = import_module("torch"), [x for x in arguments if isinstance(x, LoD)]
     request = json.dumps([name, [lod.names for lod in lods], arguments[len(lods) :]])
     offsets = [tensor_of(level) for lod in lods for level in levels_of(lod)]
-    # The op raises our own error. The assertion only keeps it from being dropped as unused.
-    torch._assert_async(torch.ops.ragged.check(request, offsets), name)  # noqa: SLF001
+    passed = torch.ops.ragged.check(request, offsets)  # which raises our own error
+    import_module("ragged._protocols.hooks.modes").keep_in_graph(passed, name)
 
 
 def run_check(request: str, levels: Levels) -> None:

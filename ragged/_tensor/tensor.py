@@ -19,7 +19,6 @@ from ragged._backend import (
     to_host,
     unshared,
 )
-from ragged._backend.dtypes import is_number
 from ragged._convert.narrowing import converted
 from ragged._core import need_no_reading
 from ragged._core import tensor_or_array as tensor_or_array
@@ -200,12 +199,6 @@ class RaggedTensor(BaseTensor, Operators):
     def __reversed__(self) -> Iterator[Any]:
         return (self[index] for index in reversed(range(len(self))))
 
-    def _item_for_c_code(self, index: int) -> Any:
-        """Called in place of `__getitem__` when C code reads the tensor as a sequence."""
-        sequence = self[index]
-        holds_text = isinstance(sequence, np.ndarray) and not is_number(sequence.dtype)
-        return sequence if holds_text else _ArrayLike(sequence)
-
     @overload
     def __getitem__(self, key: _KeepsLevels) -> RaggedTensor: ...
     @overload
@@ -283,28 +276,10 @@ class RaggedTensor(BaseTensor, Operators):
         )
 
 
-class _ArrayLike:
-    """One sequence of a tensor, which NumPy can convert but which cannot be indexed.
-
-    `np.concatenate(x)` converts each one. In `table[ids]`, torch looks for any that can be indexed:
-    it would then take `ids` for a tuple of indices, and never ask `__torch_function__`.
-    """
-
-    def __init__(self, sequence: Array) -> None:
-        self._sequence = sequence
-
-    def __len__(self) -> int:
-        return len(self._sequence)
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.asarray(self._sequence, dtype)
-
-
 # The native module cannot name this class, so its type is given here.
 trusted_tensor: Callable[[Array, LoD], RaggedTensor] = _core.trusted_tensor
 
 _core.use_tensor_classes(BaseTensor, RaggedTensor)
-_core.separate_sequence_slot(RaggedTensor)
 
 
 def _is_another_librarys(operand: object) -> bool:

@@ -40,7 +40,7 @@ def test_a_torch_that_we_do_not_know_can_still_be_imported(tmp_path):
         (tmp_path / "torch" / file).touch()
     result = python(["-c", "import ragged, torch.nn; print('imported')"], tmp_path)
     assert result.stdout.strip() == "imported"
-    assert "will not work with this torch.nn" in result.stderr
+    assert "does not work with this torch" in result.stderr
 
 
 def test_the_transformers_module_names_its_extra(tmp_path):

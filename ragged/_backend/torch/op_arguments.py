@@ -111,8 +111,8 @@ def graph_inputs(level: Segments) -> tuple[Array, Array]:
     with torch.inference_mode(False), modes.outside_transforms():
         offsets = torch.from_numpy(level.offsets.copy())
         sizes = offsets.new_empty((level.total + 2, level.longest + 2, 0))
-    torch._dynamo.maybe_mark_dynamic(offsets, 0)
-    torch._dynamo.maybe_mark_dynamic(sizes, (0, 1))
+    modes.mark_dynamic(offsets, 0)
+    modes.mark_dynamic(sizes, (0, 1))
     _IN_GRAPHS[offsets.data_ptr()] = level
     return offsets, sizes
 

@@ -56,15 +56,17 @@ cdef class Slot:
         self.place_in(fresh)[0] = <PyObject*>value
 
 
+cdef object ITEM_FOR_C_CODE
+
+
 cdef object item_for_c_code(object sequence, Py_ssize_t index):
-    return sequence._item_for_c_code(index)
+    return ITEM_FOR_C_CODE(sequence, index)
 
 
-def separate_sequence_slot(type kind):
-    """Sends C code that reads an instance as a sequence to its method `_item_for_c_code`.
-
-    `x[key]` still goes to `__getitem__`.
-    """
+def separate_sequence_slot(type kind, object getter):
+    """Sends C code that indexes an instance to `getter`. `x[key]` still goes to `__getitem__`."""
+    global ITEM_FOR_C_CODE
+    ITEM_FOR_C_CODE = getter
     if not kind.__flags__ & Py_TPFLAGS_HEAPTYPE:
         raise TypeError("expected a class that was defined in Python")
     set_item_slot(kind, item_for_c_code)

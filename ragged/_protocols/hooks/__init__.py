@@ -1,22 +1,26 @@
-"""Makes a tensor at home in torch: in its functions, its containers and its compiler.
+"""Every patch to torch and its trainers, and every use of a name that torch keeps private.
 
-The back end computes on torch values. This package is for when torch is handed a whole tensor.
-Importing it does not import torch.
+Each is listed in the contributing guide, with what happens without it. Importing this does not
+import torch.
 """
 
 from ragged._protocols.hooks.patching import after_import
 
 
-def introduce() -> None:
-    """Has each part of torch learn of the tensor, now or whenever the user imports that part."""
-    after_import("torch.utils._pytree", "ragged._protocols.hooks.containers")
-    after_import("torch", "ragged._protocols.hooks.autograd_functions")
-    after_import("torch.nn", "ragged._protocols.hooks.module_hooks")
-    after_import("torch.nn.parallel.distributed", "ragged._protocols.hooks.ddp")
-    after_import("torch._dynamo", "ragged._protocols.hooks.compiling")
-    after_import("accelerate.accelerator", "ragged._protocols.hooks.accelerate_metrics")
+def install() -> None:
+    """Runs each hook now, or whenever the user imports the module that it is for."""
+    after_import("torch", "containers:add_pytree")
+    after_import("torch", "containers:allow_old_checkpoints")
+    after_import("torch", "containers:keep_ids_whole")
+    after_import("torch", "autograd_functions:patch_apply")
+    after_import("torch", "autograd_functions:patch_custom_fwd")
+    after_import("torch", "module_hooks:refuse_full_hooks")
+    after_import("torch", "module_hooks:refuse_old_hooks")
+    after_import("torch", "trainers:patch_ddp")
+    after_import("torch", "versions:await_first_compile")
+    after_import("accelerate.accelerator", "trainers:patch_gather_for_metrics")
     # Lightning is published under two sets of names.
     for trainer in ("lightning.pytorch", "pytorch_lightning"):
-        after_import(f"{trainer}.utilities.data", "ragged._protocols.hooks.lightning_batches")
+        after_import(trainer, "trainers:patch_batch_size")
     for fabric in ("lightning.fabric", "lightning_fabric"):
-        after_import(fabric, "ragged._protocols.hooks.trainers")
+        after_import(fabric, "trainers:patch_precision")

@@ -7,45 +7,61 @@ it would never call the Function's `backward`. So autograd is given the values, 
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from types import ModuleType
 from typing import Any, NoReturn
 
 import torch
-from torch.autograd.function import _SingleLevelFunction, once_differentiable
+from torch.autograd.function import Function, once_differentiable
 
 from ragged._lod import NO_LEVELS, LoD
+from ragged._protocols.hooks.patching import patch, private, replace
 from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.tensor import RaggedTensor, tensor_or_array
 
 _ONCE_DIFFERENTIABLE = once_differentiable(print).__code__  # of whatever has that decorator
 
 
-def register(_: ModuleType) -> None:
+def patch_apply(_: ModuleType) -> None:
     # `Function.apply` ends by calling this one, even through an alias made before we were imported.
-    _SingleLevelFunction.apply = classmethod(_apply)
-    amp = vars(torch.amp.autocast_mode)
-    amp["_cast"] = partial(_cast, amp["_cast"])
+    with suppress(NotImplementedError):
+        _replace_apply("torch.autograd.function:_SingleLevelFunction")
+    if not _SeesOurContext.apply(RaggedTensor([], LoD.from_lengths([0]))):
+        _replace_apply("torch.autograd:Function")
 
 
-def _cast(usual: Callable[..., Any], x: Any, *options: Any) -> Any:
-    """For `custom_fwd(cast_inputs=...)`, which would turn a ragged tensor into a generator."""
-    return tensor_or_array(usual(values_of(x), *options), lod_of(x))
+def _replace_apply(owner: str) -> None:
+    usual = inspect.getattr_static(private(owner), "apply").__get__
+
+    def apply(function: Any, /, *arguments: Any, **options: Any) -> Any:
+        return _apply(usual, function, arguments, options)
+
+    replace(f"{owner}.apply", classmethod(apply))
 
 
-def _torchs_apply(function: Any) -> Any:
-    return super(_SingleLevelFunction, function).apply
+class _SeesOurContext(Function):  # type: ignore[misc]
+    forward = staticmethod(lambda context, _: isinstance(context, _Context))
 
 
-def _apply(function: Any, /, *arguments: Any, **options: Any) -> Any:
+def patch_custom_fwd(_: ModuleType) -> None:
+    """With `cast_inputs=`, it would turn a ragged tensor into a generator."""
+    patch(
+        "torch.amp.autocast_mode:_cast",
+        lambda usual, x, *options: tensor_or_array(usual(values_of(x), *options), lod_of(x)),
+    )
+
+
+def _apply(bind: Callable[..., Any], function: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    """`bind(None, function)` is torch's own `apply` for that class."""
     if function.__module__ == "torch.utils.checkpoint" and callable(arguments[0]):
         # A reentrant checkpoint needs dense tensors itself, and hands them on to the user's block.
         block, keeps_random_state, *inputs = arguments
         call = _Call(inputs)
         arguments = partial(call.run, block), keeps_random_state, *map(values_of, inputs)
-        return call.ragged_result(_torchs_apply(function)(*arguments))
+        return call.ragged_result(bind(None, function)(*arguments))
     if not _has_ragged((*arguments, *options.values())):
-        result = _torchs_apply(function)(*arguments, **options)
+        result = bind(None, function)(*arguments, **options)
         if _has_ragged(_as_tuple(result)) and _needs_gradient(arguments):
             raise TypeError(
                 f"{function.__name__} makes a RaggedTensor of dense arguments, and autograd would "
@@ -59,7 +75,7 @@ def _apply(function: Any, /, *arguments: Any, **options: Any) -> Any:
         arguments, options = bound.args, bound.kwargs
     call = _Call(arguments)
     values = map(values_of, arguments)
-    return call.ragged_result(_torchs_apply(_OnValues)(*values, (function, options, call)))
+    return call.ragged_result(bind(None, _OnValues)(*values, (function, options, call)))
 
 
 class _Call:
@@ -83,7 +99,7 @@ class _Call:
         return outputs if isinstance(result, tuple) else outputs[0]
 
 
-class _OnValues(torch.autograd.Function):  # type: ignore[misc]
+class _OnValues(Function):  # type: ignore[misc]
     """Stands in for the user's Function. Its last argument is that, its keywords and a `_Call`."""
 
     @staticmethod
@@ -103,7 +119,7 @@ class _OnValues(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(context: Any, *upstream: Any) -> tuple[Any, ...]:
         function, lods = context.ragged_function, context.ragged_call.output_lods
-        backward = function.backward if function.vjp is _SingleLevelFunction.vjp else function.vjp
+        backward = function.backward if function.vjp is Function.vjp else function.vjp
 
         def on_values(_: object, *upstream: Any) -> Any:
             return _without_lods(backward(_Context(context), *_with_lods(upstream, lods)))
@@ -161,7 +177,7 @@ class _Context:
 
 def _has_setup(function: Any) -> bool:
     """Whether it is of the kind whose `forward` takes no `ctx`."""
-    return function.setup_context is not _SingleLevelFunction.setup_context
+    return function.setup_context is not Function.setup_context
 
 
 def _has_ragged(objects: Iterable[object]) -> bool:

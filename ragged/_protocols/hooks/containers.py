@@ -1,15 +1,23 @@
-"""A tensor as a pytree: its values are the one leaf, so that `tree_map` leaves offsets alone."""
+"""How torch's pytrees, checkpoints and indexing see a ragged tensor."""
 
 from collections.abc import Iterable
 from types import ModuleType
+from typing import Any
 
+import numpy as np
+
+from ragged import _core
+from ragged._backend.dtypes import is_number
 from ragged._lod import LoD
+from ragged._protocols.hooks.patching import private
 from ragged._tensor.base import unchecked_parts
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array
 
 
-def register(pytree: ModuleType) -> None:
+def add_pytree(_: ModuleType) -> None:
+    """The values are the one leaf, so that `tree_map` leaves the offsets alone."""
+    pytree = private("torch.utils._pytree:")
     pytree.register_pytree_node(
         RaggedTensor,
         lambda x: ([_leaf(x)], x.lod),
@@ -29,3 +37,33 @@ def _leaf(x: RaggedTensor) -> Array:
 def _rebuilt(leaves: Iterable[Array], lod: LoD) -> RaggedTensor:
     (values,) = leaves
     return trusted_tensor(values, lod)
+
+
+def allow_old_checkpoints(torch: ModuleType) -> None:
+    """Version 0.2.0 saved the classes under these names, which `safe_globals` would not match."""
+    torch.serialization.add_safe_globals([(x, f"ragged.{x.__name__}") for x in (RaggedTensor, LoD)])
+
+
+def keep_ids_whole(_: ModuleType) -> None:
+    """In `table[ids]`, torch takes any sequence of sequences for a tuple of indices.
+
+    It then never asks `__torch_function__`. But `np.concatenate(x)` needs a sequence. So C code
+    that indexes a tensor gets rows which NumPy can convert, and which are no sequences.
+    """
+    _core.separate_sequence_slot(RaggedTensor, _row_for_c_code)
+
+
+def _row_for_c_code(x: RaggedTensor, index: int) -> object:
+    row = x[index]
+    return row if isinstance(row, np.ndarray) and not is_number(row.dtype) else _ArrayLike(row)
+
+
+class _ArrayLike:
+    def __init__(self, row: Array) -> None:
+        self._row = row
+
+    def __len__(self) -> int:
+        return len(self._row)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.asarray(self._row, dtype)

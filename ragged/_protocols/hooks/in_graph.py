@@ -24,7 +24,7 @@ BY_NAME: dict[str, Callable[..., Any]] = {
 def run(key: str, arguments: Any, options: dict[str, Any]) -> tuple[Any, torch.Size, torch.Size]:
     """The values of the result, and which of the arguments' levels and names make up its LoD.
 
-    Those numbers are sizes, since that is the one kind of constant that may leave a graph.
+    Their indices come as a `torch.Size`, the one kind of constant that may leave a graph.
     """
     reader = _Reader()
     arguments, options = reader.read(arguments), {k: reader.read(x) for k, x in options.items()}

@@ -1,37 +1,79 @@
-"""Which of torch's transforms and tracers are at work. None of them can see into a kernel."""
+"""Which of torch's transforms and tracers are at work. None of them can see into a kernel.
 
-from torch import _C
+Every eager call asks, so the private names are only fast paths, each with a public fallback.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import torch
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
+from ragged._protocols.hooks.patching import private
 from ragged._types import Array
 
-_BEFORE_DISPATCH = _C.DispatchKey.PreDispatch
-_dispatch_modes, _is_tracing = _C._len_torch_dispatch_stack, _C._is_tracing
-_is_included = _C._dispatch_tls_is_dispatch_key_included
+
+def _is_intercepted_in_public() -> bool:
+    is_fake = type(torch.empty(0, device="cpu")) is not torch.Tensor
+    return is_fake or bool(torch.jit.is_tracing() or get_proxy_mode())
+
+
+def _is_intercepted_in_private() -> bool:
+    return bool(_dispatch_modes() or _is_tracing() or _is_included(_BEFORE_DISPATCH))
+
+
+def _is_transformed_in_public() -> bool:
+    with suppress(RuntimeError):
+        return bool(_RefusedByTransforms.apply())
+    return True
+
+
+class _RefusedByTransforms(torch.autograd.Function):  # type: ignore[misc]
+    forward = staticmethod(lambda context: False)  # they need a `setup_context` too
+
+
+# Whether something looks at every op, as tracers do. Tensors may then have no contents.
+is_intercepted: Callable[[], bool] = _is_intercepted_in_public
+with suppress(NotImplementedError):
+    _dispatch_modes = private("torch._C:_len_torch_dispatch_stack")
+    _is_tracing = private("torch._C:_is_tracing")
+    _is_included = private("torch._C:_dispatch_tls_is_dispatch_key_included")
+    _BEFORE_DISPATCH = private("torch._C:DispatchKey.PreDispatch")
+    is_intercepted = _is_intercepted_in_private
 
 # Whether tensors may be the wrappers of `torch.func`, which have no memory of their own.
-is_transformed = _C._are_functorch_transforms_active
+is_transformed: Callable[[], bool] = _is_transformed_in_public
+with suppress(NotImplementedError):
+    is_transformed = private("torch._C:_are_functorch_transforms_active")
 
-# A context in which an op skips its autograd step.
-below_autograd = _C._AutoDispatchBelowAutograd
-# A context in which a new tensor is a plain one, even under `torch.func`.
-outside_transforms = _C._DisableFuncTorch
-
-
-def is_intercepted() -> bool:
-    """Whether something looks at every op, as tracers do. Tensors may then have no contents."""
-    return bool(_dispatch_modes() or _is_tracing() or _is_included(_BEFORE_DISPATCH))
+_has_dual_level = False
+with suppress(NotImplementedError):
+    _has_dual_level = isinstance(private("torch.autograd.forward_ad:_current_level"), int)
 
 
 def is_tracked(tensors: list[Array]) -> bool:
     """Whether any kind of autograd is recording what is done with any of these."""
     for tensor in tensors:
-        if tensor.requires_grad and _C.is_grad_enabled():
+        if tensor.requires_grad and torch.is_grad_enabled():
             return True
-    return bool(is_transformed() or forward_ad._current_level >= 0)
+    if _has_dual_level and forward_ad._current_level < 0:
+        return is_transformed()
+    return is_transformed() or any(forward_ad.unpack_dual(x).tangent is not None for x in tensors)
 
 
 def is_recorded() -> bool:
     """Whether ops are being written down to be replayed, as by `jit.trace` and `make_fx`."""
-    return is_intercepted() and bool(_is_tracing() or get_proxy_mode())
+    return is_intercepted() and bool(torch.jit.is_tracing() or get_proxy_mode())
+
+
+def _when_called(name: str) -> Callable[..., Any]:
+    return lambda *arguments: private(name)(*arguments)
+
+
+# Only tracers need these, so they are not looked up until one does.
+below_autograd = _when_called("torch._C:_AutoDispatchBelowAutograd")  # an op skips that step
+outside_transforms = _when_called("torch._C:_DisableFuncTorch")  # a new tensor is a plain one
+mark_dynamic = _when_called("torch._dynamo:maybe_mark_dynamic")
+keep_in_graph = _when_called("torch:_assert_async")  # of a bool, which may not then be dropped

@@ -1,29 +1,50 @@
-"""Waits for another library's module to be imported, without importing it."""
+"""Finds and replaces another library's functions, once the user has imported it."""
 
 import sys
 import warnings
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
+from functools import wraps
 from importlib.machinery import ModuleSpec
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
 
-def after_import(theirs: str, ours: str) -> None:
-    """Calls `register(module)` of our module as soon as theirs has been imported."""
-    if sys.modules.get(theirs) is not None:
-        _register(sys.modules[theirs], ours)
+def private(name: str) -> Any:
+    """The object called "module:attribute". If a new version lacks it, this raises."""
+    try:
+        return resolve_name(name)
+    except (AttributeError, ImportError):
+        raise NotImplementedError(f"ragged needs {name}, which this version lacks") from None
+
+
+def patch(name: str, ours: Callable[..., Any]) -> None:
+    """Has calls to the function of that name go to `ours(usual, *arguments, **options)`."""
+    usual = private(name)
+    replace(name, wraps(usual)(lambda *arguments, **options: ours(usual, *arguments, **options)))
+
+
+def replace(name: str, value: object) -> None:
+    module, _, path = name.partition(":")
+    owner, _, attribute = path.rpartition(".")
+    setattr(private(f"{module}:{owner}"), attribute, value)
+
+
+def after_import(theirs: str, hook: str) -> None:
+    """Calls a hook of this folder, named "file:function", with their module once it is imported."""
+    if (module := sys.modules.get(theirs)) is not None:
+        _run(hook, module)
         return
-    _WATCHER.awaited[theirs] = ours
+    _WATCHER.awaited.setdefault(theirs, []).append(hook)
     if _WATCHER not in sys.meta_path:
         sys.meta_path.insert(0, _WATCHER)
 
 
-def _register(module: ModuleType, ours: str) -> None:
+def _run(hook: str, module: ModuleType) -> None:
     try:
-        import_module(ours).register(module)
+        resolve_name(f"{__package__}.{hook}")(module)
     except Exception as error:  # a version that we do not know must still be importable
-        message = f"ragged tensors will not work with this {module.__name__}: {error!r}"
+        message = f"ragged's {hook} does not work with this {module.__name__}: {error}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
@@ -31,7 +52,7 @@ class _Watcher:
     """A finder that leaves the finding to the others, and notes when the loading ends."""
 
     def __init__(self) -> None:
-        self.awaited: dict[str, str] = {}
+        self.awaited: dict[str, list[str]] = {}
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -58,7 +79,8 @@ class _Loader:
     def exec_module(self, module: ModuleType) -> None:
         self.spec.loader = module.__loader__ = self.own
         self.own.exec_module(module)
-        _register(module, _WATCHER.awaited.pop(self.spec.name))
+        for hook in _WATCHER.awaited.pop(self.spec.name):
+            _run(hook, module)
 
 
 _WATCHER = _Watcher()

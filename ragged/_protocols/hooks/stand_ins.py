@@ -17,6 +17,7 @@ from ragged._core import Segments
 from ragged._lod import LoD, innermost, level_index, levels_of
 from ragged._protocols import torch_functions as functions
 from ragged._protocols.hooks import in_graph
+from ragged._protocols.hooks.patching import private
 from ragged._tensor.base import BaseTensor
 from ragged._tensor.tensor import RaggedTensor
 
@@ -25,6 +26,10 @@ _PLAIN = (
     *(int, float, str, slice, type(None), type(Ellipsis)),
 )
 _BLOCKS_MAY_RETURN_OBJECTS = torch.__version__ >= "2.13"
+
+graph_break = private("torch._dynamo:graph_break")
+# Stand-ins cannot be taken back. So `compiling.py` turns them on, and off again if they fail.
+are_on = False
 
 
 def for_function(key: str) -> Callable[..., Any]:
@@ -43,6 +48,8 @@ def with_stand_in(method: Callable[..., Any], stand_in: Callable[..., Any]) -> C
 
 
 def _call(key: str, arguments: Any, options: dict[str, Any]) -> Any:
+    if not are_on:
+        graph_break("ragged's hooks do not work with this version of torch")
     levels: list[Segments] = []
     names: list[str | None] = [None]
     arguments = _taken_apart(arguments, levels, names)
@@ -69,7 +76,7 @@ def _taken_apart(x: Any, levels: list[Segments], names: list[str | None]) -> Any
         parts = [_taken_apart(part, levels, names) for part in x]
         return parts if isinstance(x, list) else tuple(parts)
     if not isinstance(x, _PLAIN):
-        torch._dynamo.graph_break("ragged compiles only with torch's types and plain numbers")
+        graph_break("ragged compiles only with torch's types and plain numbers")
     return x
 
 
@@ -97,7 +104,7 @@ def _torch_function(cls: type, func: Any, types: Any, args: Any = (), kwargs: An
 def _checkpointed(checkpoint: Any, block: Any, arguments: Any, options: dict[str, Any]) -> Any:
     """Hides our tensors in a closure, where Dynamo finds their values for itself."""
     if not _BLOCKS_MAY_RETURN_OBJECTS:
-        torch._dynamo.graph_break("checkpointing a RaggedTensor within a graph needs torch 2.13")
+        graph_break("checkpointing a RaggedTensor within a graph needs torch 2.13")
     hidden = {name: x for name, x in options.items() if isinstance(x, RaggedTensor)}
     shown = {name: x for name, x in options.items() if name not in hidden}
     return checkpoint(lambda **rest: block(*arguments, **hidden, **rest), **shown)
