@@ -217,6 +217,53 @@ def test_gradients_are_kept(torch, call):
     assert torch.autograd.gradcheck(lambda values: call(x.with_values(values)).values, x.values)
 
 
+OPTIONS = [
+    lambda x: np.nan_to_num(np.where(x > 0.5, np.nan, x), True, 7.0),
+    lambda x: np.take(x, [True, False, True], axis=2),
+    lambda x: np.diff(x, 1, -1, prepend=0.5, append=x),
+    lambda x: np.expand_dims(x, (2, 4)),
+    lambda x: np.average(x, 2, [1, 3, 0, 2], keepdims=True),
+    lambda x: np.std(x, (-1, -2), ddof=1, keepdims=True),
+    lambda x: np.median(x, 2, keepdims=True),
+    lambda x: np.split(x, [1, 3], 2),
+    lambda x: np.cumsum(x, -1, np.float32),
+    lambda x: np.concatenate([x.astype("f4"), (x * 9).astype("i8")], -1),
+    lambda x: np.clip((x * 9).astype("i8"), 2.5, None),
+]
+
+
+def test_what_has_a_gradient_runs_in_torch(torch, monkeypatch):
+    """Each entry of the table gives what NumPy does, with no trip to the host."""
+    from ragged._backend.torch import TORCH, functions
+
+    def tracked(x):
+        return x.copy().to("torch").requires_grad_()
+
+    def refuse(_):
+        raise AssertionError("it went to the host")
+
+    def in_torch(call):
+        def run(*operands):
+            with monkeypatch.context() as patch:
+                patch.setattr(functions, "numpy_can_stand_in", lambda _: False)
+                patch.setattr(TORCH, "to_host", refuse)
+                return call(*operands)
+
+        return run
+
+    x, y = make(FLAT, 4, 2), make(FLAT, 4, 2, seed=1)
+    listed = {f.__name__: f for f in RULES if f.__name__ in functions._IN_TORCH}
+    assert set(listed) >= set(functions._IN_TORCH) - {"fix", "unstack"}  # which some NumPys lack
+    for name, function in listed.items():
+        if name in OF_EACH_ITEM and name != "fix":
+            assert_as_padded(tracked, in_torch(partial(OF_EACH_ITEM[name], function)), x, y)
+        elif name != "fix":
+            along = ALONG.get(name, lambda f, x, d: f(x, axis=d))
+            assert_as_padded(tracked, in_torch(partial(along, function, d=2)), x)
+    for call in OPTIONS:
+        assert_as_padded(tracked, in_torch(call), x)
+
+
 def test_gradients_on_torch(torch):
     x = make(FLAT, 3).to("torch")
     x.values.requires_grad_()

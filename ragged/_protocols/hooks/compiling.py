@@ -56,10 +56,7 @@ def _warn(consequence: str) -> None:
 def _keeps_dynamo_out() -> bool:
     with suppress(Exception):
         ours = partial(_call_apply, private("torch._dynamo.exc:Unsupported"))
-        patch(
-            "torch._dynamo.variables:AutogradFunctionVariable.call_apply",
-            ours,
-        )
+        patch("torch._dynamo.variables:AutogradFunctionVariable.call_apply", ours)
         if self_checks.passes(self_checks.keeps_backward):  # while it can still read the check
             private("torch._dynamo.trace_rules:add")("ragged")
             return self_checks.passes(self_checks.leaves_our_code_alone)
