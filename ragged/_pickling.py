@@ -1,15 +1,15 @@
-"""Keeps pickles apart from the layout of the package, so that its files are free to move."""
+"""Keeps pickles and tracebacks apart from the layout of the package."""
 
 import sys
-
-# Pickles made by version 0.1.0 name the module that defined a class or function. These two are
-# gone. Every other module that defines a public name must keep it, or else be added here.
-_FORMER_MODULES = ("ragged._construct", "ragged._text.jagged")
+from inspect import isfunction
 
 
 def use_public_names(name: str) -> None:
-    """Has pickles and tracebacks place a package's exports in the package itself."""
+    """Places a package's functions and errors in the package itself, so that they can move.
+
+    Other classes keep their true module, by which `inspect` and editors find their source.
+    """
     for value in map(vars(sys.modules[name]).get, sys.modules[name].__all__):
-        if hasattr(value, "__qualname__") and value.__module__.startswith("ragged."):
+        is_error = isinstance(value, type) and issubclass(value, Exception)
+        if (isfunction(value) or is_error) and value.__module__.startswith("ragged."):
             value.__module__ = name
-    sys.modules.update(dict.fromkeys(_FORMER_MODULES, sys.modules["ragged"]))

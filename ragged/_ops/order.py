@@ -11,7 +11,6 @@ from ragged._lod import innermost, with_innermost
 from ragged._lod.segments import Segments
 from ragged._lod.traced import compiles
 from ragged._ops.operands import SizesLike, TensorLike, as_tensor
-from ragged._ops.scans import cumsum as cumsum  # pickles made by version 0.1.0 look for it here
 from ragged._tensor.base import parts_of
 from ragged._tensor.sizes import read_sizes
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor

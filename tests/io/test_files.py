@@ -156,40 +156,30 @@ def stored_results():
     return rg.pad(x), rg.topk(x, 1), rg.windows(x, 1), rg.pack({"x": x}, 2), sampler, caught.value
 
 
-def test_new_pickles_name_only_what_is_public():
-    *results, _ = stored_results()
+def test_pickled_functions_and_errors_name_only_what_is_public():
     functions = [value for name in rg.__all__ if inspect.isfunction(value := getattr(rg, name))]
-    data = pickle.dumps([stored_fields(), results, functions, rg.arrow_udf(rg.collate)])
+    data = pickle.dumps([functions, rg.arrow_udf(rg.collate), rg.AlignmentError("")])
     assert b"ragged._" not in data
     assert b"._" not in pickle.dumps(ragged.paddle.load)
-    assert pickle.loads(data)[2] == functions
+    assert pickle.loads(data)[0] == functions
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        *("_construct.tensor", "_construct.from_lengths", "_text.jagged.to_nested"),
-        *(
-            "_text.collate.collate",
-            "_io.interchange.arrow_udf",
-            "_io.files.load",
-            "_ops.reduce.sum",
-        ),
-    ],
-)
-def test_a_function_that_the_first_release_pickled_still_opens(name):
-    module, _, function = f"ragged.{name}".rpartition(".")
-    pickled = f"c{module}\n{function}\n.".encode()
-    code = f"import pickle; f = pickle.loads({pickled!r}); print(f.__module__, f.__name__)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
-        "ragged",
-        function,
-    ]
+def test_the_source_of_each_class_can_be_found():
+    for name, kind in inspect.getmembers(rg, inspect.isclass):
+        if not issubclass(kind, Exception):
+            assert inspect.getsource(kind).startswith(f"class {name}")
+
+
+def test_a_pickle_that_names_the_homes_of_the_classes_still_opens():
+    fields, spans = pickle.loads((STORED / "format3.pickle").read_bytes())
+    assert_identical(fields, stored_fields())
+    assert spans.labels.tolist() == [["X"]]
 
 
 def test_pickled_results_still_open():
     x = stored_fields()["ids"]
-    for pickled in ((STORED / "results1.pickle").read_bytes(), pickle.dumps(stored_results())):
+    stored = [(STORED / f"results{number}.pickle").read_bytes() for number in (1, 3)]
+    for pickled in (*stored, pickle.dumps(stored_results())):
         padded, top, windows, packed, sampler, error = pickle.loads(pickled)
         assert rg.array_equal(rg.unpad(padded.values, mask=padded.mask), x)
         assert top.indices.tolist() == [[1], [], [0]]

@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -89,6 +90,13 @@ def test_a_batch_encoding_moves(torch):
 
     batch = BatchEncoding(rg.collate([{"ids": [1, 2], "words": ["a"]}])).to("meta")
     assert (batch["ids"].device.type, batch["words"].tolist()) == ("meta", [["a"]])
+
+
+def test_a_checkpoint_from_version_0_2_loads_as_weights(torch):
+    with torch.serialization.safe_globals([rg.RaggedTensor, rg.LoD]):
+        loaded = torch.load(Path(__file__).parents[1] / "data/stored/format2.pt", weights_only=True)
+    assert loaded["x"].tolist() == [[[1, 200]], [], [[3], []]]
+    assert (loaded["lod"], loaded["lod"].names) == (loaded["x"].lod, ("doc", None))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64"])
