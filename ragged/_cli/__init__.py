@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from ragged._cli import check, describe
-from ragged._cli.listing import USUAL_LIMIT
+from ragged._checks import lengths as describe
+from ragged._checks import records as check
+from ragged._checks.listing import USUAL_LIMIT
 from ragged._cli.reading import opened
 from ragged._cli.terminal import Progress, replace_closed_streams, show, warn
 from ragged._errors import RaggedError

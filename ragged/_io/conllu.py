@@ -11,7 +11,7 @@ import numpy as np
 from ragged._errors import RaggedError
 from ragged._io.jsonl import text as json_text
 from ragged._io.jsonl.block import JsonBlock
-from ragged._io.jsonl.scanning import scan
+from ragged._io.jsonl.reading import scan
 from ragged._io.records.blocks import Shard
 from ragged._io.records.faults import Sighting
 from ragged._io.records.findings import Findings

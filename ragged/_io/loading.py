@@ -10,7 +10,7 @@ from ragged._io.records.assembly import Assembly, assemble, readable
 from ragged._io.records.faults import errors_naming
 from ragged._io.records.fields import Field
 from ragged._io.records.gaps import Gaps
-from ragged._io.records.survey import Survey
+from ragged._io.records.schema import Survey
 from ragged._io.shards import Shards
 from ragged._ops.combine import concat
 from ragged._tensor.tensor import RaggedTensor

@@ -9,7 +9,7 @@ from ragged._errors import RaggedError
 from ragged._io.records.blocks import Block
 from ragged._io.records.faults import errors_naming
 from ragged._io.records.fields import Field
-from ragged._io.records.survey import Survey
+from ragged._io.records.schema import Survey
 from ragged._io.shards import Shards
 
 

@@ -14,7 +14,7 @@ from ragged._io.partitions import PartitionedBlock, partitions_of
 from ragged._io.records.blocks import Block, Shard
 from ragged._io.records.faults import errors_naming
 from ragged._io.records.fields import Choice
-from ragged._io.records.survey import Survey
+from ragged._io.records.schema import Survey
 from ragged._types import FilePath
 
 _BINARY = (".arrow", ".parquet", ".arrows", ".feather", ".ipc")

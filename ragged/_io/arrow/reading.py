@@ -9,7 +9,7 @@ from ragged._io.arrow.library import TABLES, beyond_pyarrow, pa
 from ragged._io.records.assembly import assemble, readable
 from ragged._io.records.fields import Choice, Field
 from ragged._io.records.gaps import Gaps
-from ragged._io.records.survey import Survey
+from ragged._io.records.schema import Survey
 from ragged._types import Nulls
 
 _PYARROW = pa.Array, pa.ChunkedArray, *TABLES

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ragged._io.jsonl.block import JsonBlock
 from ragged._io.jsonl.layouts import as_lines
-from ragged._io.jsonl.scanning import scan_all
+from ragged._io.jsonl.reading import scan_all
 from ragged._io.jsonl.text import pieces_of, share_read
 from ragged._io.records.blocks import Shard
 

@@ -8,8 +8,8 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ragged._core import JsonNode
+from ragged._io.jsonl.reading import Scan, scan
 from ragged._io.jsonl.reasons import why_broken, why_misfit, why_no_tuple, why_repeated
-from ragged._io.jsonl.scanning import Scan, scan
 from ragged._io.jsonl.values import Values
 from ragged._io.records.blocks import Block, Column, ListOrReason
 from ragged._io.records.faults import (

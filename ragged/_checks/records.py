@@ -8,8 +8,8 @@ from itertools import chain, combinations
 import numpy as np
 
 from ragged._arguments import as_columns
-from ragged._cli.listing import Entry, Listing
-from ragged._cli.raw_lods import RawLoDs
+from ragged._checks.listing import Entry, Listing
+from ragged._checks.raw_lods import RawLoDs
 from ragged._cli.reading import examined, rows_without
 from ragged._cli.terminal import Report, fault_data, fault_text, warn
 from ragged._errors import counted

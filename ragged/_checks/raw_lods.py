@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from ragged._cli.listing import Listing
+from ragged._checks.listing import Listing
 from ragged._errors import LoDError, RaggedError
 from ragged._io.records.blocks import Block, ListOrReason
 from ragged._io.records.faults import Flaw
