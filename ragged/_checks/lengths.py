@@ -13,7 +13,7 @@ from ragged._arguments import as_columns
 from ragged._cli.reading import examined, flag_for, rows_without
 from ragged._cli.terminal import Report, bar, fault_data, fault_text
 from ragged._errors import counted, describe_level
-from ragged._io.passes import consumed
+from ragged._io.loading import consumed
 from ragged._io.records.blocks import Block
 from ragged._io.records.faults import Fault, Flaw
 from ragged._io.records.fields import Field

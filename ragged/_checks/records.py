@@ -13,7 +13,7 @@ from ragged._checks.raw_lods import RawLoDs
 from ragged._cli.reading import examined, rows_without
 from ragged._cli.terminal import Report, fault_data, fault_text, warn
 from ragged._errors import counted
-from ragged._io.passes import consumed
+from ragged._io.loading import consumed
 from ragged._io.records.blocks import Block, Column
 from ragged._io.records.faults import Flaw, flaw_at
 from ragged._io.records.fields import EACH, Field, Route, fields_beneath, list_names, route_to

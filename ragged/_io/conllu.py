@@ -14,8 +14,8 @@ from ragged._io.jsonl.block import JsonBlock
 from ragged._io.jsonl.reading import scan
 from ragged._io.records.blocks import Shard
 from ragged._io.records.faults import Sighting
-from ragged._io.records.findings import Findings
 from ragged._io.records.kinds import NUMBERS
+from ragged._io.records.schema import Findings
 
 _COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NEW_DOCUMENT = re.compile(rb"#\s*newdoc\b")

@@ -14,8 +14,8 @@ import numpy as np
 from ragged._io.records.blocks import Block, Column, Elements, ListOrReason, Strings, null_column
 from ragged._io.records.faults import NO_LIST_REASON, Sighting, flaw_at, null_reason
 from ragged._io.records.fields import Choice, Field, Route
-from ragged._io.records.findings import Findings
 from ragged._io.records.kinds import NOUNS, Kind, kinds_in
+from ragged._io.records.schema import Findings
 
 Partition: TypeAlias = dict[str, str | int | None]
 

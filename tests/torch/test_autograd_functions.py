@@ -83,6 +83,11 @@ def test_the_gradient_is_the_functions_own(torch, functions, make, name, lengths
         return CALLS[name](functions, x * 1) * x
 
     x = make(lengths, 2).requires_grad_()
+    if name == "keyword":
+        try:
+            functions.Round.apply(x=x.values)
+        except TypeError:
+            pytest.skip("needs a torch whose own apply takes keywords")
     expected = call(x.values)
     torch.compiler.reset()
     found = (torch.compile(call, backend="aot_eager") if is_compiled else call)(x)

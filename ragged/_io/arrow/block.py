@@ -23,8 +23,8 @@ from ragged._io.records.faults import (
     missing_reason,
 )
 from ragged._io.records.fields import EACH, Choice, Field, Route, name_of
-from ragged._io.records.findings import Findings
 from ragged._io.records.kinds import OBJECT, Kind
+from ragged._io.records.schema import Findings
 
 # A shuffled dataset has a chunk for each row, which Arrow joins faster than we can.
 _MANY_CHUNKS = 64

@@ -2,11 +2,18 @@
 
 from typing import Any
 
+import numpy as np
+
+from ragged import _core
+from ragged._backend import CPU
 from ragged._errors import RaggedError
-from ragged._io.records.blocks import Block, Column
-from ragged._io.records.building import FieldBuilder
+from ragged._io.records.blocks import Block, Column, Strings, null_column
 from ragged._io.records.fields import Field
 from ragged._io.records.gaps import Gaps, advice
+from ragged._lod import trusted_lod
+from ragged._lod.segments import Levels, append_levels
+from ragged._tensor.tensor import tensor_or_array
+from ragged._types import HostArray
 
 
 def readable(fields: list[Field], gaps: Gaps, are_all: bool) -> list[Field]:
@@ -71,3 +78,84 @@ def _check_has_dtype(field: Field) -> None:
         way = "name the other fields in columns=" if field.name else "convert it in Arrow first"
         error = RaggedError if field.items.family == "object" else TypeError
         raise error(f"{field.name or 'the array'} holds {obstacle}; {way}")
+
+
+# The room for strings is guessed from the share of the source that has been read, with a margin.
+_MARGIN, _LEAST_SHARE = 1.25, 1e-4
+
+
+class FieldBuilder:
+    def __init__(self, field: Field) -> None:
+        self._field, self._size = field, 0
+        self._levels: list[Levels] = []
+        self._parts: list[HostArray] = []
+        # Strings go straight into one array, since joining arrays of them is as slow as reading.
+        self._strings: HostArray | None = None
+        # Where each part that has nulls starts, and its mask.
+        self._nulls: list[tuple[int, HostArray]] = []
+
+    def add(self, columns: list[Column], share: float) -> None:
+        """`share` is how much of the source has been read, these columns included."""
+        parts, needed = [], self._size
+        for column in columns:
+            values, is_null = column.read()
+            size = len(values.ends if isinstance(values, Strings) else values)
+            parts.append((values, is_null, size))
+            self._levels.append(column.levels)
+            needed += size
+        for values, is_null, size in parts:
+            if isinstance(values, Strings):
+                room = self._room_for(needed, share)
+                _core.pack_strings(room[self._size : self._size + size], *values)
+            else:
+                self._parts.append(values)
+            if is_null is not None:
+                self._nulls.append((self._size, is_null))
+            self._size += size
+
+    def _room_for(self, needed: int, share: float) -> HostArray:
+        """Guesses high, since pages that are never written take up no memory."""
+        old = self._strings
+        if old is not None and len(old) >= needed:
+            return old
+        try:
+            size = needed if share >= 1 else int(_MARGIN * needed / max(share, _LEAST_SHARE))
+            self._strings = np.empty(size, np.dtypes.StringDType())
+        except MemoryError:
+            self._strings = np.empty(int(_MARGIN * needed), np.dtypes.StringDType())
+        if old is not None:
+            self._strings[: self._size] = old[: self._size]
+        return self._strings
+
+    def result(self, records: int, gaps: Gaps, is_writable: bool) -> Any:
+        field, dtype = self._field, self._field.items.dtype
+        if not self._levels:
+            self.add([null_column(field, (), 0, [])], 1)
+        levels = append_levels(self._levels)
+        values = self._joined().reshape(levels[-1].total if levels else records, *field.items.shape)
+        if (row := gaps.fill_row(field, bool(self._nulls))) is not None and self._nulls:
+            is_null = np.zeros(self._size, bool)
+            for start, mask in self._nulls:
+                is_null[start : start + len(mask)] = mask
+            np.copyto(values, row, where=is_null.reshape(values.shape))
+        if self._strings is not None:
+            if dtype.kind == "U":  # tables that were joined keep the width of the first
+                dtype = np.dtype(f"U{np.strings.str_len(values).max(initial=dtype.itemsize // 4)}")
+            values = values if dtype.kind == "T" else values.astype(dtype)
+        elif is_writable:
+            values = np.require(values, requirements="W")
+        else:
+            values.flags.writeable = False  # even a copy, so that the chunks make no difference
+        return tensor_or_array(values, trusted_lod(levels, field.level_names))
+
+    def _joined(self) -> HostArray:
+        """A single part is not copied, unless it is to be filled."""
+        if self._strings is not None:
+            if len(self._strings) > self._size:
+                self._strings.resize(self._size, refcheck=False)
+            return self._strings
+        if self._field.items.family == "nothing":
+            return np.empty(0, self._field.items.dtype)
+        if len(self._parts) > 1:
+            return np.asarray(CPU.concatenate(self._parts))
+        return self._parts[0].copy() if self._nulls else self._parts[0]

@@ -1,18 +1,22 @@
 """A run of records, as any format hands it over."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ragged._io.records.faults import Fault, Flaw
 from ragged._io.records.fields import Field, Route
-from ragged._io.records.findings import Findings
 from ragged._lod.segments import Levels, uniform
 from ragged._types import HostArray, Integers
+
+if TYPE_CHECKING:
+    from ragged._io.records.schema import Findings
 
 # One record's value: a list, or else why it is not one.
 ListOrReason: TypeAlias = list[object] | range | str
@@ -100,7 +104,7 @@ class Block(ABC):
         Unless `with_items`, a list may be only a range of the same length.
         """
 
-    def parts(self, fields: list[Field]) -> Iterator["Block"]:
+    def parts(self, fields: list[Field]) -> Iterator[Block]:
         """The same records, in blocks whose columns of these fields take bounded memory."""
         yield self
 
