@@ -4,18 +4,40 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ragged._cli.reading import flag_for, rows_without
-from ragged._io.records.blocks import Block
+import numpy as np
+
+from ragged._io.records.blocks import Block, Column
 from ragged._io.records.faults import Fault, Flaw
+from ragged._io.records.fields import Field, with_parents
+from ragged._types import HostArray
 
 USUAL_LIMIT = 20
 
 
+def examined(block: Block, field: Field, optional: set[str]) -> tuple[Column, list[Flaw]]:
+    """A field, and the flaws that count if the `optional` fields may have gaps."""
+    (column,) = block.columns(field)
+    is_optional = not optional.isdisjoint(with_parents(field.name))
+    if field.items.obstacle is None:
+        column.read()  # for the damage that shows only in the items
+    return column, field.unsettled(column.flaws, is_optional, is_optional)
+
+
+def rows_without(flaws: Iterable[Flaw], block: Block) -> HostArray:
+    is_free = np.ones(len(block.records), bool)
+    for flaw in flaws:
+        is_free[flaw.rows] = False
+    return is_free
+
+
 class Entry(NamedTuple):
-    """A fault to list, and how many `records` have the same kind of fault."""
+    """A fault to list, and how many `records` have the same kind of fault.
+
+    `is_first_gap` marks the first null or missing value of a kind, which `optional` would allow.
+    """
 
     fault: Fault
-    advice: str = ""
+    is_first_gap: bool = False
     records: int = 1
 
 
@@ -23,7 +45,7 @@ class Entry(NamedTuple):
 class _Group:
     """The records that have one kind of fault in one field."""
 
-    advice: str
+    is_gap: bool
     count: int = 0
     # The first few, by their place among all the records.
     faults: dict[int, Fault] = field(default_factory=dict)
@@ -42,7 +64,7 @@ class Listing:
         distinct = {(flaw.field, flaw.cause, flaw.depth): flaw for flaw in flaws}
         for key, flaw in distinct.items():
             if key not in self._groups:
-                self._groups[key] = _Group(flag_for(flaw))
+                self._groups[key] = _Group(flaw.is_gap)
             group = self._groups[key]
             for row in flaw.rows[: self._limit - len(group.faults)].tolist():
                 group.faults[self.records + row] = block.fault(flaw, row)
@@ -58,11 +80,11 @@ class Listing:
         for group in self._groups.values():
             if self._is_shared(group):
                 place, fault = next(iter(group.faults.items()))
-                shared.append((place, Entry(fault, group.advice, group.count)))
+                shared.append((place, Entry(fault, group.is_gap, group.count)))
                 continue
             is_cut |= group.count > len(group.faults)
             for index, (place, fault) in enumerate(group.faults.items()):
-                single.setdefault(place, Entry(fault, "" if index else group.advice))
+                single.setdefault(place, Entry(fault, group.is_gap and not index))
         # Shared faults are kept first, since each of them says more.
         found = shared + sorted(single.items())
         listed = [entry for _, entry in sorted(found[: self._limit], key=lambda each: each[0])]
@@ -71,5 +93,5 @@ class Listing:
         return listed, "more" if shared else f"{self.bad_records - len(listed)} more"
 
     def _is_shared(self, group: _Group) -> bool:
-        is_common_gap = bool(group.advice) and group.count > USUAL_LIMIT
+        is_common_gap = group.is_gap and group.count > USUAL_LIMIT
         return self._folds and (2 * group.count > self.records or is_common_gap)

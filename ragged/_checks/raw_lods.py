@@ -1,6 +1,5 @@
-"""`ragged check --values`: each record has flat values, and offsets or lengths of its own."""
+"""Checks records that each have flat values, and offsets or lengths of their own."""
 
-from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
@@ -18,10 +17,11 @@ from ragged._types import Path
 class RawLoDs:
     """Checks each record's LoD by itself, so that one may have more levels than another."""
 
-    def __init__(self, arguments: Namespace, fields: list[Field]) -> None:
-        self.listing = Listing(arguments.limit)
-        self._kind: Kind = "lengths" if arguments.offsets is None else "offsets"
-        self._names: list[str] = [arguments.values, getattr(arguments, self._kind)]
+    def __init__(
+        self, names: list[str], kind: Kind, limit: int | None, fields: list[Field]
+    ) -> None:
+        """`names` are those of the values, and of the offsets or lengths."""
+        self.listing, self._names, self._kind = Listing(limit), names, kind
         found = fields_beneath(fields, self._names)
         self._keys = [_keys_to(name, found[name]) for name in self._names]
 

@@ -1,38 +1,55 @@
-"""`ragged check`: finds the bad records of some files, a block at a time."""
+"""Finds the bad records of some files, a block at a time."""
 
-from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain, combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from ragged._arguments import as_columns
-from ragged._checks.listing import Entry, Listing
+from ragged._checks.listing import Listing, examined, rows_without
 from ragged._checks.raw_lods import RawLoDs
-from ragged._cli.reading import examined, rows_without
-from ragged._cli.terminal import Report, fault_data, fault_text, warn
-from ragged._errors import counted
 from ragged._io.loading import consumed
 from ragged._io.records.blocks import Block, Column
 from ragged._io.records.faults import Flaw, flaw_at
-from ragged._io.records.fields import EACH, Field, Route, fields_beneath, list_names, route_to
-from ragged._io.shards import Shards
+from ragged._io.records.fields import EACH, Field, Route, fields_beneath, route_to
+from ragged._io.shards import Progress, Shards
+from ragged._lod.parsing import Kind
 from ragged._lod.segments import Levels
 from ragged._types import HostArray, Integers
+
+
+class Options(NamedTuple):
+    """As the flags of `ragged check`. `values` goes with `offsets` or `lengths`, and no other."""
+
+    fields: list[str]
+    optional: list[str]
+    aligned: list[list[str]]
+    values: str | None
+    offsets: str | None
+    lengths: str | None
+    limit: int | None
+
+
+class Report(NamedTuple):
+    listing: Listing
+    unexamined: dict[str, str]  # why, for each chosen field that was not examined in full
+    not_chosen: list[str]  # fields and files
+    plain: list[str]  # those that are to align, but have one value per record
 
 
 class _Fields:
     """Checks that fields are present and of one type, and that those of each group align."""
 
-    def __init__(self, arguments: Namespace, fields: list[Field]) -> None:
-        self.listing = Listing(arguments.limit)
-        self._fields, self._optional = fields, set(arguments.optional)
-        self._pairs = list(chain(*(combinations(group, 2) for group in arguments.aligned)))
+    def __init__(self, options: Options, fields: list[Field]) -> None:
+        self.listing = Listing(options.limit)
+        self._fields, self._optional = fields, set(options.optional)
+        self._pairs = list(chain(*(combinations(group, 2) for group in options.aligned)))
         # For each name that is to align: a field beneath it, and how many of its levels it has.
         self._aligned = {
             name: (found[0], route_to(name, found[0]).count(EACH))
-            for name, found in fields_beneath(fields, list(chain(*arguments.aligned))).items()
+            for name, found in fields_beneath(fields, list(chain(*options.aligned))).items()
             if found
         }
 
@@ -63,10 +80,8 @@ class _Fields:
     def unexamined(self) -> dict[str, str]:
         return {f.name: f"as it holds {f.items.obstacle}" for f in self._fields if f.items.obstacle}
 
-    def warn_of_plain_fields(self) -> None:
-        for name, (_, depth) in sorted(self._aligned.items()):
-            if not depth and self.listing.bad_records < self.listing.records:
-                warn(f"{name} has one value per record, which aligns with anything")
+    def plain(self) -> list[str]:
+        return [name for name, (_, depth) in sorted(self._aligned.items()) if not depth]
 
 
 def _differences(
@@ -91,43 +106,16 @@ def _length_reason(actual: Integers, other: str, expected: Integers, index: int)
     return f"length {actual[index]}, but {other} has {expected[index]}"
 
 
-def run(arguments: Namespace, shards: Shards, progress: Callable[[float], None]) -> Report:
+def check(shards: Shards, options: Options, progress: Progress | None = None) -> Report:
     tally: _Fields | RawLoDs
-    if arguments.values is None:
-        columns = as_columns(chain(arguments.fields, *arguments.aligned)) or None
-        tally, survey = consumed(shards, columns, partial(_Fields, arguments), progress=progress)
-        tally.warn_of_plain_fields()
+    if options.values is None:
+        columns = as_columns(chain(options.fields, *options.aligned)) or None
+        tally, survey = consumed(shards, columns, partial(_Fields, options), progress=progress)
+        plain = tally.plain()
     else:
-        columns = as_columns([arguments.values, arguments.offsets or arguments.lengths])
-        tally, survey = consumed(shards, columns, partial(RawLoDs, arguments), progress=progress)
-    listing, with_files = tally.listing, len(shards.files) > 1
-    total, bad = listing.records, listing.bad_records
-    entries, more = listing.entries()
-    not_chosen = [*survey.left_out(), *shards.passed_over]
-    unexamined = tally.unexamined() if total else dict.fromkeys(columns or (), "")
-
-    lines = [_line(entry, with_files) for entry in entries]
-    if more:
-        lines.append(f"... and {more}; --limit lists them")
-    if bad:
-        lines.append(f"{bad} of {counted(total, 'record')} {'has' if bad == 1 else 'have'} faults")
-    elif columns and not total:
-        lines.append(f"there are no records, so {list_names(columns)} could not be examined")
-    else:
-        lines += [f"not examined: {name!r}, {why}" for name, why in unexamined.items()]
-        lines += [f"not examined: {list_names(not_chosen)}"] if not_chosen else []
-        lines.append(f"{counted(total, 'record')}, no faults")
-
-    faults = [
-        fault_data(fault, with_files) | ({"count": count} if count > 1 else {})
-        for fault, _, count in entries
-    ]
-    data = {"ok": bad == 0, "records": total, "bad_records": bad, "faults": faults}
-    if unexamined or not_chosen:
-        data["unexamined"] = list(dict.fromkeys([*unexamined, *not_chosen]))
-    return Report(bad == 0, lines, data)
-
-
-def _line(entry: Entry, with_files: bool) -> str:
-    count = f" ({entry.records} records in all)" if entry.records > 1 else ""
-    return fault_text(entry.fault, with_files) + count + entry.advice
+        kind: Kind = "lengths" if options.offsets is None else "offsets"
+        names, plain = [options.values, getattr(options, kind)], []
+        columns, new_tally = as_columns(names), partial(RawLoDs, names, kind, options.limit)
+        tally, survey = consumed(shards, columns, new_tally, progress=progress)
+    unexamined = tally.unexamined() if tally.listing.records else dict.fromkeys(columns or (), "")
+    return Report(tally.listing, unexamined, [*survey.left_out(), *shards.passed_over], plain)

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from ragged._checks import lengths as describe
-from ragged._checks import records as check
+from ragged._checks.lengths import describe
 from ragged._checks.listing import USUAL_LIMIT
+from ragged._checks.records import Options, check
+from ragged._cli import reports
 from ragged._cli.reading import opened
 from ragged._cli.terminal import Progress, replace_closed_streams, show, warn
 from ragged._errors import RaggedError
@@ -23,8 +24,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     try:
         with Progress() as progress, opened(arguments.files) as shards:
-            report = arguments.run(arguments, shards, progress.update)
-        show(report, arguments.json)
+            if arguments.command == "check":
+                options = Options(*map(vars(arguments).__getitem__, Options._fields))
+                report = check(shards, options, progress.update)
+                output = reports.of_check(report, len(shards.files) > 1)
+            else:
+                found = describe(shards, arguments.fields, arguments.optional, progress.update)
+                output = reports.of_description(found, len(shards.files) > 1)
+        show(output, arguments.json)
     except (RaggedError, OSError, MemoryError) as error:
         message = str(error) or "out of memory"
         if isinstance(error, OSError) and error.strerror:
@@ -35,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _CANNOT_RUN
     except KeyboardInterrupt:
         return _INTERRUPTED
-    return _CLEAN if report.is_clean else _FAULTY
+    return _CLEAN if output.is_clean else _FAULTY
 
 
 def _show_error_as_json(message: str) -> None:
@@ -80,7 +87,6 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         description="Reports the bad records. With no fields named, it checks that every field "
         "is present, without nulls, and of one depth and type.",
     )
-    checker.set_defaults(run=check.run)
     checker.add_argument(
         "--aligned",
         nargs="+",
@@ -104,10 +110,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         help=f"list up to N records one by one, in place of {USUAL_LIMIT} faults with their counts",
     )
 
-    describer = commands.add_parser(
+    commands.add_parser(
         "describe", parents=[common], help="show the levels and lengths of each field"
     )
-    describer.set_defaults(run=describe.run)
 
     arguments = parser.parse_args(argv)
     if arguments.command == "check":

@@ -1,21 +1,14 @@
-"""How both commands get at the records: the files, and the flaws that count."""
+"""Opens the files that a command names, standard input among them."""
 
 import os
-import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
 from ragged._errors import RaggedError
-from ragged._io.records.blocks import Block, Column
-from ragged._io.records.faults import Flaw
-from ragged._io.records.fields import Field, with_parents
 from ragged._io.shards import Shards
-from ragged._types import HostArray
 
 _STDIN = "-"
 # Parquet, an Arrow file and an Arrow stream.
@@ -38,34 +31,3 @@ def opened(paths: list[str]) -> Iterator[Shards]:
             file.write(start)
             shutil.copyfileobj(sys.stdin.buffer, file)
         yield Shards([copy if path == _STDIN else path for path in paths], {copy: "<stdin>"})
-
-
-def examined(block: Block, field: Field, optional: set[str]) -> tuple[Column, list[Flaw]]:
-    """A field, and the flaws that `--optional` does not allow."""
-    (column,) = block.columns(field)
-    is_optional = not optional.isdisjoint(with_parents(field.name))
-    if field.items.obstacle is None:
-        column.read()  # for the damage that shows only in the items
-    return column, field.unsettled(column.flaws, is_optional, is_optional)
-
-
-def rows_without(flaws: Iterable[Flaw], block: Block) -> HostArray:
-    is_free = np.ones(len(block.records), bool)
-    for flaw in flaws:
-        is_free[flaw.rows] = False
-    return is_free
-
-
-def flag_for(flaw: Flaw) -> str:
-    """For a null or a missing field, the advice to allow it."""
-    if not flaw.is_gap:
-        return ""
-    return f"; --optional {_for_the_shell(flaw.field or '')} allows it"
-
-
-def _for_the_shell(argument: str) -> str:
-    if sys.platform != "win32":
-        return shlex.quote(argument)
-    from subprocess import list2cmdline  # only now, since it takes milliseconds to import
-
-    return list2cmdline([argument])  # to cmd.exe, single quotes are letters like any other

@@ -8,27 +8,13 @@ import sys
 import time
 from typing import Any, NamedTuple
 
-from ragged._io.records.faults import Fault
-
 _BAR_WIDTH, _LINE_WIDTH = 30, 40
 
 
-class Report(NamedTuple):
-    """What a command found."""
-
+class Output(NamedTuple):
     is_clean: bool
     lines: list[str]
-    # The same for scripts.
-    data: dict[str, Any]
-
-
-def fault_text(fault: Fault, with_file: bool) -> str:
-    return (f"{fault.file}: " if with_file else "") + fault.describe()
-
-
-def fault_data(fault: Fault, with_file: bool) -> dict[str, Any]:
-    place = ({"file": fault.file} if with_file else {}) | {fault.unit: fault.record}
-    return place | {"field": fault.field, "path": fault.path, "reason": fault.reason}
+    data: dict[str, Any]  # the same, for scripts
 
 
 def replace_closed_streams() -> None:
@@ -47,8 +33,8 @@ def warn(message: str) -> None:
     print(wipe + printable(f"ragged: {message}"), file=sys.stderr)
 
 
-def show(report: Report, as_json: bool) -> None:
-    text = json.dumps(report.data) if as_json else "\n".join(map(printable, report.lines))
+def show(output: Output, as_json: bool) -> None:
+    text = json.dumps(output.data) if as_json else "\n".join(map(printable, output.lines))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

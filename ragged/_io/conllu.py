@@ -9,11 +9,9 @@ from itertools import groupby
 import numpy as np
 
 from ragged._errors import RaggedError
+from ragged._io.formats import Shard
 from ragged._io.jsonl import text as json_text
-from ragged._io.jsonl.block import JsonBlock
-from ragged._io.jsonl.reading import scan
-from ragged._io.records.blocks import Shard
-from ragged._io.records.faults import Sighting
+from ragged._io.jsonl.block import JsonBlock, scan
 from ragged._io.records.kinds import NUMBERS
 from ragged._io.records.schema import Findings
 
@@ -87,7 +85,7 @@ class _Block(JsonBlock):
             words = documents.elements().elements()
             words.level_names = ("doc", "sent")
             if name == "head":  # even if no word has one
-                words.vote(NUMBERS["int64"], 0, Sighting)
+                words.vote(NUMBERS["int64"], 0)
 
 
 def blocks(shard: Shard, columns: list[str] | None, whole: bool) -> Iterator[tuple[_Block, float]]:
@@ -100,10 +98,6 @@ def blocks(shard: Shard, columns: list[str] | None, whole: bool) -> Iterator[tup
                 _Block(scanned, shard.name, "line", np.array(lines), reasons),
                 json_text.share_read(file),
             )
-
-
-def schema_of(path: str, columns: list[str] | None) -> None:
-    return None
 
 
 def _numbered_lines(pieces: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:

@@ -7,10 +7,9 @@ from typing import Any
 from ragged._arguments import as_columns, as_integer
 from ragged._errors import RaggedError
 from ragged._io.atomic import replacing
+from ragged._io.formats import FORMATS
 from ragged._io.interchange import host_fields
 from ragged._types import FilePath, Fill, Nulls
-
-_SAVED = (".arrow", ".parquet", ".jsonl", ".jsonl.gz")
 
 
 def save(path: FilePath, fields: Mapping[str, Any]) -> None:
@@ -28,12 +27,10 @@ def save(path: FilePath, fields: Mapping[str, Any]) -> None:
     {"ids":[],"topic":"b"}
     """
     name = os.fsdecode(path).lower()
-    if not name.endswith(_SAVED):
-        raise RaggedError(f"cannot save {os.fsdecode(path)}: end it in one of {', '.join(_SAVED)}")
-    if name.removesuffix(".gz").endswith(".jsonl"):
-        from ragged._io.jsonl.writing import save as write
-    else:
-        from ragged._io.arrow.files import save as write
+    write = next((each.write for each in FORMATS if name.endswith(each.saved)), None)
+    if write is None:
+        endings = ", ".join(ending for each in FORMATS for ending in each.saved)
+        raise RaggedError(f"cannot save {os.fsdecode(path)}: end it in one of {endings}")
     fields = host_fields(fields, "fields")
     with replacing(os.fsdecode(path)) as file:
         write(file, name, fields)

@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ragged._io.records.faults import errors_naming
 from ragged._io.records.fields import Field
 from ragged._io.records.gaps import Gaps
 from ragged._io.records.schema import Survey
-from ragged._io.shards import Shards
+from ragged._io.shards import Progress, Shards
 from ragged._ops.combine import concat
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import FilePath, Fill, Nulls
@@ -81,62 +82,37 @@ def consumed(
     columns: list[str] | None,
     new_consumer: Callable[[list[Field]], _Consumer],
     whole: bool = False,
-    progress: Callable[[float], None] = lambda _: None,
+    progress: Progress | None = None,
 ) -> tuple[_Consumer, Survey]:
-    """The fields are known only at the end, but are seldom other than those of the first block.
+    """Feeds every block to a consumer that is made for the schema, in one pass if possible.
 
-    So a first consumer works under those. If a later block changes them, or the consumer refuses
-    something, a second one starts again. Where the `whole` data is to be held anyway, the blocks
-    from that one on are kept for it, and only those before are read twice.
+    The schema is certain only at the end, so the first block's is taken as a guess. If a later
+    block changes it, or the consumer refuses something, a new consumer starts again. If the `whole`
+    data is to be held anyway, the blocks from there on are kept, and are not read twice.
     """
-
-    def blocks() -> Iterator[Block]:
-        for block in shards.blocks(columns, whole):
-            progress(block.share)
-            yield block
-
     declared = None if whole else shards.declared_survey(columns)
-    survey, first, kept = declared or Survey(columns), _Attempt(new_consumer), deque[Block]()
-    for block in () if declared else blocks():
+    survey, kept = declared or Survey(columns), deque[Block]()
+    guess, consumer, fed = None, None, 0
+    for number, block in enumerate(() if declared else shards.blocks(columns, whole, progress)):
         survey.add(block)
-        if not first.takes(block, survey) and whole:
-            kept.append(block)
+        with suppress(RaggedError, TypeError):  # raised again below, if the schema does not cure it
+            if number == 0:
+                consumer = new_consumer(guess := survey.fields_so_far())
+            if consumer is not None and guess is not None and survey.fields_so_far() == guess:
+                for part in block.parts(guess):
+                    consumer.add(part)
+                fed += 1
+                continue
+        consumer = None
+        kept += [block] if whole else []
     with errors_naming(shards.name):
         fields = survey.fields()
-        if first.consumer is not None and first.fields == fields:
-            return first.consumer, survey
-        second = new_consumer(fields)
-    first.consumer = None
-    rest = (kept.popleft() for _ in range(len(kept)))
-    for block in chain(islice(blocks(), first.count if whole else None), rest):
+        if consumer is not None and guess == fields:
+            return consumer, survey
+        consumer = new_consumer(fields)
+    again = islice(shards.blocks(columns, whole, progress), fed if whole else None)
+    for block in chain(again, (kept.popleft() for _ in range(len(kept)))):
         with errors_naming(block.file):
-            _feed(second, block, fields)
-    return second, survey
-
-
-def _feed(consumer: Consumer, block: Block, fields: list[Field]) -> None:
-    for part in block.parts(fields):
-        consumer.add(part)
-
-
-class _Attempt(Generic[_Consumer]):
-    """A consumer under the fields of the first block, for as long as all goes well."""
-
-    def __init__(self, new_consumer: Callable[[list[Field]], _Consumer]) -> None:
-        self._new_consumer, self.count = new_consumer, 0
-        self.fields: list[Field] | None = None
-        self.consumer: _Consumer | None = None
-
-    def takes(self, block: Block, survey: Survey) -> bool:
-        try:
-            if self.fields is None:
-                self.fields = survey.fields_so_far()
-                self.consumer = self._new_consumer(self.fields)
-            if self.consumer is not None and survey.fields_so_far() == self.fields:
-                _feed(self.consumer, block, self.fields)
-                self.count += 1
-                return True
-        except (RaggedError, TypeError):  # raised again later, if it holds under the final fields
-            pass
-        self.consumer = None
-        return False
+            for part in block.parts(fields):
+                consumer.add(part)
+    return consumer, survey

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from ragged._io.records.blocks import Block, Column, Elements, ListOrReason, Strings, null_column
-from ragged._io.records.faults import NO_LIST_REASON, Sighting, flaw_at, null_reason
+from ragged._io.records.faults import NO_LIST_REASON, flaw_at, null_reason
 from ragged._io.records.fields import Choice, Field, Route
 from ragged._io.records.kinds import NOUNS, Kind, kinds_in
 from ragged._io.records.schema import Findings
@@ -70,7 +70,7 @@ class PartitionedBlock(Block):
     def add_to(self, root: Findings) -> None:
         self._block.add_to(root)
         for key, value in self._values.items():
-            root.member(key).vote(_kind_of(value), len(self.records), partial(Sighting, self.file))
+            root.member(key).vote(_kind_of(value), len(self.records), self.file)
 
     def skipped(self) -> list[str]:
         return self._block.skipped() + self._skipped

@@ -3,24 +3,21 @@
 import os
 import re
 import stat
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
-from importlib import import_module
-from typing import Protocol, cast
+from itertools import filterfalse
+from typing import cast
 
 from ragged._errors import RaggedError
 from ragged._io.folders import listing_of
+from ragged._io.formats import FORMATS, Shard, format_of
 from ragged._io.partitions import PartitionedBlock, partitions_of
-from ragged._io.records.blocks import Block, Shard
+from ragged._io.records.blocks import Block
 from ragged._io.records.faults import errors_naming
 from ragged._io.records.fields import Choice
 from ragged._io.records.schema import Survey
 from ragged._types import FilePath
 
-_BINARY = (".arrow", ".parquet", ".arrows", ".feather", ".ipc")
-_TEXT = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".conllu": "conllu"}
-_MODULES = dict.fromkeys(_BINARY, "arrow.files") | _TEXT
-_COMPRESSION = re.compile(r"\.(gz|zstd?)$")
 # What a folder may hold beside its data: documents, checksums and the like.
 _NOT_DATA = re.compile(
     r"(?i)((readme|licen[cs]e|copying)([-_][a-z]+(-\d\.\d)?)?"
@@ -29,17 +26,7 @@ _NOT_DATA = re.compile(
 )
 _METADATA = re.compile(r"dataset_infos?\.json")
 
-
-class Format(Protocol):
-    """A module that reads one kind of file."""
-
-    def blocks(
-        self, shard: Shard, columns: list[str] | None, whole: bool
-    ) -> Iterator[tuple[Block, float]]:
-        """Blocks, each with the share of the file read so far. If `whole`, they may be large."""
-
-    def schema_of(self, path: str, columns: list[str] | None) -> bytes | None:
-        """What the file declares of its fields, if the format has a way to."""
+Progress = Callable[[float], None]  # is told the share of the files that has been read
 
 
 class Shards:
@@ -59,36 +46,36 @@ class Shards:
         self.name = aliases.get(given[0], given[0])
         self.name += f" and {len(given) - 1} more" if len(given) > 1 else ""
         self.passed_over: list[str] = []
-        roots, found = zip(*map(self._files_in, given), strict=True)
-        files = [file for each in found for file in each]
-        self.files = [_shard(file, aliases.get(file, file)) for file in files]
-        self._partitions = partitions_of(files, roots)
+        self.files: list[Shard] = []
+        roots = [self._add_files(each, aliases.get(each, each)) for each in given]
+        self._partitions = partitions_of([shard.path for shard in self.files], roots)
         self._sizes = [_size_of(shard) for shard in self.files]
 
-    def _files_in(self, path: str) -> tuple[str, list[str]]:
-        """The folder that the path names or lies in, and its files."""
+    def _add_files(self, path: str, name: str) -> str:
+        """Returns the folder that the path names or lies in."""
         if (listing := listing_of(path)) is None:
-            return os.path.dirname(path), [path]
-        shards: list[str] = []
-        self.passed_over += listing.unlisted
-        for file in listing.files:
-            (shards if _is_data(file) else self.passed_over).append(file)
-        if not shards:
-            raise RaggedError(f"{path}: it has no shards, whose names end in {', '.join(_MODULES)}")
-        if unknown := [file for file in shards if _extension(file) is None]:
-            raise _unknown_format(unknown[0], ". If it holds no records, use a glob that omits it")
-        return listing.root, shards
+            self.files.append(_shard(path, name, ""))
+            return os.path.dirname(path)
+        self.passed_over += listing.unlisted + list(filterfalse(_is_data, listing.files))
+        if not (files := list(filter(_is_data, listing.files))):
+            known = ", ".join(extension for each in FORMATS for extension in each.extensions)
+            raise RaggedError(f"{path}: it has no shards, whose names end in {known}")
+        advice = ". If it holds no records, use a glob that omits it"
+        self.files += [_shard(file, file, advice) for file in files]
+        return listing.root
 
     def blocks(
-        self, columns: list[str] | None, whole: bool = False
+        self, columns: list[str] | None, whole: bool = False, progress: Progress | None = None
     ) -> Generator[Block, None, None]:
         done, total = 0, max(sum(self._sizes), 1)
         for shard, partition, size in zip(self.files, self._partitions, self._sizes, strict=True):
             with errors_naming(shard.name):
-                for block, share in _format(shard).blocks(shard, columns, whole):
+                for block, share in shard.format.read(shard, columns, whole):
                     if partition:
                         block = PartitionedBlock(block, partition, Choice(columns))
                     block.share = (done + share * size) / total
+                    if progress:
+                        progress(block.share)
                     yield block
             done += size
 
@@ -99,7 +86,7 @@ class Shards:
         schemas = set()
         for shard in self.files:
             with errors_naming(shard.name):
-                schemas.add(_format(shard).schema_of(shard.path, columns))
+                schemas.add(shard.format.schema and shard.format.schema(shard.path, columns))
             if None in schemas or len(schemas) > 1:
                 return None
         with closing(self.blocks(columns)) as blocks:
@@ -109,26 +96,16 @@ class Shards:
 def _is_data(path: str) -> bool:
     """A file that may hold records is, even if we cannot read it. An empty one is a marker."""
     name = os.path.basename(path)
-    if _extension(name):
+    if format_of(name):
         return not _METADATA.fullmatch(name)
     return not _NOT_DATA.fullmatch(name) and os.path.getsize(path) > 0
 
 
-def _extension(path: str) -> str | None:
-    name = path.lower()
-    bare = _COMPRESSION.sub("", name)
-    return next((e for e in _MODULES if (bare if e in _TEXT else name).endswith(e)), None)
-
-
-def _shard(path: str, name: str) -> Shard:
-    if (extension := _extension(path)) is None:
-        raise _unknown_format(path)
-    return Shard(path, name, extension)
-
-
-def _unknown_format(path: str, advice: str = "") -> RaggedError:
-    known = ".arrow, .parquet, .jsonl, .json or .conllu, and text may add .gz or .zst"
-    return RaggedError(f"{path}: the format is unknown; the name should end in {known}{advice}")
+def _shard(path: str, name: str, advice: str) -> Shard:
+    if (found := format_of(path)) is None:
+        known = ".arrow, .parquet, .jsonl, .json or .conllu, and text may add .gz or .zst"
+        raise RaggedError(f"{path}: the format is unknown; the name should end in {known}{advice}")
+    return Shard(path, name, found)
 
 
 def _size_of(shard: Shard) -> int:
@@ -136,7 +113,3 @@ def _size_of(shard: Shard) -> int:
     if not stat.S_ISREG(found.st_mode):  # a pipe, say, which could not be read twice
         raise RaggedError(f"{shard.name}: it is not a regular file")
     return found.st_size
-
-
-def _format(shard: Shard) -> Format:
-    return cast(Format, import_module(f"ragged._io.{_MODULES[shard.extension]}"))

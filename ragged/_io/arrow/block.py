@@ -18,7 +18,6 @@ from ragged._io.records.faults import (
     NO_LIST_REASON,
     NULL_REASON,
     Flaw,
-    Sighting,
     flaw_at,
     missing_reason,
 )
@@ -117,14 +116,13 @@ class ArrowBlock(Block):
         return (key,) in self._chunks
 
     def add_to(self, root: Findings) -> None:
-        where = partial(Sighting, self.file)
         found: dict[Route, Findings] = {(): root}
         for chunk in chain(*self._chunks.values()):
             for route, stage in chunk.stages.items():
                 if route not in found:
                     parent, step = found[route[:-1]], route[-1]
                     found[route] = parent.elements() if step is EACH else parent.member(str(step))
-                found[route].vote(stage.holds, stage.value_count, where)
+                found[route].vote(stage.holds, stage.value_count, self.file)
                 if route in chunk.leaves and not any(found[route].level_names):
                     found[route].level_names = chunk.leaves[route].names
 

@@ -11,7 +11,7 @@ from ragged._io.arrow import int96
 from ragged._io.arrow.block import ArrowBlock
 from ragged._io.arrow.library import FORMAT_KEY, FORMAT_VERSIONS, beyond_pyarrow, pa
 from ragged._io.arrow.writing import format_version, table_of
-from ragged._io.records.blocks import Shard
+from ragged._io.formats import Shard
 from ragged._io.records.fields import Choice
 
 # The schema, and batches with the share of the file that has been read.

@@ -3,20 +3,11 @@
 from ragged._errors import BackendError
 
 try:
-    import pyarrow as pa
+    import pyarrow
 except ImportError as error:
     raise BackendError("Arrow, Parquet and zstd need pyarrow: install the arrow extra") from error
 
-__all__ = [
-    "DTYPE_KEY",
-    "FORMAT_KEY",
-    "FORMAT_VERSIONS",
-    "LEVEL_KEY",
-    "TABLES",
-    "beyond_pyarrow",
-    "pa",
-]
-
+pa = pyarrow
 TABLES = pa.Table, pa.RecordBatch
 
 # On the child field of a list: the name of that level.

@@ -7,20 +7,19 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ragged._core import JsonNode
-from ragged._io.jsonl.reading import Scan, scan
+from ragged._core import JsonNode, scan_json_lines
 from ragged._io.jsonl.reasons import why_broken, why_misfit, why_no_tuple, why_repeated
+from ragged._io.jsonl.text import Lines
 from ragged._io.records.blocks import Block, Column, Elements, ListOrReason, Strings
 from ragged._io.records.faults import (
     MISSING_REASON,
     NO_LIST_REASON,
     NULL_REASON,
     Flaw,
-    Sighting,
     Witness,
     flaw_at,
 )
-from ragged._io.records.fields import EACH, Field, Position, Route, name_of
+from ragged._io.records.fields import EACH, MOST_FIELDS, Field, Position, Route, name_of
 from ragged._io.records.kinds import (
     KINDS,
     LIST,
@@ -36,11 +35,31 @@ from ragged._lod.parsing import MAX_DEPTH
 from ragged._lod.segments import Levels, Segments
 from ragged._types import HostArray, Integers
 
+# Of lists and objects together, the record itself included.
+MOST_NESTING = 256
 GAPS = frozenset({Kind.NULL, Kind.MISSING, Kind.INHERITED})
 _AS_TEXT = frozenset({Kind.STRING, Kind.OUT_OF_RANGE, Kind.HALF_SURROGATE, Kind.BROKEN})
 _AS_DOUBLES = frozenset({Kind.FLOAT, Kind.VAST})
 _AS_SIGNED = NUMBERS_IN["int64"]
 _AS_UNSIGNED = frozenset({Kind.HUGE, Kind.INEXACT_HUGE})
+
+
+class Scan(NamedTuple):
+    """`root` has the records, if there are any, and `lines` the line of each, counted from 0.
+
+    `text` and `columns` are what it was made from.
+    """
+
+    root: JsonNode | None
+    lines: Integers
+    line_count: int
+    has_too_many_fields: bool
+    text: Lines
+    columns: list[str] | None
+
+
+def scan(text: Lines, columns: list[str] | None) -> Scan:
+    return Scan(*scan_json_lines(text, columns, MOST_NESTING, MOST_FIELDS), text, columns)
 
 
 class Values:
@@ -257,7 +276,7 @@ class JsonBlock(Block):
 
     def _add(self, node: JsonNode, findings: Findings, depth: int) -> None:
         for kind, (records, first) in sorted(node.tallies.items(), key=lambda each: each[1][1]):
-            findings.vote(KINDS[kind], records, partial(self._sighting, first))
+            findings.vote(KINDS[kind], records, self.file, f"{self.unit} {self.records[first]}")
         if Kind.LIST in node.tallies:
             findings.list_count += _count(node, Kind.LIST)
             if (elements := node.elements()) is not None and depth <= MAX_DEPTH:
@@ -270,18 +289,16 @@ class JsonBlock(Block):
                 if (member := node.member(key)) is not None:
                     self._add(member, findings.member(key), depth)
 
-    def _sighting(self, row: int) -> Sighting:
-        return Sighting(self.file, f"{self.unit} {self.records[row]}")
-
     def skipped(self) -> list[str]:
         return self._root.skipped_names()
 
     def columns(self, field: Field) -> list[Column]:
         values, flaws = self._values, []
         for steps, step in enumerate(field.route, 1):
-            values, rule = values.step(step), _rule(field, steps)
-            if values.are_all(kinds_in(rule.expected)) and rule.width is None:
+            values, expected, width = values.step(step), *_expected(field, steps)
+            if width is None and values.are_all(kinds_in(expected)):
                 continue
+            rule = _Rule(expected, field.witness(steps), width)
             if (key := (field.route[:steps], rule)) not in self._found:
                 self._found[key] = list(self._misfits(values, *key))
             flaws += self._found[key]
@@ -324,13 +341,12 @@ def _count(node: JsonNode, kind: Kind) -> int:
     return len(node.kinds) if is_all else int(np.count_nonzero(node.kinds == kind.value))
 
 
-def _rule(field: Field, steps: int) -> _Rule:
-    """For the values that are so many steps along a field's route."""
+def _expected(field: Field, steps: int) -> tuple[ValueType, int | None]:
+    """The type of the values so many steps along the field's route, and a tuple's width."""
     if steps == len(field.route):
-        return _Rule(field.items, field.witness(steps), None)
+        return field.items, None
     step = field.route[steps]
-    width = step.width if isinstance(step, Position) else None
-    return _Rule(OBJECT if isinstance(step, str) else LIST, field.witness(steps), width)
+    return OBJECT if isinstance(step, str) else LIST, getattr(step, "width", None)
 
 
 def _add_positions(lists: JsonNode, elements: JsonNode, findings: Findings) -> None:
@@ -349,4 +365,4 @@ def _add_positions(lists: JsonNode, elements: JsonNode, findings: Findings) -> N
             elements.kinds[starts + number], return_index=True, return_counts=True
         )
         for i in firsts.argsort():
-            position.vote(Kind(kinds[i]), int(votes[i]), Sighting)
+            position.vote(Kind(kinds[i]), int(votes[i]))

@@ -1,59 +1,43 @@
-"""Runs the native scanner over blocks of lines, on several threads."""
+"""Reads a JSON file as blocks, with the native scanner running ahead on several threads."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from functools import partial
 from threading import Event
-from typing import NamedTuple
 
 from ragged import _core
 from ragged._backend.cpu import threads
 from ragged._errors import RaggedError
-from ragged._io.jsonl.text import Lines, LineTooLong
-from ragged._io.records.fields import MOST_FIELDS, TOO_MANY_FIELDS
-from ragged._types import Integers
+from ragged._io.formats import Shard
+from ragged._io.jsonl.block import JsonBlock, Scan, scan
+from ragged._io.jsonl.layouts import as_lines
+from ragged._io.jsonl.text import Lines, LineTooLong, pieces_of, share_read
+from ragged._io.records.fields import TOO_MANY_FIELDS
 
-# Of lists and objects together, the record itself included.
-MOST_NESTING = 256
 # More would only wait their turn to read, and hold memory meanwhile.
 _MOST_THREADS = 8
 
 
-class Scan(NamedTuple):
-    """`root` has the records, if there are any, and `lines` the line of each, counted from 0.
+def blocks(
+    shard: Shard, columns: list[str] | None, whole: bool, may_be_array: bool = False
+) -> Iterator[tuple[JsonBlock, float]]:
+    with open(shard.path, "rb") as file:
+        is_array, texts = as_lines(pieces_of(file, whole), may_be_array)
+        unit, number = ("row", 0) if is_array else ("line", 1)
+        try:
+            for each, share in _scans_ahead(((text, share_read(file)) for text in texts), columns):
+                if each.has_too_many_fields:
+                    raise RaggedError(f"{unit} {number + each.line_count}: {TOO_MANY_FIELDS}")
+                if each.root is not None:
+                    kept = each._replace(text=[]) if whole else each
+                    yield JsonBlock(kept, shard.name, unit, each.lines + number), share
+                number += each.line_count
+        except LineTooLong as error:
+            raise RaggedError(f"{unit} {number}: {error}") from None
 
-    `text` and `columns` are what it was made from.
-    """
 
-    root: _core.JsonNode | None
-    lines: Integers
-    line_count: int
-    has_too_many_fields: bool
-    text: Lines
-    columns: list[str] | None
-
-
-def scan(text: Lines, columns: list[str] | None) -> Scan:
-    return Scan(*_core.scan_json_lines(text, columns, MOST_NESTING, MOST_FIELDS), text, columns)
-
-
-def scan_all(
-    texts: Iterable[tuple[Lines, float]], columns: list[str] | None, unit: str, number: int
-) -> Iterator[tuple[Scan, Integers, float]]:
-    """For each text that has records: its scan, their numbers, and the share read so far.
-
-    The first line has `number`. Messages call a line a `unit`.
-    """
-    try:
-        for each, share in _scans_ahead(iter(texts), columns):
-            if each.has_too_many_fields:
-                raise RaggedError(f"{unit} {number + each.line_count}: {TOO_MANY_FIELDS}")
-            if each.root is not None:
-                yield each, each.lines + number, share
-            number += each.line_count
-    except LineTooLong as error:
-        raise RaggedError(f"{unit} {number}: {error}") from None
+blocks_of_lines_or_array = partial(blocks, may_be_array=True)
 
 
 def _scans_ahead(
@@ -61,7 +45,7 @@ def _scans_ahead(
 ) -> Iterator[tuple[Scan, float]]:
     """Threads take turns to read a text, and each then scans its own.
 
-    If the caller stops and closes the file, those still reading fail, and nobody asks why.
+    If the caller stops early and closes the file, the errors of those still reading are dropped.
     """
 
     def read_and_scan(own_turn: Event, next_turn: Event) -> tuple[Scan, float] | None:

@@ -42,7 +42,7 @@ class Assembly:
 
     def __init__(self, fields: list[Field], gaps: Gaps) -> None:
         self._fields, self._gaps = fields, gaps
-        self._builders = {f.name: FieldBuilder(f) for f in self._fields if f.has_values}
+        self._builders = {f.route: FieldBuilder(f) for f in self._fields if f.has_values}
         self._count, self._is_writable = 0, True
 
     def add(self, block: Block, is_alone: bool = False) -> None:
@@ -50,26 +50,26 @@ class Assembly:
         found = [(field, block.columns(field)) for field in self._fields]
         self._refuse_any_fault(block, found)
         for field, columns in found:
-            if field.has_values:
-                self._builders[field.name].add(columns, 1 if is_alone else block.share)
+            if builder := self._builders.get(field.route):
+                builder.add(columns, 1 if is_alone else block.share)
         self._count += len(block.records)
         self._is_writable &= block.is_writable
 
     def _refuse_any_fault(self, block: Block, found: list[tuple[Field, list[Column]]]) -> None:
         flaws = [(flaw, "") for flaw in block.flaws]
         for field, columns in found:
-            for column in columns:
-                for flaw in self._gaps.unsettled(field, column.flaws):
-                    flaws.append((flaw, f"; {advice(field, flaw)}" if flaw.is_gap else ""))
+            own = [flaw for column in columns for flaw in column.flaws]
+            for flaw in own and self._gaps.unsettled(field, own):
+                flaws.append((flaw, f"; {advice(field, flaw)}" if flaw.is_gap else ""))
         if flaws:
             flaw, way_out = min(flaws, key=lambda each: (each[0].rows[0], each[0].is_gap))
             raise RaggedError(block.fault(flaw, flaw.rows[0]).describe() + way_out)
 
     def result(self) -> dict[str, Any]:
         # Each field's parts are let go as soon as they have been joined.
+        builders = map(self._builders.pop, list(self._builders))
         return {
-            name: self._builders.pop(name).result(self._count, self._gaps, self._is_writable)
-            for name in list(self._builders)
+            b.field.name: b.result(self._count, self._gaps, self._is_writable) for b in builders
         }
 
 
@@ -86,7 +86,7 @@ _MARGIN, _LEAST_SHARE = 1.25, 1e-4
 
 class FieldBuilder:
     def __init__(self, field: Field) -> None:
-        self._field, self._size = field, 0
+        self.field, self._size = field, 0
         self._levels: list[Levels] = []
         self._parts: list[HostArray] = []
         # Strings go straight into one array, since joining arrays of them is as slow as reading.
@@ -128,7 +128,7 @@ class FieldBuilder:
         return self._strings
 
     def result(self, records: int, gaps: Gaps, is_writable: bool) -> Any:
-        field, dtype = self._field, self._field.items.dtype
+        field, dtype = self.field, self.field.items.dtype
         if not self._levels:
             self.add([null_column(field, (), 0, [])], 1)
         levels = append_levels(self._levels)
@@ -154,8 +154,8 @@ class FieldBuilder:
             if len(self._strings) > self._size:
                 self._strings.resize(self._size, refcheck=False)
             return self._strings
-        if self._field.items.family == "nothing":
-            return np.empty(0, self._field.items.dtype)
+        if self.field.items.family == "nothing":
+            return np.empty(0, self.field.items.dtype)
         if len(self._parts) > 1:
             return np.asarray(CPU.concatenate(self._parts))
         return self._parts[0].copy() if self._nulls else self._parts[0]

@@ -22,14 +22,6 @@ if TYPE_CHECKING:
 ListOrReason: TypeAlias = list[object] | range | str
 
 
-class Shard(NamedTuple):
-    """A file, what messages call it, and its extension apart from that of any compression."""
-
-    path: str
-    name: str
-    extension: str
-
-
 class Strings(NamedTuple):
     """Strings, by where each starts and ends among the bytes of some UTF-8 `text`."""
 

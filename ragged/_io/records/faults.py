@@ -75,23 +75,16 @@ def null_reason(family: str) -> str:
     return "null in place of " + CONTAINER_NOUNS.get(family, "a value")
 
 
-class Sighting(NamedTuple):
-    """Where something was first seen."""
-
-    file: str | None = None
-    record: str | None = None
-
-
 class Witness(NamedTuple):
     """What a field holds and where that was first seen, to set against a value that differs."""
 
     noun: str
-    where: Sighting = Sighting()
+    file: str | None = None
+    record: str | None = None
 
     def has(self, seen_from: str | None) -> str:
         """Such as "line 1 has", with the file if that is another."""
-        file, record = self.where
-        parts = [record, file if file != seen_from else None]
+        parts = [self.record, self.file if self.file != seen_from else None]
         return f"{' of '.join(filter(None, parts))} has" if any(parts) else "others have"
 
 

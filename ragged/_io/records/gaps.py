@@ -50,7 +50,7 @@ class Gaps:
         return field
 
     def unsettled(self, field: Field, flaws: list[Flaw]) -> list[Flaw]:
-        return flaws and field.unsettled(flaws, self._lists_are_empty, self._key(field) is not None)
+        return field.unsettled(flaws, self._lists_are_empty, self._key(field) is not None)
 
     def fill_row(self, field: Field, is_needed: bool) -> HostArray | None:
         """The item that replaces a field's nulls; `is_needed` says that it has some.

@@ -4,12 +4,12 @@ At each route the type is that of most records, so that it is the few others tha
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, count
 
 from ragged._errors import RaggedError
 from ragged._io.records.blocks import Block
-from ragged._io.records.faults import Sighting, Witness, errors_naming
+from ragged._io.records.faults import Witness, errors_naming
 from ragged._io.records.fields import (
     CHOOSE_FIELDS,
     EACH,
@@ -50,7 +50,7 @@ class Findings:
         if next(self._numbering) > MOST_FIELDS:
             raise RaggedError(TOO_MANY_FIELDS)
         self._votes: dict[Kind | ValueType, int] = {}
-        self._sightings: dict[Kind | ValueType, Sighting] = {}
+        self._sightings: dict[Kind | ValueType, tuple[str | None, ...]] = {}
         self._verdict: tuple[ValueType, Witness] | None = None
         self.level_names: Names = ()
         # Of the objects here.
@@ -63,9 +63,10 @@ class Findings:
         self._widths: dict[int, int] = {}
         self._positions: dict[int, list[Findings]] = {}
 
-    def vote(self, what: Kind | ValueType, votes: int, where: Callable[[], Sighting]) -> None:
+    def vote(self, what: Kind | ValueType, votes: int, *where: str | None) -> None:
+        """`where` is the file and the record in which it was seen, as far as they are known."""
         if not self._votes.get(what):
-            self._sightings[what], self._verdict = where(), None
+            self._sightings[what], self._verdict = where, None
         self._votes[what] = self._votes.get(what, 0) + votes
         if len(self._votes) > 1:
             self._verdict = None
@@ -127,14 +128,14 @@ class Findings:
             return None
         ((only, sighting),) = self._sightings.items()
         if isinstance(only, ValueType):
-            return only, Witness(only.noun, sighting)
-        return (TYPE_OF[only], Witness(NOUNS[only], sighting)) if only in TYPE_OF else None
+            return only, Witness(only.noun, *sighting)
+        return (TYPE_OF[only], Witness(NOUNS[only], *sighting)) if only in TYPE_OF else None
 
     def _by_majority(self) -> tuple[ValueType, Witness]:
         groups = self.votes_by_group()
         if not groups:
             found = next((what for what in self._votes if isinstance(what, ValueType)), NOTHING)
-            return found, Witness("null", next(iter(self._sightings.values()), Sighting()))
+            return found, Witness("null", *next(iter(self._sightings.values()), ()))
         group = max(groups, key=groups.__getitem__)
         seen = [what for what in self._votes if _type_of(what).group == group]
         # An Arrow column with no values has a type, but it counts only if none has any.
@@ -146,7 +147,7 @@ class Findings:
                 example = types[0]
             types.append(found)
         noun = NOUNS[example] if isinstance(example, Kind) else example.noun
-        return shared_type(types), Witness(noun, self._sightings[example])
+        return shared_type(types), Witness(noun, *self._sightings[example])
 
     def votes_by_group(self) -> Counter[tuple[str, tuple[int, ...]]]:
         groups: Counter[tuple[str, tuple[int, ...]]] = Counter()
