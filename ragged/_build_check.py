@@ -1,4 +1,4 @@
-"""Says how to build the native core if it is missing, before anything else trips over that."""
+"""Fails early, with instructions, if the native core has not been built."""
 
 import os
 from importlib import import_module

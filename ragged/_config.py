@@ -1,4 +1,4 @@
-"""Threads, memory and instruction sets: what the machine offers, and the user's say."""
+"""Settings for threads and instruction sets, and the machine's limits on cores and memory."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""The exceptions, and the words in which they say where."""
+"""The exceptions, and helpers that describe a position in their messages."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""What an operation may ask of a back end."""
+"""The `Backend` class: the primitives and array functions that operations are written in."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence

@@ -97,8 +97,6 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     )
     raw = checker.add_mutually_exclusive_group()
     raw.add_argument("--offsets", metavar="FIELD", help="offsets that must describe --values")
-    # Otherwise this abbreviation of --offsets could also mean --optional.
-    raw.add_argument("--o", dest="offsets", help=argparse.SUPPRESS)
     raw.add_argument("--lengths", metavar="FIELD", help="lengths that must describe --values")
     checker.add_argument(
         "--values", metavar="FIELD", help="the flat values that those offsets or lengths cut up"

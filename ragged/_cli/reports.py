@@ -1,4 +1,4 @@
-"""What the library found, in words and as JSON."""
+"""Formats the results of `check` and `describe`, as text and as JSON."""
 
 import shlex
 import sys

@@ -1,4 +1,4 @@
-"""When values with no items take their dtype from the other operands.
+"""The dtype of values with no items, which they may take from the other operands.
 
 Where arrays are joined, any array with no rows does. Elsewhere, only one of the dtype `UNDECIDED`
 does, which is what lists and files get when they have no item to infer a dtype from. A dtype that

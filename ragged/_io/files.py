@@ -57,9 +57,10 @@ def load(
     ...     rg.load(folder, nulls="empty", fill={"id": -1})
     {'id': array([ 7, -1]), 'spans.end': RaggedTensor([[4], []], dtype=int64)}
     """
-    from ragged._io.loading import Loading
+    from ragged._io.loading import Gaps, Shards, all_at_once
 
-    return Loading(path, as_columns(columns), nulls, fill).all_at_once()
+    columns, gaps = as_columns(columns), Gaps(nulls, fill)
+    return all_at_once(Shards(path), columns, gaps)
 
 
 def iter_batches(
@@ -81,7 +82,8 @@ def iter_batches(
     ...     [batch["ids"].tolist() for batch in rg.iter_batches(f"{folder}/x.parquet", 2)]
     [[[1, 2], []], [[3]]]
     """
-    from ragged._io.loading import Loading
+    from ragged._io.loading import Gaps, Shards, in_batches
 
     size = as_integer(batch_size, "batch_size", minimum=1)
-    return Loading(path, as_columns(columns), nulls, fill).in_batches(size)
+    columns, gaps = as_columns(columns), Gaps(nulls, fill)
+    return in_batches(Shards(path), columns, gaps, size)

@@ -1,4 +1,4 @@
-"""To and from torch's jagged nested tensors."""
+"""Converts to and from torch's jagged nested tensors."""
 
 from importlib import import_module
 from typing import Any

@@ -1,7 +1,7 @@
 """Reads the blocks of some files under their schema: all at once, or a batch at a time."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, Protocol, TypeVar
@@ -13,51 +13,41 @@ from ragged._io.records.assembly import Assembly, assemble, readable
 from ragged._io.records.blocks import Block
 from ragged._io.records.faults import errors_naming
 from ragged._io.records.fields import Field
-from ragged._io.records.gaps import Gaps
+from ragged._io.records.gaps import Gaps as Gaps
 from ragged._io.records.schema import Survey
-from ragged._io.shards import Progress, Shards
+from ragged._io.shards import Progress
+from ragged._io.shards import Shards as Shards
 from ragged._ops.combine import concat
 from ragged._tensor.tensor import RaggedTensor
-from ragged._types import FilePath, Fill, Nulls
 
 
-class Loading:
-    """The options and the path are checked here, before any record is asked for."""
+def all_at_once(shards: Shards, columns: list[str] | None, gaps: Gaps) -> dict[str, Any]:
+    def new_assembly(fields: list[Field]) -> Assembly:
+        return Assembly(readable(fields, gaps, columns is None), gaps)
 
-    def __init__(
-        self,
-        path: FilePath | Iterable[FilePath],
-        columns: list[str] | None,
-        nulls: Nulls,
-        fill: Fill | None,
-    ) -> None:
-        self._columns, self._gaps, self._shards = columns, Gaps(nulls, fill), Shards(path)
+    return consumed(shards, columns, new_assembly, whole=True)[0].result()
 
-    def all_at_once(self) -> dict[str, Any]:
-        def new_assembly(fields: list[Field]) -> Assembly:
-            return Assembly(readable(fields, self._gaps, self._columns is None), self._gaps)
 
-        return consumed(self._shards, self._columns, new_assembly, whole=True)[0].result()
-
-    def in_batches(self, size: int) -> Iterator[dict[str, Any]]:
-        shards, columns = self._shards, self._columns
-        survey = shards.declared_survey(columns) or Survey(columns, shards.blocks(columns))
-        with errors_naming(shards.name):
-            fields = readable(survey.fields(), self._gaps, columns is None)
-        parts: list[dict[str, Any]] = []
-        lacking = size
-        for block in (part for each in shards.blocks(columns) for part in each.parts(fields)):
-            with errors_naming(block.file):
-                whole, start = assemble(block, fields, self._gaps), 0
-            while start < len(block.records):
-                stop = min(start + lacking, len(block.records))
-                parts.append({name: x[start:stop] for name, x in whole.items()})
-                start, lacking = stop, lacking - (stop - start)
-                if not lacking:
-                    yield _appended(parts)
-                    parts, lacking = [], size
-        if parts:
-            yield _appended(parts)
+def in_batches(
+    shards: Shards, columns: list[str] | None, gaps: Gaps, size: int
+) -> Iterator[dict[str, Any]]:
+    survey = shards.declared_survey(columns) or Survey(columns, shards.blocks(columns))
+    with errors_naming(shards.name):
+        fields = readable(survey.fields(), gaps, columns is None)
+    parts: list[dict[str, Any]] = []
+    lacking = size
+    for block in (part for each in shards.blocks(columns) for part in each.parts(fields)):
+        with errors_naming(block.file):
+            whole, start = assemble(block, fields, gaps), 0
+        while start < len(block.records):
+            stop = min(start + lacking, len(block.records))
+            parts.append({name: x[start:stop] for name, x in whole.items()})
+            start, lacking = stop, lacking - (stop - start)
+            if not lacking:
+                yield _appended(parts)
+                parts, lacking = [], size
+    if parts:
+        yield _appended(parts)
 
 
 def _appended(parts: list[dict[str, Any]]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Compares structures with each other or with a limit, and says where they first fail.
 
-`names` is always what the caller calls the two, for the message.
+`names` always has the caller's names for the two operands, for the message.
 """
 
 import numpy as np

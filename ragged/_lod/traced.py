@@ -1,4 +1,4 @@
-"""What stands for a level while torch traces an operation, as `torch.compile` does."""
+"""Traced levels, which replace real ones while `torch.compile` runs an operation on symbols."""
 
 from collections.abc import Callable
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""What the reductions share: levels, weights and the rule for empty sequences."""
+"""The steps that all reductions share: levels, weights and the rule for empty sequences."""
 
 from collections.abc import Callable
 from typing import Any

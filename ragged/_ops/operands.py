@@ -1,4 +1,4 @@
-"""The way in to every operation: reads tensors, nested lists, columns and plain arrays.
+"""Reads the operands of an operation: tensors, nested lists, columns and plain arrays.
 
 An operation reads each argument once, here, and then finds the back end once with `backend_of`.
 Its helpers are handed both.

@@ -1,4 +1,4 @@
-"""To padded arrays and back."""
+"""`pad` and `unpad`: between ragged tensors and padded arrays."""
 
 from math import prod
 from operator import attrgetter

@@ -1,4 +1,4 @@
-"""Finds things in each sequence by way of their order: distinct items, and places among them."""
+"""`unique` and `searchsorted`, which both work on sorted sequences."""
 
 from math import prod
 from typing import Any, Literal, overload
@@ -135,7 +135,7 @@ def searchsorted(x: TensorLike, values: TensorLike, *, side: Side = "left") -> R
 
 
 def _comparable(backend: Backend, items: Array, keys: Array) -> tuple[Array, Array]:
-    """The items and the keys in one numeric dtype, which holds each of them exactly."""
+    """Casts the items and the keys to one numeric dtype that holds each of them exactly."""
     ours, theirs = backend.dtype_of(items), backend.dtype_of(keys)
     if is_text(ours) or is_text(theirs):
         if not (is_text(ours) and is_text(theirs)) or (ours.kind == "S") != (theirs.kind == "S"):

@@ -55,7 +55,7 @@ def take(table: TensorLike | Array, ids: TensorLike | Array) -> Any:
 
 
 def _read(table: Any, ids: Any) -> tuple[Operand, Operand]:
-    """Lists go where the other is, but the ids for a table of text come to the host."""
+    """The table and the ids, on one device. A list follows the other; text keeps both in NumPy."""
     read, picks = as_operand(table, "table"), as_operand(ids, "ids")
     if not is_number(dtype_of(values_of(read))):
         return read, with_values(picks, to_host(values_of(picks)))

@@ -1,4 +1,4 @@
-"""Checks on structure, for callers who want nothing else."""
+"""The public checks of offsets, lengths and alignment."""
 
 from typing import Any
 

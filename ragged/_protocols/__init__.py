@@ -1,1 +1,1 @@
-"""Lets the functions of NumPy and torch take a tensor, where they keep its items apart."""
+"""Other libraries' protocols: NumPy's and torch's functions, and the `hooks` into torch."""

@@ -1,4 +1,4 @@
-"""Where NumPy's functions arrive when they are given a tensor of ours."""
+"""`__array_function__`: dispatches a NumPy function of a ragged tensor to its rule."""
 
 import inspect
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""How each kind of function runs on the values of a tensor, or why it must not."""
+"""The rules: each runs one kind of function on the flat values, or refuses it."""
 
 from collections.abc import Callable, Set
 from dataclasses import dataclass

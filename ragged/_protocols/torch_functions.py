@@ -1,4 +1,4 @@
-"""Where torch's functions and `Tensor`'s methods arrive when they are given a tensor of ours."""
+"""`__torch_function__`: dispatches torch's functions and `Tensor`'s methods to their rules."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""The one type in which the library holds values together with their structure.
+"""`BaseTensor`: values and their LoD, without the methods and operators.
 
 The library reads one through `values_of`, `lod_of` and the like, from `_native/tensor/tensors.pxi`.
 """

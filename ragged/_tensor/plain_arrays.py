@@ -1,4 +1,4 @@
-"""Reads operands that have to go together, and `out`."""
+"""Reads the lists and plain arrays that are given beside a tensor, `out=` among them."""
 
 from collections.abc import Sequence
 from typing import Any

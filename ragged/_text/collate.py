@@ -1,4 +1,4 @@
-"""For a DataLoader: samples into tensors."""
+"""A DataLoader's `collate_fn`, which joins samples into tensors."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Cuts items off the ends of sequences, and adds special ones there."""
+"""`truncate` and `wrap`: cuts items off the ends of sequences, or adds special ones there."""
 
 from typing import Any
 
@@ -88,7 +88,7 @@ def _clipped_levels(lod: LoD, level: int, begins: Integers, ends: Integers) -> l
         parents, offsets = levels_of(lod)[depth], lod.item_offsets(depth + 1)
         low, high = begins.repeat(parents.lengths), ends.repeat(parents.lengths)
         begins, ends = np.maximum(offsets[:-1], low), np.minimum(offsets[1:], high)
-        # A child that was empty to begin with stays if it is within reach.
+        # A child that was already empty is kept if it lies within the kept range, or at its edge.
         stays = np.where(offsets[:-1] == offsets[1:], begins == ends, begins < ends)
         stays &= is_kept.repeat(parents.lengths)
         counts = np.diff(np.append(0, stays.cumsum())[parents.offsets])

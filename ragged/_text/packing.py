@@ -15,7 +15,7 @@ from ragged._convert.fills import fill_row
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._lod import innermost, named_after, trusted_lod
 from ragged._lod.alignment import check_longest, check_same_structure
-from ragged._lod.segments import Segments, level_from_lengths, range_indices, uniform
+from ragged._lod.segments import Segments, level_from_lengths, range_indices
 from ragged._ops.operands import TensorLike, as_tensor, as_tensors, one_level
 from ragged._tensor.plain_arrays import as_values
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
@@ -59,8 +59,7 @@ class Packed:
         }
         ids = self._place(CPU, owners.repeat(parts.lengths), np.array([-1]))
         segments = _segments_of_rows(self._starts, parts, rows, length)
-        steps, zeros = np.arange(segments.longest), np.zeros(segments.count, np.int64)
-        positions = CPU.take_ranges(steps, zeros, segments).reshape(self._shape)
+        positions = CPU.item_positions(segments, ids).reshape(self._shape)
         self.sequence_ids, self.position_ids, self.cu_seqlens = (
             backend.from_host(array, first.values)
             for array in (ids, positions, segments.offsets.astype(np.int32))
@@ -91,9 +90,8 @@ class Packed:
 
     def _place(self, backend: Backend, values: Array, fill: Array) -> Array:
         """The rows for one field."""
-        flat = backend.repeat(fill, uniform(1, prod(self._shape)))
-        starts = backend.from_host(self._starts, flat)
-        flat = backend.put_ranges(flat, starts, values, innermost(self._parts))
+        starts = backend.from_host(self._starts, values)
+        flat = backend.placed(fill, prod(self._shape), starts, values, innermost(self._parts))
         with backend.using(flat):
             return flat.reshape(*self._shape, *values.shape[1:])
 

@@ -1,4 +1,4 @@
-"""For a DataLoader: batches within a token budget."""
+"""A DataLoader's batch sampler, which keeps each batch within a token budget."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Between a tag for each token and labelled spans."""
+"""Converts between a tag for each token and labelled spans."""
 
 from typing import Any, Literal, NamedTuple
 

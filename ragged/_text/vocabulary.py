@@ -1,4 +1,4 @@
-"""Takes each item through a mapping."""
+"""`lookup`: maps each item through a dict."""
 
 from collections.abc import Mapping
 from itertools import islice, repeat

@@ -1,4 +1,4 @@
-"""What transformers calls for `attn_implementation="ragged"`."""
+"""The attention and mask functions behind `attn_implementation="ragged"`."""
 
 import sys
 from typing import Any

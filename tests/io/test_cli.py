@@ -306,7 +306,7 @@ def test_fields_within_objects_align(run, write):
 
 def test_a_raw_lod_within_an_object(run, write):
     path = write([{"x": {"v": [7, 8], "o": offsets}} for offsets in ([0, 2], [0, 3], [0, 1, 2])])
-    output = run("check", path, "--values", "x.v", "--o", "x.o")[1]
+    output = run("check", path, "--values", "x.v", "--offsets", "x.o")[1]
     assert output.startswith(f"{write.unit} {write.first + 1}, x.o[1]: bad offsets")
     assert run("check", path, "--values", "v", "--offsets", "o")[0] == 2
     path = write([{"x": [{"v": [7], "o": [0, 1]}] * 2}])

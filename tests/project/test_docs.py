@@ -90,9 +90,12 @@ def test_the_navigation_lists_every_page():
     assert sorted(listed) == sorted(page.name for page in ROOT.glob("docs/*.md"))
 
 
-def test_the_api_page_links_to_every_export():
+def test_the_api_pages_index_links_to_every_export(optional):
     """The site's strict build then fails if one of them has no entry."""
-    linked = re.findall(r"\(#ragged\.(\w+)\)", (ROOT / "docs/api.md").read_text(encoding="utf-8"))
+    griffe = optional("griffe")
+    extensions = griffe.load_extensions(str(ROOT / "docs/docstrings.py"))
+    package = griffe.load("ragged", submodules=False, extensions=extensions)
+    linked = re.findall(r"\(#ragged\.(\w+)\)", package.docstring.value)
     assert sorted([*linked, "__version__"]) == sorted(rg.__all__)
 
 

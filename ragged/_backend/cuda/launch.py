@@ -10,14 +10,8 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ragged._backend.cuda.limits import (
-    BLOCK_ITEMS,
-    CHAIN,
-    COLUMN_ITEMS,
-    FIRST_RUN,
-    PACK_SEQUENCES,
-    THREADS,
-)
+from ragged._backend.cuda import limits
+from ragged._backend.cuda.limits import THREADS
 from ragged._errors import RaggedError, resized
 from ragged._types import Array, Dtype
 
@@ -30,9 +24,7 @@ _DTYPES = (
 # The kernels get these numbers as macros, so that each is stated once.
 OPTIONS = (
     "--std=c++17",
-    *(f"-DTHREADS={THREADS}", f"-DCHAIN={CHAIN}", f"-DBLOCK_ITEMS={BLOCK_ITEMS}"),
-    *(f"-DCOLUMN_ITEMS={COLUMN_ITEMS}", f"-DPACK_SEQUENCES={PACK_SEQUENCES}"),
-    f"-DFIRST_RUN={FIRST_RUN}",
+    *(f"-D{name}={size}" for name, size in vars(limits).items() if name.isupper()),
     *(f"-DDTYPE_{name.upper()}={code}" for code, name in enumerate(_DTYPES)),
 )
 

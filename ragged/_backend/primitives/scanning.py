@@ -1,7 +1,8 @@
-"""The primitive that carries a result along each sequence, which no other can do in one pass."""
+"""The `scan` primitive: running sums and extremes within each sequence."""
 
 import math
 import sys
+from typing import Any
 
 from ragged._backend.dtypes import REDUCTION_DTYPES, is_float
 from ragged._backend.primitives import Backend, Backward, Spec, primitive, with_item_axes
@@ -9,18 +10,9 @@ from ragged._core import Segments
 from ragged._types import Array, Dtype
 
 
-def _gradient(
-    backend: Backend,
-    backward: Backward,
-    name: str,
-    x: Array,
-    segments: Segments,
-    dtype: Dtype,
-    reverse: bool,
-    exclusive: bool,
-    decay: float,
-) -> list[Array]:
+def _gradient(backend: Backend, backward: Backward, *arguments: Any) -> list[Array]:
     """The gradient of `scan`. For a sum, `x` was not kept and is only a `Spec`."""
+    name, x, segments, dtype, reverse, exclusive, decay = arguments
     if name == "sum":
         upstream = backward.upstream
         return [backend.scan(name, upstream, segments, dtype, not reverse, exclusive, decay)]
@@ -36,22 +28,14 @@ def _gradient(
     return [sums.reshape(x.shape)]
 
 
-def _accepts(
-    backend: Backend,
-    name: str,
-    x: Array,
-    segments: Segments,
-    dtype: Dtype,
-    reverse: bool,
-    exclusive: bool,
-    decay: float,
-) -> bool:
+def _accepts(backend: Backend, *arguments: Any) -> bool:
+    name, x, segments, dtype, _, exclusive, decay = arguments
     if name not in ("sum", "max", "min") or len(x) != segments.total:
         return False
     if name == "sum" and is_float(dtype):
         return True
     is_plain = decay == 1 and (name == "sum" or not exclusive)
-    return is_plain and dtype == REDUCTION_DTYPES[name](backend.dtype_of(x))
+    return bool(is_plain and dtype == REDUCTION_DTYPES[name](backend.dtype_of(x)))
 
 
 @primitive(

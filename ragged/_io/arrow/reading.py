@@ -1,4 +1,4 @@
-"""From Arrow to tensors."""
+"""Converts Arrow arrays and tables in memory to tensors."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any

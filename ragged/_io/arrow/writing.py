@@ -1,4 +1,4 @@
-"""From tensors to Arrow."""
+"""Converts tensors to Arrow arrays and tables."""
 
 from collections.abc import Mapping
 from math import prod

@@ -1,4 +1,4 @@
-"""Says what is wrong with a line or a value. Only the faults that are shown get this far."""
+"""The messages for a bad JSON line or value. They are built only for faults that are shown."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
-"""What every source of records has in common, be it Arrow, JSON or CoNLL-U.
+"""The steps from records to tensors that Arrow, JSON and CoNLL-U share.
 
-A source is read as `blocks`. A `survey` of them all settles the `fields`. Each block then gives its
+A source is read as `blocks`, from which `schema` infers the `fields`. Each block then gives its
 part of each field, with any `faults`, and `assembly` makes tensors of those.
 """

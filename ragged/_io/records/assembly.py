@@ -67,10 +67,8 @@ class Assembly:
 
     def result(self) -> dict[str, Any]:
         # Each field's parts are let go as soon as they have been joined.
-        builders = map(self._builders.pop, list(self._builders))
-        return {
-            b.field.name: b.result(self._count, self._gaps, self._is_writable) for b in builders
-        }
+        each = map(self._builders.pop, list(self._builders))
+        return {b.field.name: b.result(self._count, self._gaps, self._is_writable) for b in each}
 
 
 def _check_has_dtype(field: Field) -> None:

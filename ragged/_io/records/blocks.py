@@ -1,4 +1,4 @@
-"""A run of records, as any format hands it over."""
+"""The `Block`: consecutive records, in the form in which every reader gives them."""
 
 from __future__ import annotations
 

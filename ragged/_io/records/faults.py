@@ -1,4 +1,4 @@
-"""What can be wrong with records, and how to say it."""
+"""Faults in records, and their messages."""
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager

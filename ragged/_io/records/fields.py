@@ -1,4 +1,4 @@
-"""A field is one leaf of the records. Here are their names, and how some are chosen by name."""
+"""Fields, which are the leaves of the records: their names, and choosing them by name."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -46,15 +46,12 @@ class Field(NamedTuple):
     witnesses: tuple[Witness, ...]
     # It has only nulls, which could as well stand for lists.
     may_be_lists: bool = False
+    # False for objects that never have a key.
+    has_values: bool = True
 
     @property
     def depth(self) -> int:
         return len(self.level_names)
-
-    @property
-    def has_values(self) -> bool:
-        """False for objects that never have a key."""
-        return self.items.family != "object" or self.items.obstacle is not None
 
     def witness(self, steps: int) -> Witness:
         return self.witnesses[steps] if steps < len(self.witnesses) else Witness("nothing")

@@ -1,4 +1,4 @@
-"""What `nulls=` and `fill=` make of nulls and missing fields."""
+"""The options `nulls=` and `fill=`, which replace nulls and missing fields."""
 
 import json
 import reprlib

@@ -271,4 +271,5 @@ def _fields(findings: Findings, route: Route, witnesses: tuple[Witness, ...]) ->
         may_be_lists = found.family == "nothing" and depth < MAX_DEPTH
         may_be_lists &= route[-1:] != (EACH,) or findings.has_seen(Kind.NULL)
         level_names = (*findings.level_names, *[None] * depth)[:depth]
-        yield Field(name_of(route), route, found, level_names, witnesses, may_be_lists)
+        has_values = found.family != "object" or found.obstacle is not None
+        yield Field(name_of(route), route, found, level_names, witnesses, may_be_lists, has_values)

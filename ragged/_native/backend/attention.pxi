@@ -1,4 +1,4 @@
-# The way in to the attention kernels, whose arrays have the shape (items, heads, width).
+# Calls the attention kernels, whose arrays have the shape (items, heads, width).
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t

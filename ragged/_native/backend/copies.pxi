@@ -1,4 +1,4 @@
-# Copying that is too plain for a kernel, and for which NumPy's way in costs more than the work.
+# Fast paths for small copies, where NumPy's overhead costs more than the work.
 
 cimport numpy as cnp
 from cpython.tuple cimport PyTuple_GetSlice

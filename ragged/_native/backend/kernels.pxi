@@ -1,4 +1,4 @@
-# The way in to the C++ kernels. Each entry checks sizes and layouts, then lets go of the GIL.
+# Calls the C++ kernels. Each entry checks sizes and layouts, then lets go of the GIL.
 #
 # The kernels move bytes. Strings and objects are more than that, so they go another way.
 

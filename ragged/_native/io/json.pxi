@@ -1,4 +1,4 @@
-# The way in to the JSON Lines scanner.
+# Calls the JSON Lines scanner, and wraps its tree of columns.
 
 cimport cython
 cimport numpy as cnp

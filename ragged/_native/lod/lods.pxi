@@ -1,4 +1,4 @@
-# The library's own way in to a LoD, as far as every operation passes through it.
+# Reads and builds a LoD, for the steps that every operation takes.
 #
 # The class stays in Python, where torch.compile can follow it, and is handed over on import.
 

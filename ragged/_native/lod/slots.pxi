@@ -1,4 +1,4 @@
-# The slots of Python classes: a quick way to their attributes, and one that Python cannot set.
+# Helpers for the slots of Python classes: quick reads of `__slots__`, and the C slot for indexing.
 
 cimport cython
 from cpython.object cimport Py_TPFLAGS_HEAPTYPE, PyObject, PyObject_TypeCheck, PyTypeObject

@@ -1,4 +1,4 @@
-# The library's own way in to a tensor, and the questions that every operation asks of an array.
+# Reads and builds a tensor, and tells which library and device an array belongs to.
 #
 # The classes stay in Python, where torch.compile can follow them, and are handed over on import.
 

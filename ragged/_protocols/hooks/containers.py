@@ -1,4 +1,4 @@
-"""How torch's pytrees, checkpoints and indexing see a ragged tensor."""
+"""Hooks for torch's pytrees, its checkpoints and its indexing."""
 
 from collections.abc import Iterable
 from types import ModuleType

@@ -1,4 +1,4 @@
-"""The call that a stand-in puts into a graph. The compiler runs it, to see which ops it makes."""
+"""Runs an operation on traced levels, for the call that a stand-in puts into a graph."""
 
 from collections.abc import Callable
 from typing import Any

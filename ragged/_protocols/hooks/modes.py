@@ -1,4 +1,4 @@
-"""Which of torch's transforms and tracers are at work. None of them can see into a kernel.
+"""Detects torch's transforms and tracers, none of which can see into a kernel.
 
 Every eager call asks, so the private names are only fast paths, each with a public fallback.
 """

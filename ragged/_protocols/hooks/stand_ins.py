@@ -1,4 +1,4 @@
-"""What Dynamo traces in place of the library's functions.
+"""Stand-ins: the functions that Dynamo traces in place of the library's own.
 
 Only tensors and plain values can enter or leave a graph. So a stand-in takes our tensors and LoDs
 apart, calls `in_graph.run`, and puts the result together from the levels that went in. Dynamo

@@ -1,4 +1,4 @@
-"""Which versions of torch the compiler's hooks were tested on, and when those are installed."""
+"""The tested versions of torch, and the wait for the first call to its compiler."""
 
 from collections.abc import Callable
 from importlib import import_module

@@ -23,7 +23,7 @@ _NO_BYTES = np.dtype([])  # for an array of which only the shape matters
 
 
 class _Place(NamedTuple):
-    """What `x[key]` would be made of."""
+    """The elements that an assignment to `x[key]` writes to, and their structure."""
 
     rows: slice | Array  # of the values: a slice, row numbers or a mask
     total: int  # how many those are
