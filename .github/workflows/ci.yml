@@ -6,6 +6,8 @@ on:
     tags: ["v*"]
   pull_request:
   workflow_dispatch:
+  schedule:
+    - cron: "17 4 * * 1"
 
 permissions:
   contents: read
@@ -44,6 +46,21 @@ jobs:
         env:
           # PyPI's build of torch brings several gigabytes of CUDA libraries.
           PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+
+  # A new torch can break our hooks into it with no change of ours.
+  torch:
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: .ci/platforms torch
+        env:
+          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+          UV_TORCH_BACKEND: cpu
 
   # pyproject.toml says which wheels are built, and how each is tested. Nothing is published.
   wheels:

@@ -11,6 +11,7 @@ from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple, TypeAlias
 
 from ragged._errors import RaggedError
+from ragged._protocols.hooks.containers import COMPILED_MODULE
 
 # The classes of transformers, whose types are not checked here.
 Model: TypeAlias = Any
@@ -65,7 +66,7 @@ _HEADS = {
     "ForQuestionAnswering": Head.NONE,
 }
 _WRAPPERS: list[tuple[str, str, Callable[[Model], Model]]] = [
-    ("torch._dynamo", "OptimizedModule", attrgetter("_orig_mod")),
+    COMPILED_MODULE,
     ("torch.nn.parallel", "DistributedDataParallel", attrgetter("module")),
     ("peft", "PeftModel", methodcaller("get_base_model")),
 ]

@@ -9,8 +9,12 @@ import pytest
 
 import ragged as rg
 from ragged import _core
+from ragged._backend import CPU
+from ragged._backend.cpu import ufuncs
 from ragged._convert import casting, fills
-from ragged._tensor import sizes
+from ragged._ops import compare
+from ragged._protocols import numpy_functions
+from ragged._tensor import elementwise, operators, sizes, tensor
 from tests.support.strategies import LAYOUTS, NUMBERS, laid_out
 
 POWERS = [1, 7, 8, 11, 15, 16, 24, 31, 32, 53, 63, 64]
@@ -209,3 +213,39 @@ def test_sizes_for_each_sequence(monkeypatch, dtype, layout):
     quick = outcomes()
     monkeypatch.setattr(sizes, "are_plain_integers", lambda *_: False)
     assert quick == outcomes()
+
+
+X = rg.tensor([[1, 2], [], [3]])
+OPERANDS = [
+    *(2, 2.5, True, 2j, "a", None, np.int8(2), np.array(2), [[1, 2], [], [3]], [1], range(1)),
+    *(np.ones((3, 1)), np.ones((0,)), np.ma.array([1]), X, X[:, :0], rg.tensor([[], [], []])),
+]
+
+
+@pytest.mark.parametrize("function", [operator.add, operator.and_, np.maximum, rg.where, np.clip])
+def test_operands_that_need_no_reading(monkeypatch, function):
+    def outcomes():
+        rest = [0] if function in (rg.where, np.clip) else []
+        return [outcome(partial(function, x, y, *rest)) for x in (X, X[:, :0]) for y in OPERANDS]
+
+    quick = outcomes()
+    for module in (compare, elementwise, numpy_functions, operators, tensor):
+        monkeypatch.setattr(module, "need_no_reading", lambda _: False)
+    assert quick == outcomes()
+
+
+@pytest.mark.parametrize("size", [1, ufuncs._CHUNK_ELEMENTS, ufuncs._CHUNK_ELEMENTS + 1])
+def test_ufuncs_on_small_operands(monkeypatch, size):
+    x = rg.from_lengths(np.arange(size + 1, dtype="i4")[1:], [[2], [size, 0]])
+    calls = [
+        lambda: x + 2.5,
+        lambda: x * rg.sum(x),
+        lambda: np.divmod(x, 7)[1],
+        lambda: np.add(x, 1, dtype="f4"),
+        lambda: operator.iadd(x.copy(), rg.max(x, empty=0)),
+        lambda: operator.iadd(x.copy(), 0.5),
+    ]
+    quick = list(map(outcome, calls))
+    in_parts = partial(_core.call_if_small, -1, ufuncs._in_parts)
+    monkeypatch.setattr(CPU, "elementwise", in_parts)
+    assert quick == list(map(outcome, calls))

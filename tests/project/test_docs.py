@@ -35,6 +35,7 @@ def run_examples(text, name, names):
 
 
 def run_page(text, name):
+    text = re.sub(r"(?s)```py\n.*?```", "", text)  # the guide's, which test_new_primitives.py runs
     run_examples(re.sub(r"(?m)^```.*$", "", text), name, {})
 
 

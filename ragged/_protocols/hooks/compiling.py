@@ -66,14 +66,16 @@ def _keeps_dynamo_out() -> bool:
 def _shows_stand_ins() -> bool:
     with suppress(Exception):
         stand_ins: Any = import_module(f"{__package__}.stand_ins")
-        _add(stand_ins)
+        _add_for_operators(stand_ins)
         stand_ins.are_on = True
         stand_ins.are_on = self_checks.passes(self_checks.runs_operators)
-        return bool(stand_ins.are_on)
+        if stand_ins.are_on:
+            _add_the_others(stand_ins)
+            return True
     return False
 
 
-def _add(stand_ins: Any) -> None:
+def _add_for_operators(stand_ins: Any) -> None:
     patch("torch._dynamo.variables:BuiltinVariable._handle_insert_op_in_graph", _call_operator)
     if not hasattr(private("torch._dynamo.variables:BuiltinVariable"), "call_invert"):  # for `~x`
         replace("torch._dynamo.variables:BuiltinVariable.call_invert", _call_invert)
@@ -81,18 +83,20 @@ def _add(stand_ins: Any) -> None:
     readable = ((package / f"{name}.py").as_posix() for name in _READABLE.split())
     private("torch._dynamo.trace_rules:get_mod_inlinelist")().update(readable)
     torch.compiler.allow_in_graph(in_graph.run)
+    for name in (*_METHODS, *_OPERATORS):
+        in_graph.BY_NAME[name] = method = getattr(RaggedTensor, name)
+        setattr(RaggedTensor, name, stand_ins.with_stand_in(method, stand_ins.for_function(name)))
+
+
+def _add_the_others(stand_ins: Any) -> None:
     torch.compiler.assume_constant_result(functions.name_of)
     torch.compiler.assume_constant_result(functions.has_method)
-
     for function in (*COMPILED, functions.call_by_name):
         in_graph.BY_NAME[function.__name__] = function
         substitute = torch.compiler.substitute_in_graph(function, skip_signature_check=True)
         substitute(stand_ins.for_function(function.__name__))
     for method, stand_in in stand_ins.FOR_SPECIAL_METHODS.items():
         method._torchdynamo_inline = stand_in
-    for name in (*_METHODS, *_OPERATORS):
-        in_graph.BY_NAME[name] = method = getattr(RaggedTensor, name)
-        setattr(RaggedTensor, name, stand_ins.with_stand_in(method, stand_ins.for_function(name)))
     for name, stand_in in stand_ins.FOR_METHODS_OF_A_LOD.items():
         setattr(LoD, name, stand_ins.with_stand_in(getattr(LoD, name), stand_in))
 

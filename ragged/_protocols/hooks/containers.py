@@ -1,6 +1,7 @@
-"""Hooks for torch's pytrees, its checkpoints and its indexing."""
+"""Hooks for torch's pytrees, checkpoints, indexing and compiled modules."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +14,9 @@ from ragged._protocols.hooks.patching import private
 from ragged._tensor.base import unchecked_parts
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array
+
+# The class that `torch.compile` wraps a module in, and the way back to that module.
+COMPILED_MODULE = "torch._dynamo", "OptimizedModule", attrgetter("_orig_mod")
 
 
 def add_pytree(_: ModuleType) -> None:

@@ -10,28 +10,29 @@ from ragged._protocols.hooks.patching import patch
 from ragged._tensor.tensor import RaggedTensor
 
 
-def refuse_full_hooks(_: ModuleType) -> None:
-    def set_up(usual: Callable[..., Any], hooks: Any, tensors: Any) -> Any:
-        _refuse_ragged(hooks.module, (), tensors)
-        return usual(hooks, tensors)
-
-    patch("torch.utils.hooks:BackwardHook.setup_input_hook", set_up)
-    patch("torch.utils.hooks:BackwardHook.setup_output_hook", set_up)
-
-
-def refuse_old_hooks(_: ModuleType) -> None:
-    def on_each_call(usual: Callable[..., Any], module: Any, inputs: Any, *rest: Any) -> Any:
-        _refuse_ragged(module, inputs, rest[0])
-        return usual(module, inputs, *rest)
-
-    def on_registering(usual: Callable[..., Any], module: Any, hook: Any) -> Any:
-        module.register_forward_hook(_refuse_ragged)  # which outlasts the user's hook
-        return usual(module, hook)
-
+def refuse_backward_hooks(_: ModuleType) -> None:
     try:
-        patch("torch.nn:Module._maybe_warn_non_full_backward_hook", on_each_call)
+        patch("torch.utils.hooks:BackwardHook.setup_input_hook", _set_up_full_hook)
+        patch("torch.utils.hooks:BackwardHook.setup_output_hook", _set_up_full_hook)
+        patch("torch.nn:Module._maybe_warn_non_full_backward_hook", _set_up_old_hook)
     except NotImplementedError:
-        patch("torch.nn:Module.register_backward_hook", on_registering)
+        for kind in ("backward", "full_backward", "full_backward_pre"):
+            patch(f"torch.nn:Module.register_{kind}_hook", _register)
+
+
+def _set_up_full_hook(usual: Callable[..., Any], hooks: Any, tensors: Any) -> Any:
+    _refuse_ragged(hooks.module, (), tensors)
+    return usual(hooks, tensors)
+
+
+def _set_up_old_hook(usual: Callable[..., Any], module: Any, inputs: Any, *rest: Any) -> Any:
+    _refuse_ragged(module, inputs, rest[0])
+    return usual(module, inputs, *rest)
+
+
+def _register(usual: Callable[..., Any], module: Any, *arguments: Any, **options: Any) -> Any:
+    module.register_forward_hook(_refuse_ragged)  # which outlasts the user's hook
+    return usual(module, *arguments, **options)
 
 
 def _refuse_ragged(module: object, _: object, found: object) -> None:

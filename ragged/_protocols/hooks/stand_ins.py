@@ -49,7 +49,7 @@ def with_stand_in(method: Callable[..., Any], stand_in: Callable[..., Any]) -> C
 
 def _call(key: str, arguments: Any, options: dict[str, Any]) -> Any:
     if not are_on:
-        graph_break("ragged's hooks do not work with this version of torch")
+        graph_break(msg="ragged's hooks do not work with this version of torch")
     levels: list[Segments] = []
     names: list[str | None] = [None]
     arguments = _taken_apart(arguments, levels, names)
@@ -76,7 +76,7 @@ def _taken_apart(x: Any, levels: list[Segments], names: list[str | None]) -> Any
         parts = [_taken_apart(part, levels, names) for part in x]
         return parts if isinstance(x, list) else tuple(parts)
     if not isinstance(x, _PLAIN):
-        graph_break("ragged compiles only with torch's types and plain numbers")
+        graph_break(msg="ragged compiles only with torch's types and plain numbers")
     return x
 
 
@@ -104,7 +104,7 @@ def _torch_function(cls: type, func: Any, types: Any, args: Any = (), kwargs: An
 def _checkpointed(checkpoint: Any, block: Any, arguments: Any, options: dict[str, Any]) -> Any:
     """Hides our tensors in a closure, where Dynamo finds their values for itself."""
     if not _BLOCKS_MAY_RETURN_OBJECTS:
-        graph_break("checkpointing a RaggedTensor within a graph needs torch 2.13")
+        graph_break(msg="checkpointing a RaggedTensor within a graph needs torch 2.13")
     hidden = {name: x for name, x in options.items() if isinstance(x, RaggedTensor)}
     shown = {name: x for name, x in options.items() if name not in hidden}
     return checkpoint(lambda **rest: block(*arguments, **hidden, **rest), **shown)
