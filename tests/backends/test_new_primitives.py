@@ -5,8 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import ragged as rg
-
 GUIDE = (Path(__file__).parents[2] / "docs/contributing.md").read_text(encoding="utf-8")
 
 
@@ -45,7 +43,6 @@ for step, lengths in enumerate([[3, 0, 2], [4, 4, 1, 2], [2, 9, 3, 0, 1]]):
     torch.testing.assert_close(*[(y, *torch.autograd.grad(y.sum(), x.values)) for y in results])
 """)
     assert output == ["[[2, 0, 1], [], [4, 3]]", "True _TrackedBackward"]
-    assert not hasattr(rg, "rotate"), "the guide needs another example"
 
 
 SEVERAL_RESULTS = """

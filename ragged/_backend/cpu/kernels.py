@@ -1,6 +1,5 @@
 """Adds the native kernels to the primitives."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -48,8 +47,16 @@ def _repeat_into(out: HostArray, rows: HostArray, segments: Segments) -> None:
     _core.repeat(rows, segments, out)
 
 
-def _sort(values: HostArray, *rest: Any) -> tuple[Array, Array]:
-    kernel: Callable[[_core.Stop], tuple[Array, Array]] = partial(_core.sort, values, *rest)
+def _argsort(values: HostArray, *arguments: Any) -> Array:
+    return _sorted(values, arguments, with_items=False, with_order=True)[1]
+
+
+def _sort(values: HostArray, *arguments: Any) -> tuple[Array, Array]:
+    return _sorted(values, arguments[:-1], with_items=True, with_order=arguments[-1])
+
+
+def _sorted(values: HostArray, arguments: Any, with_items: bool, with_order: bool) -> Any:
+    kernel = partial(_core.sort, values, *arguments, with_items, with_order)
     return interruptibly(kernel) if values.size > _LONG_SORT else kernel(_core.Stop())
 
 
@@ -99,9 +106,9 @@ numbering.ranges.add_kernel("cpu", _core.range_indices)
 numbering.ranges_at.add_kernel("cpu", _core.take_ranges)
 numbering.rows_at.add_kernel("cpu", _core.take)
 numbering.runs_at.add_kernel("cpu", _runs_at, when=_has_no_objects)
-ordering.argsort.add_kernel("cpu", lambda *arguments: _sort(*arguments, False, True)[1])
+ordering.argsort.add_kernel("cpu", _argsort)
 ordering.search.add_kernel("cpu", _core.search)
-ordering.sort.add_kernel("cpu", lambda x, s, down, kept, both: _sort(x, s, down, kept, True, both))
+ordering.sort.add_kernel("cpu", _sort)
 reducing.reduce.add_kernel("cpu", _core.reduce)
 reducing.weighted_sum.add_kernel("cpu", _core.weighted_sum)
 reducing.weighted_sum_gradients.add_kernel("cpu", _core.weighted_sum_gradients)

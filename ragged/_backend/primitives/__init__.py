@@ -57,7 +57,7 @@ class Primitive(Generic[Args, Result]):
 
     `result(backend, *args)` gives a `Spec` for each of those, and so makes it a custom op of torch.
     Without it the primitive is composite: autograd and tracers follow the definition, kernels serve
-    only the other calls, and the next three are unused.
+    only the other calls, and `gradient`, `reads` and `accepts` are unused.
 
     `gradient(backend, backward, *args)` gives the gradients of the arrays among the arguments, in
     order; any that it leaves off the end get none. It is written in primitives, so it can be

@@ -41,7 +41,7 @@ def pad(
 
 @primitive()
 def rolled(backend: Backend, values: Array, n: int, /) -> Array:
-    """Row i at i + n, and those that pass one end at the other. `n` is within their number."""
+    """As `np.roll` on axis 0, across the ends of sequences. `abs(n)` is at most the length."""
     return backend.concatenate([values[-n:], values[:-n]])
 
 
