@@ -1,5 +1,6 @@
 """Adds the native kernels to the primitives."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -48,15 +49,17 @@ def _repeat_into(out: HostArray, rows: HostArray, segments: Segments) -> None:
 
 
 def _argsort(values: HostArray, *arguments: Any) -> Array:
-    return _sorted(values, arguments, with_items=False, with_order=True)[1]
+    with_items, with_order = False, True
+    return _sorted(values, *arguments, with_items, with_order)[1]
 
 
-def _sort(values: HostArray, *arguments: Any) -> tuple[Array, Array]:
-    return _sorted(values, arguments[:-1], with_items=True, with_order=arguments[-1])
+def _sort(x: Array, segments: Segments, descending: bool, kept: Segments, both: bool) -> Array:
+    with_items = True
+    return _sorted(x, segments, descending, kept, with_items, both)
 
 
-def _sorted(values: HostArray, arguments: Any, with_items: bool, with_order: bool) -> Any:
-    kernel = partial(_core.sort, values, *arguments, with_items, with_order)
+def _sorted(values: HostArray, *rest: Any) -> tuple[Array, Array]:
+    kernel: Callable[[_core.Stop], tuple[Array, Array]] = partial(_core.sort, values, *rest)
     return interruptibly(kernel) if values.size > _LONG_SORT else kernel(_core.Stop())
 
 
