@@ -30,7 +30,8 @@ def loss(values, lengths):
     return scans.rotate(rg.from_lengths(values, lengths), 2).values
 
 values = torch.rand(5, 2, dtype=torch.float64, requires_grad=True)
-print(torch.autograd.gradgradcheck(loss, (values, [3, 0, 2])), loss(values, [5]).grad_fn.name())
+is_right = torch.autograd.gradgradcheck(loss, (values, [3, 0, 2]))
+print(is_right, type(loss(values, [5]).grad_fn).__name__)
 
 def function(x):
     return scans.rotate(x * 2) * x
@@ -70,7 +71,7 @@ level = Segments(rg.LoD.from_lengths([3, 0, 2]).offsets().copy())
 both = lambda x: exps_and_sums(backend_of(x), x, level)[:2]
 x = torch.randn(5, dtype=torch.float64, requires_grad=True)
 print(torch.autograd.gradcheck(both, x), torch.autograd.gradgradcheck(both, x))
-print({y.grad_fn.name() for y in both(x)}, [y.dtype for y in both(x.half())])
+print({type(y.grad_fn).__name__ for y in both(x)}, [y.dtype for y in both(x.half())])
 expected = x.detach().exp()
 print(torch.func.grad(lambda x: both(x)[1].sum())(x).allclose(expected))
 from torch.fx.experimental.proxy_tensor import make_fx

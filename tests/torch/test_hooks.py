@@ -18,6 +18,8 @@ HOOKS = "".join(map(Path.read_text, PACKAGE.glob("_protocols/hooks/*.py")))
 NAMES = sorted(set(re.findall(r'"((?:torch|lightning_utilities)[\w.]*:[\w.]*)"', HOOKS)))
 DYNAMO, BATCH_SIZE = "torch._dynamo.", "lightning.pytorch.utilities.data:"
 
+FALLBACKS = ("torch.autograd:Function", "torch:compile")  # public, and what a break falls back on
+
 # These raise when nothing is broken.
 REFUSED = {"forward mode": "no forward-mode", "full hook": "cannot see", "old hook": "cannot see"}
 BREAKS_THE_GRAPH = {"whole graph": "Unsupported"}, "will break the compiler's graph"
@@ -45,7 +47,7 @@ EXPECTED = {
     f"bypassed {DYNAMO}trace_rules:add": TURNS_IT_OFF,
     f"renamed {DYNAMO}variables:AutogradFunctionVariable.call_apply": TURNS_IT_OFF,
     f"bypassed {DYNAMO}variables:AutogradFunctionVariable": TURNS_IT_OFF,
-    "bypassed torch.autograd.function:_SingleLevelFunction": ({}, None),
+    "bypassed torch.autograd:Function.__base__": ({}, None),
     "renamed torch.amp.autocast_mode:_cast": ({"cast inputs": "TypeError"}, "patch_custom_fwd"),
     "renamed torch.utils._pytree:": ({"transformed": "must be Tensor"}, "add_pytree"),
     "renamed torch.nn.parallel.distributed:_find_tensors": ({"ddp": "Expected to"}, "patch_ddp"),
@@ -56,7 +58,7 @@ EXPECTED = {
     f"renamed {BATCH_SIZE}_extract_batch_size": NO_BATCH_SIZE,
     f"bypassed {BATCH_SIZE}": NO_BATCH_SIZE,
 }
-CASES = {f"renamed {name}": ({}, None) for name in NAMES} | EXPECTED
+CASES = {f"renamed {name}": ({}, None) for name in NAMES if name not in FALLBACKS} | EXPECTED
 
 
 @cache

@@ -92,8 +92,13 @@ def tracers(torch):
         module = type("Model", (torch.nn.Module,), {"forward": lambda _, *xs: function(*xs)})
         return torch.export.export(module(), examples, strict=strict).module()
 
+    def jit(function, *examples):
+        if not hasattr(torch.jit, "trace"):
+            pytest.skip("needs a torch that has jit.trace")
+        return torch.jit.trace(function, examples, check_trace=False)
+
     return {
-        "jit": lambda function, *examples: torch.jit.trace(function, examples, check_trace=False),
+        "jit": jit,
         "make_fx": lambda function, *examples: make_fx(function)(*examples),
         "export": export,
         "strict export": lambda *arguments: export(*arguments, strict=True),

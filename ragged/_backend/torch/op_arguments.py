@@ -1,7 +1,7 @@
 """A primitive's arguments as a custom op takes them: tensors, numbers and text, and back."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, get_args
 from weakref import WeakValueDictionary
@@ -76,17 +76,23 @@ def to_op(arguments: Sequence[Any]) -> list[Any]:
 
 def from_op(primitive: AnyPrimitive, flat: Sequence[Any], has_contents: bool) -> list[Any]:
     """The inverse of `to_op`. Offsets that have contents are validated."""
-    remaining = iter(flat)
+    _, *parameters = _parameters(primitive.portable)
+    return _read(parameters, iter(flat), has_contents)
 
-    def read(parameter: inspect.Parameter) -> Any:
+
+def _read(
+    parameters: list[inspect.Parameter], flat: Iterator[Any], has_contents: bool
+) -> list[Any]:
+    arguments = []
+    for parameter in parameters:
         if (kind := parameter.annotation) not in _SCHEMA_TYPES:
-            return kind(*map(read, _parameters(kind)))
-        x = next(remaining, parameter.default)
-        if kind is Segments:
-            return (checked_level if has_contents else traced_level)(x, next(remaining))
-        return bridge.numpy_dtype(x) if isinstance(x, torch.dtype) else x
-
-    return list(map(read, _parameters(primitive.portable)[1:]))  # after the back end
+            x = kind(*_read(_parameters(kind), flat, has_contents))
+        elif kind is Segments:
+            x = (checked_level if has_contents else traced_level)(next(flat), next(flat))
+        else:
+            x = next(flat, parameter.default)
+        arguments.append(bridge.numpy_dtype(x) if isinstance(x, torch.dtype) else x)
+    return arguments
 
 
 def checked_level(offsets: Array, total: int | None = None) -> Segments:

@@ -6,38 +6,55 @@ it would never call the Function's `backward`. So autograd is given the values, 
 """
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from types import ModuleType
+from types import BuiltinMethodType, MethodType, ModuleType
 from typing import Any, NoReturn
 
 import torch
 from torch.autograd.function import Function, once_differentiable
 
 from ragged._lod import NO_LEVELS, LoD
+from ragged._protocols.hooks import modes
 from ragged._protocols.hooks.patching import patch, private, replace
 from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.tensor import RaggedTensor, tensor_or_array
 
 _ONCE_DIFFERENTIABLE = once_differentiable(print).__code__  # of whatever has that decorator
+# A transform has already seen the user's Function, and leaves the subclasses of this one alone.
+_SINGLE_LEVEL: Any = Function.__base__ if type(Function.__base__) is type(Function) else Function
 
 
 def patch_apply(_: ModuleType) -> None:
     # `Function.apply` ends by calling this one, even through an alias made before we were imported.
     with suppress(NotImplementedError):
-        _replace_apply("torch.autograd.function:_SingleLevelFunction")
+        _replace_apply("torch.autograd:Function.__base__", lambda: False)
+    # But from torch 2.15 that one gets only the calls that a transform makes.
     if not _SeesOurContext.apply(RaggedTensor([], LoD.from_lengths([0]))):
-        _replace_apply("torch.autograd:Function")
+        _replace_apply("torch.autograd:Function", modes.is_transformed)
+        _renew_aliases()
 
 
-def _replace_apply(owner: str) -> None:
-    usual = inspect.getattr_static(private(owner), "apply").__get__
+def _replace_apply(owner: str, is_left_alone: Callable[[], bool]) -> None:
+    bind = inspect.getattr_static(private(owner), "apply").__get__
 
     def apply(function: Any, /, *arguments: Any, **options: Any) -> Any:
-        return _apply(usual, function, arguments, options)
+        if is_left_alone():
+            return bind(None, function)(*arguments, **options)
+        return _apply(bind, function, arguments, options)
 
     replace(f"{owner}.apply", classmethod(apply))
+
+
+def _renew_aliases() -> None:
+    """Such as `reverse = Reverse.apply`, in the modules that are already imported."""
+    for module in [m for name, m in sys.modules.copy().items() if name.split(".")[0] != "torch"]:
+        for name, alias in list(vars(module).items() if type(module) is ModuleType else ()):
+            is_bound = type(alias) is BuiltinMethodType or type(alias) is MethodType
+            if is_bound and type(alias.__self__) is type(Function) and alias.__name__ == "apply":
+                setattr(module, name, alias.__self__.apply)
 
 
 class _SeesOurContext(Function):  # type: ignore[misc]
@@ -75,7 +92,7 @@ def _apply(bind: Callable[..., Any], function: Any, arguments: Any, options: dic
         arguments, options = bound.args, bound.kwargs
     call = _Call(arguments)
     values = map(values_of, arguments)
-    return call.ragged_result(bind(None, _OnValues)(*values, (function, options, call)))
+    return call.ragged_result(_apply_on_values(*values, (function, options, call)))
 
 
 class _Call:
@@ -99,7 +116,7 @@ class _Call:
         return outputs if isinstance(result, tuple) else outputs[0]
 
 
-class _OnValues(Function):  # type: ignore[misc]
+class _OnValues(_SINGLE_LEVEL):  # type: ignore[misc]
     """Stands in for the user's Function. Its last argument is that, its keywords and a `_Call`."""
 
     @staticmethod
@@ -136,6 +153,9 @@ class _OnValues(Function):  # type: ignore[misc]
     @staticmethod
     def jvp(context: Any, *tangents: Any) -> NoReturn:
         raise NotImplementedError("ragged has no forward-mode derivatives; use backward or vjp")
+
+
+_apply_on_values = _OnValues.apply  # as it is before the patch
 
 
 class _Context:

@@ -9,15 +9,20 @@ from typing import Any
 
 import torch
 from torch.autograd import forward_ad
-from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from ragged._protocols.hooks.patching import private
 from ragged._types import Array
 
 
+def _is_proxied() -> bool:
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode  # slow to import
+
+    return get_proxy_mode() is not None
+
+
 def _is_intercepted_in_public() -> bool:
     is_fake = type(torch.empty(0, device="cpu")) is not torch.Tensor
-    return is_fake or bool(torch.jit.is_tracing() or get_proxy_mode())
+    return is_fake or bool(torch.jit.is_tracing() or _is_proxied())
 
 
 def _is_intercepted_in_private() -> bool:
@@ -65,7 +70,7 @@ def is_tracked(tensors: list[Array]) -> bool:
 
 def is_recorded() -> bool:
     """Whether ops are being written down to be replayed, as by `jit.trace` and `make_fx`."""
-    return is_intercepted() and bool(torch.jit.is_tracing() or get_proxy_mode())
+    return is_intercepted() and bool(torch.jit.is_tracing() or _is_proxied())
 
 
 def _when_called(name: str) -> Callable[..., Any]:

@@ -94,7 +94,7 @@ def _initialise(x: RaggedTensor, values: Any, lod: LoD) -> None:
     BaseTensor.__init__(x, checked._values, checked._lod)
 
 
-def _torch_function(cls: type, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+def torch_function(cls: type, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
     name = functions.name_of(func)
     if name.endswith("checkpoint"):  # which arrives here only under Dynamo
         return _checkpointed(func, args[0], args[1:], kwargs)
@@ -148,7 +148,6 @@ FOR_SPECIAL_METHODS: dict[Any, Callable[..., Any]] = {
     RaggedTensor.__init__: _initialise,
     RaggedTensor.__getitem__: lambda x, key: _call("__getitem__", (x, key), {}),
     vars(RaggedTensor)["__getattr__"]: _attribute,
-    vars(RaggedTensor)["__torch_function__"].__func__: _torch_function,
     vars(BaseTensor)["values"].fget: lambda x: x._values,
     vars(LoD)["num_items"].fget: lambda lod: sizes_in(innermost(lod).graph_inputs[1])[0],
     LoD.__len__: lambda lod: lod.count(0),
