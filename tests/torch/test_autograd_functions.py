@@ -215,3 +215,26 @@ def test_nor_are_hooks_of_the_older_kind(nn, make):
     layer.register_backward_hook(print)
     with pytest.raises(TypeError, match="the backward hooks of Tanh"):
         layer(make([2, 1]).requires_grad_())
+
+
+def test_an_earlier_alias_that_is_no_global_is_right_or_refused(torch):
+    code = """
+import torch
+class Reverse(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x)
+    backward = staticmethod(lambda ctx, upstream: -upstream)
+aliases = [Reverse.apply]
+import ragged as rg
+values = torch.ones(3, requires_grad=True)
+for apply in (*aliases, Reverse.apply):
+    try:
+        print(torch.autograd.grad(apply(rg.from_lengths(values, [3])).values.sum(), values)[0][0])
+    except TypeError as error:
+        print("import ragged before" in str(error))
+print(torch.autograd.grad(aliases[0](values).sum(), values)[0][0])
+"""
+    output = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert output == [
+        "True" if torch.__version__ >= "2.15" else "tensor(-1.)",
+        *["tensor(-1.)"] * 2,
+    ]

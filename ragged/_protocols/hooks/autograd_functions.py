@@ -5,11 +5,12 @@ it would never call the Function's `backward`. So autograd is given the values, 
 `backward` are given whole tensors, on which a step that would mix items is still refused.
 """
 
+import gc
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, wraps
 from types import BuiltinMethodType, MethodType, ModuleType
 from typing import Any, NoReturn
 
@@ -49,12 +50,34 @@ def _replace_apply(owner: str, is_left_alone: Callable[[], bool]) -> None:
 
 
 def _renew_aliases() -> None:
-    """Such as `reverse = Reverse.apply`, in the modules that are already imported."""
+    """Such as `reverse = Reverse.apply`. One that is no module's global can only be refused."""
     for module in [m for name, m in sys.modules.copy().items() if name.split(".")[0] != "torch"]:
-        for name, alias in list(vars(module).items() if type(module) is ModuleType else ()):
-            is_bound = type(alias) is BuiltinMethodType or type(alias) is MethodType
-            if is_bound and type(alias.__self__) is type(Function) and alias.__name__ == "apply":
-                setattr(module, name, alias.__self__.apply)
+        members = vars(module) if type(module) is ModuleType else {}
+        members |= {name: x.__self__.apply for name, x in members.copy().items() if _is_stale(x)}
+    for function in {x.__self__ for x in gc.get_objects() if _is_stale(x)}:
+        if function.__module__.split(".")[0] not in ("torch", "ragged"):
+            function.forward = staticmethod(_refusing_ragged(function.forward))
+
+
+def _is_stale(x: Any) -> bool:
+    is_bound = type(x) is BuiltinMethodType or type(x) is MethodType
+    if not (is_bound and type(x.__self__) is type(Function) and x.__name__ == "apply"):
+        return False
+    return bool(x != x.__self__.apply)
+
+
+def _refusing_ragged(forward: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(forward)
+    def refusing(*arguments: Any, **options: Any) -> Any:
+        if _has_ragged(arguments):
+            raise TypeError(
+                f"this alias of the apply of {forward.__qualname__} would skip the backward of a "
+                "RaggedTensor; import ragged before it is made"
+            )
+        return forward(*arguments, **options)
+
+    vars(refusing)["for_ragged"] = forward
+    return refusing
 
 
 class _SeesOurContext(Function):  # type: ignore[misc]
@@ -124,10 +147,12 @@ class _OnValues(_SINGLE_LEVEL):  # type: ignore[misc]
         *values, (function, options, call) = arguments
         context.ragged_function, context.ragged_call = function, call
 
+        own = getattr(function.forward, "for_ragged", function.forward)
+
         def forward(*inputs: Any) -> Any:
             if not _has_setup(function):
-                return function.forward(_Context(context), *inputs, **options)
-            result = function.forward(*inputs, **options)
+                return own(_Context(context), *inputs, **options)
+            result = own(*inputs, **options)
             function.setup_context(_Context(context), inputs, result)
             return result
 
