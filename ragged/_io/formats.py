@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
@@ -31,7 +32,8 @@ class Shard(NamedTuple):
 
 
 def _imported_when_called(name: str) -> Callable[..., Any]:
-    return lambda *arguments: resolve_name(f"ragged._io.{name}")(*arguments)
+    function = cache(lambda: resolve_name(f"ragged._io.{name}"))
+    return lambda *arguments: function()(*arguments)
 
 
 FORMATS = (

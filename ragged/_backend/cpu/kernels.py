@@ -71,28 +71,40 @@ def _rolled(values: HostArray, n: int) -> Array:
 
 
 def _shifted(values: HostArray, segments: Segments, n: int, fill: HostArray) -> Array:
+    if values.dtype.hasobject:  # which cannot be copied as bytes
+        return filling.shifted.portable(CPU, values, segments, n, fill)
     return _core.shifted(values, segments, max(-len(values), min(n, len(values))), fill)
 
 
 def _runs_at(values: HostArray, n: int, starts: Integers, segments: Segments) -> Array:
+    if values.dtype.hasobject:  # which are quicker to copy one by one than from a view
+        return numbering.runs_at.portable(CPU, values, n, starts, segments)
     return _core.take_ranges(_core.sliding(values, n), starts, segments)
+
+
+def _pad(x: Array, segments: Segments, starts: Array, fill: Array, size: int, most: int) -> Array:
+    if segments.longest > most:
+        return filling.pad.portable(CPU, x, segments, starts, fill, size, most)
+    rows = _core.repeat(fill, _core.even_level(1, size))
+    return _core.put_ranges(rows, starts, x, segments), _core.marked(size, starts, segments)
+
+
+def _fill_empties(rows: HostArray, segments: Segments, fill: HostArray) -> Array:
+    return _core.put_row(rows, segments.empties, fill)
 
 
 def _item_positions(segments: Segments, like: HostArray) -> Integers:
     return _core.range_indices(_core.multiples(segments.count, 0), segments)
 
 
-def _has_no_objects(values: HostArray, *_: object) -> bool:
-    """Strings and objects cannot be copied as bytes."""
-    return not values.dtype.hasobject
-
-
 attending.attention.add_kernel("cpu", _core.attention)
 attending.attention_gradients.add_kernel("cpu", _core.attention_gradients)
+filling.fill_empties.add_kernel("cpu", _fill_empties)
 filling.marked.add_kernel("cpu", _core.marked)
+filling.pad.add_kernel("cpu", _pad)
 filling.put_row.add_kernel("cpu", _core.put_row)
 filling.rolled.add_kernel("cpu", _rolled)
-filling.shifted.add_kernel("cpu", _shifted, when=_has_no_objects)
+filling.shifted.add_kernel("cpu", _shifted)
 moving.compress.add_kernel("cpu", _core.compress)
 moving.put_ranges.add_kernel("cpu", _core.put_ranges)
 moving.repeat.add_kernel("cpu", _core.repeat)
@@ -108,7 +120,7 @@ numbering.item_positions.add_kernel("cpu", _item_positions)
 numbering.ranges.add_kernel("cpu", _core.range_indices)
 numbering.ranges_at.add_kernel("cpu", _core.take_ranges)
 numbering.rows_at.add_kernel("cpu", _core.take)
-numbering.runs_at.add_kernel("cpu", _runs_at, when=_has_no_objects)
+numbering.runs_at.add_kernel("cpu", _runs_at)
 ordering.argsort.add_kernel("cpu", _argsort)
 ordering.search.add_kernel("cpu", _core.search)
 ordering.sort.add_kernel("cpu", _sort)

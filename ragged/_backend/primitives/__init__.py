@@ -53,7 +53,7 @@ class Primitive(Generic[Args, Result]):
     """Called as `primitive(backend, *args)`, it runs that back end's kernel or else `portable`.
 
     `portable(backend, *args)` defines it, in other primitives and the back end's basics. It returns
-    an array, or a tuple of them.
+    an array, or a tuple of them with any floats first.
 
     `result(backend, *args)` gives a `Spec` for each of those, and so makes it a custom op of torch.
     Without it the primitive is composite: autograd and tracers follow the definition, kernels serve

@@ -76,17 +76,18 @@ def numpy_can_stand_in(tensors: list[Array]) -> bool:
 
 def differentiate(backend: Backend, primitive: AnyPrimitive, arguments: Sequence[Any]) -> Any:
     step = _Transformed if modes.is_transformed() else _Tracked
-    dtypes = [spec.dtype for spec in primitive.specs(backend, arguments)]
-    if step is _Tracked and all(dtype.kind in "biu" for dtype in dtypes):  # such as positions
+    specs = primitive.specs(backend, arguments)
+    dtype = specs[0].dtype  # a result that has a gradient comes first
+    if dtype.kind in "biu" and step is _Tracked:  # such as positions, which have none
         return _without_gradient(backend, primitive, arguments)
     if primitive.gradient is None:
         return primitive.portable(backend, *arguments)
-    if dtypes[0].itemsize == 2 and primitive.reads(*arguments) == "result":
+    if dtype.itemsize == 2 and primitive.reads(*arguments) == "result":
         # The gradient needs the result as it was before being rounded to a short float.
         wide = [backend.at_least_float32(x) if is_torch(x) else x for x in arguments]
         if type(result := step.apply(backend, primitive, *wide)) is tuple:
-            return tuple(map(backend.astype, result, dtypes))
-        return backend.astype(result, dtypes[0])
+            return tuple(map(backend.astype, result, [spec.dtype for spec in specs]))
+        return backend.astype(result, dtype)
     return step.apply(backend, primitive, *arguments)
 
 
@@ -130,7 +131,8 @@ class _Tracked(torch.autograd.Function):  # type: ignore[misc]
                 arguments[place] = array
         if not modes.is_intercepted():  # if the forward pass was, it kept traced levels
             arguments = list(map(op_arguments.with_contents, arguments))
-        wanted = [context.needs_input_grad[2 + place] for place in context.places]
+        needs_gradient = context.needs_input_grad[2:]
+        wanted = [needs_gradient[place] for place in context.places]
         gradient, result = (upstream, saved[:count]) if count > 1 else (upstream[0], saved[0])
         backward = Backward(gradient, result, wanted)
         found = context.primitive.gradient(context.backend, backward, *arguments)

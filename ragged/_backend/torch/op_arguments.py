@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 import torch
 
-from ragged._backend.primitives import AnyPrimitive
+from ragged._backend.primitives import AnyPrimitive, Spec
 from ragged._backend.torch import bridge
 from ragged._core import Segments
 from ragged._errors import LoDError
@@ -106,8 +106,8 @@ def checked_level(offsets: Array, total: int | None = None) -> Segments:
 
 
 def with_contents(argument: Any) -> Any:
-    """A traced level as a real one, once its offsets can be read. Anything else is left alone."""
-    if hasattr(argument, "_fields"):
+    """A traced level as a real one, once its offsets can be read. Named tuples are searched too."""
+    if isinstance(argument, tuple) and type(argument) is not Spec:
         return type(argument)(*map(with_contents, argument))
     return checked_level(tensor_of(argument), argument.total) if is_traced(argument) else argument
 

@@ -97,9 +97,8 @@ def _add_the_others(stand_ins: Any) -> None:
         substitute(stand_ins.for_function(function.__name__))
     for method, stand_in in stand_ins.FOR_SPECIAL_METHODS.items():
         method._torchdynamo_inline = stand_in
-    usual = vars(RaggedTensor)["__torch_function__"].__func__
-    either: Any = classmethod(stand_ins.with_stand_in(usual, stand_ins.torch_function))
-    RaggedTensor.__torch_function__ = either  # type: ignore[method-assign]
+    # Dynamo cannot swap a class method, but this stand-in is right for eager calls too.
+    RaggedTensor.__torch_function__ = classmethod(stand_ins.torch_function)  # type: ignore
     for name, stand_in in stand_ins.FOR_METHODS_OF_A_LOD.items():
         setattr(LoD, name, stand_ins.with_stand_in(getattr(LoD, name), stand_in))
 
