@@ -82,6 +82,7 @@ def calls(item_shape):
         "rows_at": [(x, np.array([8, 0, 0, 3]))],
         "ranges": [(STARTS, SEGMENTS), (STARTS, KEPT, -2)],
         "rolled": [(x, 2), (x, -9), (x, 0)],
+        "marked": [(20, np.arange(4) * 5, SEGMENTS)],
         "pad": [(x, SEGMENTS, np.arange(4) * 5, rows[:1], 20, most) for most in (5, 2)],
         "narrow": [(x, np.dtype("i1")), (np.arange(9), np.dtype("u1"))],
         "reduce": [(name, x, filled, dtype, -1.0) for name, dtype in REDUCTIONS.items()],

@@ -5,6 +5,7 @@ import pytest
 
 import ragged as rg
 from ragged import _core
+from ragged._backend.primitives.attending import AttentionOptions
 from tests.conftest import running_on
 from tests.ops.test_reduce import REDUCTIONS
 from tests.support.helpers import bits, host, random_tensor, split
@@ -45,7 +46,7 @@ def test_same_bits_among_longer_neighbours(put, name):
 def test_same_bits_from_attention_and_its_gradients(threads, simd, dtype, reach):
     def both_passes(lengths, upstream, q, k, v):
         level = _core.level_from_lengths(np.array(lengths))
-        arguments = q, k, v, level, level, reach, reach, 0.3, 0, None
+        arguments = q, k, v, AttentionOptions(level, level, reach, reach, 0.3, 0), None
         return _core.attention(*arguments), *_core.attention_gradients(upstream, *arguments)
 
     lengths = [3, 17, 1, 0, 300, 64, 65, 8]
