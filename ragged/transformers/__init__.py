@@ -16,3 +16,4 @@ __all__ = ["Collator", "forward", "model_inputs"]
 
 _attention.register()
 _pickling.use_public_names(__name__)
+Collator.__module__ = __name__  # so that its pickles name no private module either
