@@ -79,11 +79,13 @@ def test_a_hundred_thousand_calls_leak_nothing(tmp_path):
 
     tracemalloc.start()
     try:
-        before, after = call(10_000), call(100_000)
+        rounds = [call(10_000), *(call(20_000) for _ in range(5))]
     finally:
         tracemalloc.stop()
-    print(f"traced memory grew by {after[1] - before[1]}, resident by {after[2] - before[2]}")
+    before, after, growths = rounds[0], rounds[-1], np.diff([each[2] for each in rounds])
+    print(f"traced memory grew by {after[1] - before[1]}, resident by {growths}")
     assert after[0] == before[0]
     # One small object for each call of any one kind would be 50 KB.
     assert after[1] - before[1] < 30_000
-    assert after[2] - before[2] < 1_000_000
+    # A leak grows in every round. With none, resident memory can still move once by a megabyte.
+    assert np.median(growths) < 200_000
