@@ -11,7 +11,8 @@ import numpy as np
 from ragged._errors import RaggedError
 from ragged._io.formats import Shard
 from ragged._io.jsonl import text as json_text
-from ragged._io.jsonl.block import JsonBlock, scan
+from ragged._io.jsonl.block import JsonBlock
+from ragged._io.jsonl.values import scan
 from ragged._io.records.kinds import NUMBERS
 from ragged._io.records.schema import Findings
 

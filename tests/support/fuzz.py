@@ -26,7 +26,7 @@ with atheris.instrument_imports(include=["ragged"]) if __name__ == "__main__" el
     from ragged._cli import main
     from ragged._io.jsonl import text as json_text
 
-from ragged._io.jsonl.block import MOST_NESTING, Values, scan
+from ragged._io.jsonl.values import MOST_NESTING, Values, scan
 from ragged._io.records.kinds import Kind
 from tests.support.records import names_in, value_at
 

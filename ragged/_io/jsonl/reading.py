@@ -10,9 +10,10 @@ from ragged import _core
 from ragged._backend.cpu import threads
 from ragged._errors import RaggedError
 from ragged._io.formats import Shard
-from ragged._io.jsonl.block import JsonBlock, Scan, scan
+from ragged._io.jsonl.block import JsonBlock
 from ragged._io.jsonl.layouts import as_lines
 from ragged._io.jsonl.text import Lines, LineTooLong, pieces_of, share_read
+from ragged._io.jsonl.values import Scan, scan
 from ragged._io.records.fields import TOO_MANY_FIELDS
 
 # More would only wait their turn to read, and hold memory meanwhile.

@@ -1,19 +1,14 @@
 """The messages for a bad JSON line or value. They are built only for faults that are shown."""
 
-from __future__ import annotations
-
 import json
 import reprlib
-from typing import TYPE_CHECKING
 
 from ragged._errors import counted
+from ragged._io.jsonl.values import Values
 from ragged._io.records.faults import Witness, missing_reason, null_reason
 from ragged._io.records.kinds import NOUNS, Kind, ValueType
 from ragged._lod.parsing import MAX_DEPTH
 from ragged._types import Integers
-
-if TYPE_CHECKING:
-    from ragged._io.jsonl.block import Values
 
 
 def why_broken(line: bytes) -> str:
