@@ -5,6 +5,7 @@ Every eager call asks, so the private names are only fast paths, each with a pub
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -14,15 +15,15 @@ from ragged._protocols.hooks.patching import private
 from ragged._types import Array
 
 
-def _is_proxied() -> bool:
+def _is_recorded() -> bool:
     from torch.fx.experimental.proxy_tensor import get_proxy_mode  # slow to import
 
-    return get_proxy_mode() is not None
+    return bool(torch.jit.is_tracing()) or get_proxy_mode() is not None
 
 
 def _is_intercepted_in_public() -> bool:
     is_fake = type(torch.empty(0, device="cpu")) is not torch.Tensor
-    return is_fake or bool(torch.jit.is_tracing() or _is_proxied())
+    return is_fake or _is_recorded()
 
 
 def _is_intercepted_in_private() -> bool:
@@ -70,11 +71,12 @@ def is_tracked(tensors: list[Array]) -> bool:
 
 def is_recorded() -> bool:
     """Whether ops are being written down to be replayed, as by `jit.trace` and `make_fx`."""
-    return is_intercepted() and bool(torch.jit.is_tracing() or _is_proxied())
+    return is_intercepted() and _is_recorded()
 
 
 def _when_called(name: str) -> Callable[..., Any]:
-    return lambda *arguments: private(name)(*arguments)
+    function = cache(partial(private, name))
+    return lambda *arguments: function()(*arguments)
 
 
 # Only tracers need these, so they are not looked up until one does.
