@@ -1,18 +1,21 @@
-"""Runs the models of `transformers` on ragged batches, with no padding.
+"""Runs the models of `transformers` with no padding. It needs the `transformers` extra.
 
-Importing this registers `attn_implementation="ragged"`. It needs the `transformers` extra. The
-examples of its functions use this small model, whose weights are random:
+The examples of its functions use this small model, whose weights are random:
 
 >>> from transformers import AutoModelForCausalLM, LlamaConfig
 >>> config = LlamaConfig(vocab_size=10, hidden_size=64, num_hidden_layers=1)
->>> model = AutoModelForCausalLM.from_config(config, attn_implementation="ragged")
+>>> model = AutoModelForCausalLM.from_config(config)
 """
 
 from ragged import _pickling
+from ragged.transformers import _requirements  # noqa: F401 (it must come before the others)
+
+# isort: split
 from ragged.transformers import _attention
 from ragged.transformers._calling import Collator, forward, model_inputs
+from ragged.transformers._enabling import Usage, disable, enable, usage
 
-__all__ = ["Collator", "forward", "model_inputs"]
+__all__ = ["Collator", "Usage", "disable", "enable", "forward", "model_inputs", "usage"]
 
 _attention.register()
 _pickling.use_public_names(__name__)

@@ -1,60 +1,109 @@
-"""The attention and mask functions behind `attn_implementation="ragged"`."""
+"""The attention function that keeps the sequences of one row apart, and how layers come to call it.
+
+The row comes as a keyword, and not from a global, so that a checkpointed layer finds it again.
+"""
 
 import sys
+import warnings
 from typing import Any
+
+from transformers import AttentionInterface, AttentionMaskInterface
 
 from ragged._errors import RaggedError
 from ragged._lod import LoD
 from ragged._ops.attention import attention
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array
-from ragged.transformers._models import FAMILIES, IMPLEMENTATION, Config, Model, family_of
+from ragged.transformers._families import FAMILIES, Config, Model
+from ragged.transformers._tokens import Obstacle, is_empty_mask
 
-try:
-    import torch
-    import transformers
-    from transformers import AttentionInterface, AttentionMaskInterface
-except ImportError as error:
-    message = f"ragged.transformers needs the transformers extra: {error}"
-    raise ImportError(message, name=error.name) from error
+IMPLEMENTATION = "ragged"
+REPLACED = ("sdpa", "eager", IMPLEMENTATION)
 
-_NOT_IMPLEMENTED = ("softcap", "s_aux", "position_bias", "head_mask", "output_attentions")
+_NOT_IMPLEMENTED = ("softcap", "s_aux", "position_bias", "head_mask")
+_CALL_ENABLE = "call ragged.transformers.enable(model)"
+
+
+class Row:
+    """The sequences of one call, and the attention layers that have kept them apart."""
+
+    def __init__(self, sequences: LoD) -> None:
+        self.sequences, self.layers_done = sequences, 0
+
+
+class LayerConfig:
+    """A model's config, as an attention layer of an enabled model sees it.
+
+    The config itself stays as it was, for the masks, for trainers and for whoever shares it.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.original = config
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "original" or name.startswith("__"):  # as while it is copied or unpickled
+            raise AttributeError(name)
+        return getattr(self.original, name)
+
+    @property
+    def _attn_implementation(self) -> str:
+        usual = implementation_of(self.original)
+        return IMPLEMENTATION if usual in REPLACED else usual
+
+
+def implementation_of(config: Config) -> str:
+    return str(config._attn_implementation)  # noqa: SLF001 (it has no public name)
+
+
+def attention_layers(body: Model) -> list[Model]:
+    return [m for m in body.modules() if "Attention" in type(m).__name__ and "config" in vars(m)]
+
+
+def redirect(layers: list[Model]) -> None:
+    for layer in layers:
+        if not isinstance(layer.config, LayerConfig):
+            layer.config = LayerConfig(layer.config)
+
+
+def restore(layers: list[Model]) -> None:
+    for layer in layers:
+        if isinstance(layer.config, LayerConfig):
+            layer.config = layer.config.original
 
 
 def register() -> None:
-    version = transformers.__version__
-    if tuple(map(int, version.split(".")[:2])) < (5, 5):  # GPT-2 would be wrong, with no error
-        raise ImportError(f"ragged.transformers needs transformers 5.5 or later, not {version}")
     AttentionInterface.register(IMPLEMENTATION, _attend)
     AttentionMaskInterface.register(IMPLEMENTATION, _mask)
 
 
-def segments_in(keywords: dict[str, Any]) -> LoD:
-    """The sequences that flash attention's keywords describe, counted over all rows in turn."""
-    offsets, key_offsets = keywords["cu_seq_lens_q"], keywords.get("cu_seq_lens_k")
-    if key_offsets is not None and not torch.equal(offsets, key_offsets):
-        raise RaggedError("cu_seq_lens_q and cu_seq_lens_k differ, which needs a cache")
-    return LoD.from_offsets(offsets)
-
-
-def _usual_implementation(config: Config) -> str:
-    """For a padded batch. Only a model's own eager attention is sure to have all its options."""
-    return "sdpa" if getattr(config, "model_type", None) in FAMILIES else "eager"
+def _check_listed(config: Config) -> None:
+    """Other models choose their masks and their code by the name of the implementation."""
+    if (kind := getattr(config, "model_type", "such a")) not in FAMILIES:
+        raise RaggedError(
+            f'a {kind} model cannot run with attn_implementation="ragged"; load it without that, '
+            f"and {_CALL_ENABLE}"
+        )
 
 
 def _mask(*arguments: Any, **options: Any) -> Array:
-    return AttentionMaskInterface()[_usual_implementation(options["config"])](*arguments, **options)
+    _check_listed(options["config"])
+    return AttentionMaskInterface()["sdpa"](*arguments, **options)
 
 
 def _attend(module: Model, *arguments: Any, **options: Any) -> tuple[Array, Array | None]:
-    if options.get("cu_seq_lens_q") is not None:
+    if options.get("ragged_row") is not None:
         return _attend_within_sequences(module, *arguments, **options), None
-    if _usual_implementation(getattr(module, "config", None)) == "sdpa":
-        usual = AttentionInterface()["sdpa"]
+    config = getattr(module, "config", None)
+    if not isinstance(config, LayerConfig):
+        _check_listed(config)
+        if options.get("cu_seq_lens_q") is not None or any(map(is_empty_mask, arguments)):
+            raise RaggedError(f"to keep packed sequences apart, first {_CALL_ENABLE}")
+        message = f'attn_implementation="ragged" skips no padding by itself; {_CALL_ENABLE}'
+        warnings.warn(message, stacklevel=1)  # which shows it once, whatever the model
+    if isinstance(config, LayerConfig) and implementation_of(config.original) == "eager":
+        usual = sys.modules[type(module).forward.__module__].eager_attention_forward
     else:
-        usual = getattr(sys.modules[type(module).__module__], "eager_attention_forward", None)
-    if usual is None:
-        raise RaggedError(f"{type(module).__name__} needs another attn_implementation than ragged")
+        usual = AttentionInterface()["sdpa"]
     result: tuple[Array, Array | None] = usual(module, *arguments, **options)
     return result
 
@@ -65,48 +114,23 @@ def _attend_within_sequences(
     key: Array,
     value: Array,
     attention_mask: Array | None,
+    ragged_row: Row,
     dropout: float = 0.0,
     scaling: float | None = None,
     is_causal: bool | None = None,
     sliding_window: int | None = None,
-    ragged_segments: LoD | None = None,
     **options: Any,
 ) -> Array:
-    """From `(rows, heads, length, width)` to `(rows, length, heads, width)`."""
-    family_of(module.config)
-    _check_options(options, attention_mask, has_hooks=ragged_segments is not None)
-    segments = segments_in(options) if ragged_segments is None else ragged_segments
-    rows, _, length, _ = query.shape
-    if key.shape[2] != length:
-        raise RaggedError("a batch with cu_seq_lens_q cannot follow a cache")
-    if rows * length != segments.num_items:
-        raise RaggedError(
-            f"cu_seq_lens_q covers {segments.num_items} tokens, but the model was given "
-            f"{rows * length}. Was the batch split, as by DataParallel or dispatch_batches=True?"
-        )
-    q, k, v = (RaggedTensor(x.transpose(1, 2).flatten(0, 1), segments) for x in (query, key, value))
-    causal = module.is_causal if is_causal is None else is_causal
-    window = None if sliding_window is None else _window(module.config, causal, sliding_window)
-    result = attention(q, k, v, causal=causal, window=window, scale=scaling, dropout=dropout)
-    return result.values.unflatten(0, (rows, length))
-
-
-def _window(config: Config, causal: bool, size: int) -> tuple[int, int]:
-    """The window as transformers' masks have it: a causal one's size counts the token itself."""
-    return (size - 1, 0) if causal else (config.sliding_window, config.sliding_window)
-
-
-def _check_options(options: dict[str, Any], mask: Array | None, has_hooks: bool) -> None:
+    """From `(1, heads, tokens, width)` to `(1, tokens, heads, width)`."""
     for name in _NOT_IMPLEMENTED:
-        if options.get(name) is not None and options[name] is not False:
-            raise RaggedError(f"ragged attention has no {name}; pad the batch, and use eager")
-    if options.get("pooled_tokens") is not None and not has_hooks:
-        raise RaggedError(
-            "this model would pool the whole batch as one sequence, since these inputs were made "
-            "for another; give this one to model_inputs or Collator"
-        )
-    # transformers builds a mask even if it was given none. That one hides no token from itself.
-    if mask is not None and mask.numel():
-        own = mask.diagonal(dim1=-2, dim2=-1)
-        if not (own if own.dtype == torch.bool else own == 0).all():
-            raise RaggedError("give either an attention_mask or cu_seq_lens_q, not both")
+        if options.get(name) is not None:
+            raise Obstacle(f"ragged attention has no {name}")
+    causal, window, lod = module.is_causal and is_causal is not False, None, ragged_row.sequences
+    if sliding_window is not None:
+        # The size counts the token itself, except in a decoder that was told to see both ways.
+        reach = sliding_window - (causal == module.is_causal)
+        window = reach, reach
+    q, k, v = (RaggedTensor(x[0].transpose(0, 1), lod) for x in (query, key, value))
+    result = attention(q, k, v, causal=causal, window=window, scale=scaling, dropout=dropout)
+    ragged_row.layers_done += 1
+    return result.values[None]

@@ -1,10 +1,11 @@
-"""Where each token of a batch stands in the rows that a model is given."""
+"""Where each token of a ragged batch stands in the rows that a model is given."""
 
 from collections.abc import Mapping
 from math import prod
 from typing import Any
 
 import numpy as np
+import torch
 
 from ragged._backend import is_array, to_host
 from ragged._convert.no_items import is_undecided
@@ -14,72 +15,83 @@ from ragged._lod.alignment import check_item_counts, check_levels
 from ragged._ops.operands import as_tensor
 from ragged._tensor.tensor import RaggedTensor
 from ragged._text.packing import Packed
-from ragged._types import LISTS, Array, HostArray
+from ragged._types import LISTS, Array, HostArray, Side
+from ragged.transformers._tokens import masked, packed, placed
 
 
 class Layout:
-    """One row that holds every token of a tensor, or else the rows of a `Packed`.
+    """The rows of a `Packed`; or a tensor, padded on that `side` or else as one row.
 
     `lod` is the structure that the user gave, and `sequences` its outermost level, in tokens.
-    `segments` cuts the rows, end to end, into what attends to itself: those sequences, or the
-    segments of the `Packed`.
+    `tokens` is what the model will find: in a `Packed`, a row's padding counts as a sequence.
     """
 
-    def __init__(self, batch: RaggedTensor | Packed) -> None:
+    def __init__(self, batch: RaggedTensor | Packed, side: Side | None) -> None:
         self.packed = batch if isinstance(batch, Packed) else None
         if isinstance(batch, Packed):
-            self.shape = tuple(batch.sequence_ids.shape)
-            self.segments = LoD.from_offsets(to_host(batch.cu_seqlens))
-            places = batch.unpack(np.arange(prod(self.shape)).reshape(self.shape))
-            self.lod, self._places = places.lod, places.values
-            self.sequences = self.lod
+            shape = tuple(batch.sequence_ids.shape)
+            self.tokens = packed(shape, LoD.from_offsets(to_host(batch.cu_seqlens)))
+            places = batch.unpack(self.tokens.places.reshape(shape))
+            self.lod = self.sequences = places.lod
+            self._places = places.values
+            return
+        self.lod = batch.lod
+        self.sequences = trusted_lod((in_items(self.lod, 0),), self.lod.names[:1])
+        if side is None:
+            self.tokens = packed((1, self.lod.num_items), self.sequences)
         else:
-            self.lod, self._places = batch.lod, np.arange(batch.lod.num_items)
-            self.shape = 1, self.lod.num_items
-            self.sequences = trusted_lod((in_items(self.lod, 0),), self.lod.names[:1])
-            self.segments = self.sequences
+            lengths = self.sequences.lengths()
+            mask = np.arange(lengths.max(initial=0)) < lengths[:, None]
+            self.tokens = masked(mask if side == "right" else mask[:, ::-1])
+        self._places = self.tokens.places
 
-    def read(self, field: Any, name: str) -> HostArray:
-        """The integers of a field that has one for each token, in the user's order."""
+    def aligned(self, field: Any, name: str) -> Array:
+        """The values of a field that has an item for each token, in the user's order."""
         if self.packed is not None and is_array(field):
             field = self.packed.unpack(field)
         x = as_tensor(field, name)
         check_levels(self.lod, x.lod, ("input_ids", name), min(self.lod.depth, x.depth) - 1)
         check_item_counts(self.lod, x.lod, ("input_ids", name))
-        values = to_host(x.values)
+        return x.values
+
+    def integers(self, field: Any, name: str) -> HostArray:
+        values = to_host(self.aligned(field, name))
         if values.ndim != 1 or not (values.dtype.kind in "biu" or is_undecided(values)):
             items = f"{values.dtype} of item shape {values.shape[1:]}"
             raise TypeError(f"{name} must have one integer for each token, not {items}")
         return values.astype(np.int64)
 
-    def place(self, values: HostArray, fill: int) -> RaggedTensor:
-        """From the user's order to that of the rows, cut into segments, with `fill` as padding."""
-        placed = np.full(prod(self.shape), fill, values.dtype)
-        placed[self._places] = values
-        return RaggedTensor(placed, self.segments)
+    def place(self, values: Array, fill: int = 0) -> Array:
+        """From the user's order to `(rows, length, ...)`, with `fill` as padding."""
+        shape = self.tokens.shape
+        return placed(torch.as_tensor(values), self._places, prod(shape), fill).unflatten(0, shape)
 
     def ragged(self, rows: Array) -> RaggedTensor:
-        """From a model's `(rows, length, ...)` to the user's structure."""
+        """The inverse of `place`, in the user's structure."""
         if self.packed is not None:
             return self.packed.unpack(rows)
-        return RaggedTensor(rows.squeeze(0), self.lod)
+        return RaggedTensor(self.tokens.gather(rows), self.lod)
 
 
-def read_batch(input_ids: Any, fields: dict[str, Any]) -> tuple[Layout, dict[str, Any]]:
-    """The layout, and all the fields by name: those that were given, and any that were packed."""
+def read_batch(input_ids: Any, fields: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The tensor or `Packed` that has the structure, and all the fields, those packed included."""
     fields = {name: field for name, field in fields.items() if field is not None}
+    if (input_ids is None) == ("inputs_embeds" not in fields):
+        raise TypeError("give either input_ids or inputs_embeds")
+    if input_ids is None:
+        return as_tensor(fields["inputs_embeds"], "inputs_embeds"), fields
     if not isinstance(input_ids, Packed):
         _refuse_common_mistakes(input_ids)
         ids = as_tensor(input_ids, "input_ids")
-        return Layout(ids), {"input_ids": ids, **fields}
-    packed = input_ids.fields
-    if len(packed) == 1:
-        packed = {"input_ids": next(iter(packed.values()))}
-    if "input_ids" not in packed:
-        raise RaggedError(f"one packed field must be called input_ids, but they are {list(packed)}")
-    if twice := packed.keys() & fields.keys():
+        return ids, {"input_ids": ids, **fields}
+    inside = input_ids.fields
+    if len(inside) == 1:
+        inside = {"input_ids": next(iter(inside.values()))}
+    if "input_ids" not in inside:
+        raise RaggedError(f"one packed field must be called input_ids, but they are {list(inside)}")
+    if twice := inside.keys() & fields.keys():
         raise TypeError(f"{min(twice)} is both packed and given as a keyword")
-    return Layout(input_ids), packed | fields
+    return input_ids, inside | fields
 
 
 def _refuse_common_mistakes(input_ids: Any) -> None:

@@ -1,154 +1,122 @@
-"""The models that are known to keep sequences apart, and how they differ.
+"""Finds the models of transformers within other objects, their base models and their heads."""
 
-Nothing that a model declares shows whether it does: a convolution or a state-space layer would mix
-the sequences with no error. So a family is listed here only once it has been read and tested.
-"""
-
-import sys
-from collections.abc import Callable
+import inspect
+from collections.abc import Iterator
 from enum import Enum, auto
-from operator import attrgetter, methodcaller
-from typing import Any, NamedTuple, TypeAlias
+from functools import cache
+
+from torch import nn
+from transformers import PreTrainedModel
 
 from ragged._errors import RaggedError
-from ragged._protocols.hooks.containers import COMPILED_MODULE
-
-# The classes of transformers, whose types are not checked here.
-Model: TypeAlias = Any
-Config: TypeAlias = Any
-
-IMPLEMENTATION = "ragged"
-
-
-class Positions(Enum):
-    TABLE = auto()  # rows of a table, from its first
-    AFTER_PAD = auto()  # the same, from the row after the pad id's, and pad tokens do not count
-    ROTARY = auto()
-
-
-class Family(NamedTuple):
-    positions: Positions
-    is_decoder: bool
-
-
-FAMILIES = {
-    "bert": Family(Positions.TABLE, is_decoder=False),
-    "distilbert": Family(Positions.TABLE, is_decoder=False),
-    "electra": Family(Positions.TABLE, is_decoder=False),
-    "roberta": Family(Positions.AFTER_PAD, is_decoder=False),
-    "xlm-roberta": Family(Positions.AFTER_PAD, is_decoder=False),
-    "camembert": Family(Positions.AFTER_PAD, is_decoder=False),
-    "modernbert": Family(Positions.ROTARY, is_decoder=False),
-    "gpt2": Family(Positions.TABLE, is_decoder=True),
-    "llama": Family(Positions.ROTARY, is_decoder=True),
-    "mistral": Family(Positions.ROTARY, is_decoder=True),
-    "qwen2": Family(Positions.ROTARY, is_decoder=True),
-    "qwen3": Family(Positions.ROTARY, is_decoder=True),
-}
+from ragged.transformers._families import Config, Model
 
 
 class Head(Enum):
-    """What a model's labels are."""
+    """What a model makes of its hidden states."""
 
     NONE = auto()
-    TOKEN = auto()  # one for each token
-    NEXT_TOKEN = auto()  # the same, but the model predicts each from the token before it
-    SEQUENCE = auto()
+    TOKEN = auto()  # a class for each token
+    WORD = auto()  # a word of the vocabulary for each token
+    NEXT_WORD = auto()  # the same, predicted from the token before
+    SPAN = auto()  # the start and the end of an answer
+    SEQUENCE = auto()  # a class or some numbers for each sequence
+    OTHER = auto()
 
+
+VOCABULARY_HEADS = Head.WORD, Head.NEXT_WORD
+PER_TOKEN_HEADS = Head.NONE, Head.TOKEN, *VOCABULARY_HEADS, Head.SPAN
 
 # By how the name of a model's class ends. The first that fits counts.
 _HEADS = {
     "ForTokenClassification": Head.TOKEN,
-    "ForMaskedLM": Head.TOKEN,
-    "ForCausalLM": Head.NEXT_TOKEN,
-    "LMHeadModel": Head.NEXT_TOKEN,
+    "ForMaskedLM": Head.WORD,
+    "ForCausalLM": Head.NEXT_WORD,
+    "GPT2LMHeadModel": Head.NEXT_WORD,
+    "BertLMHeadModel": Head.NEXT_WORD,
+    "ForQuestionAnswering": Head.SPAN,
     "ForSequenceClassification": Head.SEQUENCE,
-    "ForQuestionAnswering": Head.NONE,
+    "HeadModel": Head.OTHER,
+    "HeadsModel": Head.OTHER,
+    "Model": Head.NONE,
 }
-_WRAPPERS: list[tuple[str, str, Callable[[Model], Model]]] = [
-    COMPILED_MODULE,
-    ("torch.nn.parallel", "DistributedDataParallel", attrgetter("module")),
-    ("peft", "PeftModel", methodcaller("get_base_model")),
-]
-_LENGTH_DEPENDENT_ROPE = ("dynamic", "longrope")
+_WRAPPERS = ("torch._dynamo", "torch.nn.parallel.distributed", "peft")
 
 
-def unwrapped(model: Model) -> Model:
+def library_class(kind: type) -> type:
+    """The class of transformers that this one is or extends, or else the class itself."""
+    theirs = (k for k in kind.__mro__ if k.__module__.startswith("transformers.models."))
+    return next(theirs, kind)
+
+
+@cache
+def head_of(kind: type) -> Head:
+    name = library_class(kind).__name__
+    if name.endswith("PreTrainedModel"):  # which users extend to write a head of their own
+        name = kind.__name__.removesuffix("Model")
+    return next((head for ending, head in _HEADS.items() if name.endswith(ending)), Head.OTHER)
+
+
+@cache
+def parameters_of(kind: type) -> tuple[str, ...]:
+    """The names that `forward` takes by position. One that names none hands them to its parent."""
+    for each in (each for each in kind.__mro__ if hasattr(each, "forward")):
+        _, *parameters = inspect.signature(each.forward).parameters.values()
+        if names := tuple(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD):
+            return names
+    return ()
+
+
+def models_in(holder: object) -> Iterator[Model]:
+    """The outermost models of transformers in a module, or in a pipeline's."""
+    module = holder if isinstance(holder, nn.Module) else getattr(holder, "model", None)
+    if isinstance(module, PreTrainedModel):
+        yield module
+    elif isinstance(module, nn.Module):
+        yield from dict.fromkeys(model for part in module.children() for model in models_in(part))
+
+
+def unwrapped(holder: Model) -> Model:
     """The model inside what torch.compile, DistributedDataParallel or PEFT made of it."""
-    _check_adapters(getattr(model, "peft_config", {}))
-    for package, name, inner in _WRAPPERS:
-        if isinstance(model, getattr(sys.modules.get(package), name, ())):  # if that is imported
-            return unwrapped(inner(model))
-    return model
-
-
-def _check_adapters(adapters: dict[str, Any]) -> None:
-    """Allows only plain LoRA. Other adapters add tokens to a row, or act from one token onward."""
-    for name, settings in adapters.items():
+    for name, settings in getattr(holder, "peft_config", {}).items():
+        # Other adapters add tokens to a row, or act from one token onward.
         if settings.peft_type != "LORA" or getattr(settings, "alora_invocation_tokens", None):
             raise RaggedError(
                 f"the PEFT adapter {name!r} is not known to keep sequences apart, as LoRA with no "
                 "invocation tokens is; pad the batches with ragged.pad"
             )
-
-
-def library_class(model: Model) -> type:
-    """The class of transformers that the model is, or extends without a `forward` of its own."""
-    for kind in type(model).__mro__ if hasattr(model, "base_model") else ():
-        is_theirs = kind.__module__.startswith("transformers.models.")
-        if is_theirs and getattr(kind, "forward", None) is type(model).forward:
-            return kind
-    raise RaggedError(
-        f"{type(model).__name__} is not one of transformers' own models, so it might mix the "
-        "sequences. If it is a head of yours, give the base model inside it to forward"
-    )
-
-
-def checked_head(kind: type, config: Config) -> Head:
-    """The model's head, unless that or its family or settings could mix the sequences."""
-    _check_settings(config)
-    for ending, head in _HEADS.items():
-        if kind.__name__.endswith(ending):
-            return head
-    if kind.__name__ != type(config).__name__.removesuffix("Config") + "Model":
+    if isinstance(holder, PreTrainedModel):
+        return holder
+    if not type(holder).__module__.startswith(_WRAPPERS):
         raise RaggedError(
-            f"the head of {kind.__name__} would take the whole batch for one sequence; "
-            "pad the batch, or use model.base_model"
+            f"{type(holder).__name__} is not a model of transformers, so it might mix the "
+            "sequences. If it is a head of yours, give the base model inside it to forward"
         )
-    return Head.NONE
+    return unwrapped(next(holder.children()))
 
 
-def family_of(config: Config) -> Family:
-    if config.model_type not in FAMILIES:
-        raise RaggedError(
-            f"a {config.model_type} model is not known to keep sequences apart, so pad its batches "
-            f"with ragged.pad. Those that can do without are {', '.join(FAMILIES)}"
-        )
-    return FAMILIES[config.model_type]
+def body_of(model: Model) -> Model:
+    """The innermost model in it that reads the ids and their mask: a base model, or an encoder."""
+    inner = model.get_encoder() if model.config.is_encoder_decoder else model
+    readers = [m for m in inner.modules() if isinstance(m, PreTrainedModel) and _reads_ids(m)]
+    bodies = [m for m in readers if not any(part in readers for part in list(m.modules())[1:])]
+    if not bodies:
+        raise RaggedError(f"{type(model).__name__} takes no input_ids with an attention_mask")
+    if len(bodies) > 1:
+        raise RaggedError(f"{type(model).__name__} has several base models; enable each by itself")
+    return bodies[0]
 
 
-def implementation_of(config: Config) -> str:
-    return str(config._attn_implementation)  # noqa: SLF001 (it has no public name)
+def _reads_ids(model: Model) -> bool:
+    return {"input_ids", "attention_mask"} <= set(parameters_of(type(model)))
 
 
-def is_given_boundaries(config: Config) -> bool:
-    """Whether the attention is told where the sequences end, and need not find out by positions."""
-    return implementation_of(config) == IMPLEMENTATION or "flash" in implementation_of(config)
+def is_decoder(config: Config) -> bool:
+    """The config of an encoder either says that it is no decoder, or knows of no cache."""
+    has_cache = hasattr(config, "use_cache") and not config.is_encoder_decoder
+    return bool(getattr(config, "is_decoder", has_cache))
 
 
-def _check_settings(config: Config) -> None:
-    """Refuses settings with which a sequence's result would depend on the other sequences."""
-    is_causal = family_of(config).is_decoder and getattr(config, "is_causal", True)
-    masks_by_positions = is_causal and implementation_of(config) in ("sdpa", "eager")
-    if not (is_given_boundaries(config) or masks_by_positions):
-        raise RaggedError(
-            f"with {implementation_of(config)} attention this model could mix the sequences; load "
-            'it with attn_implementation="ragged", or call model.set_attn_implementation("ragged")'
-        )
-    rope = getattr(config, "rope_parameters", None) or {}
-    for layers in (rope, *rope.values()):  # some models have settings for each type of layer
-        if isinstance(layers, dict) and layers.get("rope_type") in _LENGTH_DEPENDENT_ROPE:
-            raise RaggedError(
-                f"with rope_type={layers['rope_type']!r} the longest sequence would change the "
-                "positions of the others; run the sequences one at a time"
-            )
+def is_causal(body: Model) -> bool:
+    flags = (vars(part)["is_causal"] for part in body.modules() if "is_causal" in vars(part))
+    return bool(next(flags, is_decoder(body.config)) and getattr(body.config, "is_causal", True))

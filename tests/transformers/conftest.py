@@ -1,8 +1,11 @@
 import importlib
+import os
 
 import pytest
 
 from tests.transformers.models import tiny_model
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture

@@ -4,52 +4,82 @@ import copy
 
 import numpy as np
 
+import ragged as rg
+
 VOCABULARY, PAD, LONGEST = 30, 1, 24
 ENCODERS = ["bert", "distilbert", "electra", "roberta", "xlm-roberta", "camembert", "modernbert"]
 DECODERS = ["gpt2", "llama", "mistral", "qwen2", "qwen3"]
 
-_SIZES = {
-    "vocab_size": VOCABULARY,
-    "max_position_embeddings": LONGEST,
-    "num_labels": 3,
-    "hidden_size": 16,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "pad_token_id": PAD,
-    "bos_token_id": 2,
-    "eos_token_id": 3,
-    "initializer_range": 0.3,
+# Each applies to the configs that have a setting of that name.
+_WHERE_THEY_APPLY = {
+    16: """
+        hidden_size embedding_size intermediate_size hidden_dim moe_intermediate_size d_ff ffn_dim
+        shared_expert_intermediate_size shared_intermediate_size word_embed_proj_dim ffn_hidden_size
+        encoder_ffn_dim decoder_ffn_dim pooler_hidden_size
+    """,
+    8: "head_dim d_kv kv_lora_rank q_lora_rank v_head_dim",
+    4: """
+        num_attention_heads num_experts num_local_experts n_routed_experts moe_num_experts
+        qk_rope_head_dim qk_nope_head_dim decoder_attention_heads sliding_window
+        attention_chunk_size
+    """,
+    2: """
+        num_hidden_layers num_decoder_layers decoder_layers num_key_value_heads num_experts_per_tok
+        moe_k no_rope_layer_interval
+    """,
+    1: "max_window_layers first_k_dense_replace n_group topk_group",
+    6: "local_attention",
 }
-_GROUPED = {"num_key_value_heads": 2, "intermediate_size": 20}
-_SLIDING = {"use_sliding_window": True, "sliding_window": 4, "max_window_layers": 1}
+_SIZES = {name: size for size, names in _WHERE_THEY_APPLY.items() for name in names.split()}
+_SIZES |= {"use_sliding_window": True, "scale_attn_by_inverse_layer_idx": True}
+_ALWAYS = {"vocab_size": VOCABULARY, "num_labels": 3, "pad_token_id": PAD}
+_SPECIAL_IDS = {"bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3}
 _PARTICULARS = {
-    "distilbert": {"hidden_dim": 20},
-    "modernbert": {"local_attention": 6, "cls_token_id": 2, "sep_token_id": 3},
-    "gpt2": {"scale_attn_by_inverse_layer_idx": True},
-    "llama": _GROUPED,
-    "mistral": _GROUPED | {"sliding_window": 4},
-    "qwen2": _GROUPED | _SLIDING,
-    "qwen3": _GROUPED | _SLIDING | {"head_dim": 6},
+    "lfm2": {"layer_types": ["conv", "full_attention"]},
 }
 
 
-def tiny_model(family, head="", attention="ragged", **settings):
-    """In float64 and with no dropout, so that a small fault cannot pass for rounding."""
+def _settings(family):
+    """Every kind of layer, windows that are shorter than the sequences, and no dropout."""
+    import transformers
+
+    usual = transformers.AutoConfig.for_model(family)
+    has = set(vars(usual)) | set(usual.attribute_map)
+    wanted = _SIZES | _SPECIAL_IDS | {"max_position_embeddings": LONGEST}
+    settings = {usual.attribute_map.get(k, k): x for k, x in wanted.items() if k in has}
+    settings |= {k: 0.0 for k, x in vars(usual).items() if "drop" in k and isinstance(x, float)}
+    if "kv_lora_rank" in has:  # whose heads are all alike
+        settings |= {"num_key_value_heads": 4, "head_dim": 4}
+    if kinds := vars(usual).get("layer_types"):
+        kinds = sorted({*kinds, *["sliding_attention"] * ("sliding_window" in has)})
+        settings["layer_types"] = kinds if len(kinds) > 1 else kinds * 2
+        settings[usual.attribute_map.get("num_hidden_layers", "num_hidden_layers")] = max(
+            len(kinds), 2
+        )
+    return settings | _ALWAYS | _PARTICULARS.get(family, {})
+
+
+def tiny_model(family, head="", attention=None, **settings):
+    """In float64 and with large weights, so that a small fault cannot pass for rounding."""
     import torch
     import transformers
 
-    settings = _SIZES | {"intermediate_size": 20} | _PARTICULARS.get(family, {}) | settings
-    config = transformers.AutoConfig.for_model(family, **settings)
-    for name in vars(config):
-        if "drop" in name and name not in settings:
-            setattr(config, name, 0.0)
+    config = transformers.AutoConfig.for_model(family, **_settings(family) | settings)
     torch.manual_seed(0)
     kind = getattr(transformers, f"AutoModel{head and 'For'}{head}")
-    return kind.from_config(config, attn_implementation=attention).double()
+    model = kind.from_config(
+        config, attn_implementation=attention, experts_implementation="eager"
+    ).double()
+    with torch.no_grad():
+        for weights in model.parameters():
+            weights += 0.3 * torch.randn_like(weights)
+    return model
 
 
 def eager_twin(model):
-    twin = copy.deepcopy(model)
+    from ragged.transformers import disable
+
+    twin = disable(copy.deepcopy(model))
     twin.set_attn_implementation("eager")
     return twin
 
@@ -60,6 +90,11 @@ def some_ids(lengths=(7, 1, 20, 2, 13), seed=0):
     ids = [rng.integers(2, VOCABULARY, length).tolist() for length in lengths]
     ids[0][3] = ids[0][-1] = PAD
     return ids
+
+
+def padded(ids, side="right"):
+    values, mask = rg.pad(rg.tensor(ids).to("torch"), PAD, side=side)
+    return {"input_ids": values, "attention_mask": mask.long()}
 
 
 def each_alone(model, ids, **fields):

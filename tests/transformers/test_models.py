@@ -1,6 +1,5 @@
-"""Every listed model gives the outputs, loss and gradients of each sequence run alone."""
+"""`forward` and `model_inputs` give the outputs, loss and gradients of each sequence run alone."""
 
-import copy
 import pickle
 import sys
 
@@ -16,6 +15,7 @@ from tests.transformers.models import (
     assert_same_gradients,
     each_alone,
     eager_twin,
+    padded,
     some_ids,
 )
 
@@ -33,10 +33,6 @@ def check_loss(torch, model, output, twin, alone, counts):
     assert_close(output.loss, expected)
     torch.autograd.backward([output.loss, expected])
     assert_same_gradients(model, twin)
-
-
-def test_every_family_is_tested(rt):
-    assert sorted(rt._models.FAMILIES) == sorted(ENCODERS + DECODERS)
 
 
 @each_family
@@ -97,6 +93,7 @@ SEVERAL = np.eye(3)[CLASSES].tolist()
         *((family, {}, SEVERAL) for family in ("roberta", "gpt2", "qwen3")),
         *((family, {"pad_token_id": None}, CLASSES) for family in ("gpt2", "llama")),
         ("modernbert", {"classifier_pooling": "mean"}, CLASSES),
+        ("roberta", {"classifier_pooling": "mean"}, CLASSES),  # which it ignores
         ("llama", {"attention": "sdpa"}, CLASSES),
     ],
 )
@@ -108,7 +105,7 @@ def test_sequence_classification(torch, rt, tiny, family, settings, labels):
     assert_close(output.logits, torch.cat([each.logits for each in alone]))
     assert_close(rt.forward(model, IDS).logits, output.logits)
     check_loss(torch, model, output, twin, alone, [1] * len(IDS))
-    # The hooks that pooled for the classifier leave other calls alone.
+    # Other calls are left alone.
     assert rt.forward(model.base_model, IDS).last_hidden_state.shape == (5, None, 16)
     assert_close(each_alone(model, IDS)[2].logits, alone[2].logits)
 
@@ -126,8 +123,6 @@ def test_a_decoder_that_is_set_to_see_both_ways(torch, rt, tiny, family):
     model = tiny(family, is_causal=False)
     expected = joined(torch, each_alone(eager_twin(model), IDS), "last_hidden_state")
     assert_close(rt.forward(model, IDS).last_hidden_state.values, expected)
-    with pytest.raises(rg.RaggedError, match="could mix"):
-        rt.forward(eager_twin(model), IDS)
 
 
 def test_words_types_and_an_empty_sentence(torch, rt, tiny):
@@ -168,16 +163,25 @@ def test_the_parts_of_a_split_sequence_are_apart(rt, tiny):
 def test_the_keywords_are_those_of_flash_attention(torch, transformers, rt, tiny):
     model, samples = tiny("llama", "CausalLM"), [{"input_ids": x, "labels": x} for x in IDS]
     theirs = transformers.DataCollatorWithFlattening(return_flash_attn_kwargs=True)(samples)
-    # They need no hook, so a model that was never given to us takes them too.
-    assert_close(copy.deepcopy(model)(**theirs).loss, rt.forward(model, IDS, labels=IDS).loss)
-    model.config._attn_implementation = "flash_attention_2"
-    for ours in (rt.model_inputs(model, IDS, labels=IDS), rt.Collator(model)(samples)):
-        torch.testing.assert_close(ours, theirs | {"use_cache": False}, rtol=0, atol=0)
+    ours = rt.model_inputs(model, IDS, labels=IDS)
+    assert_close(model(**theirs).loss, model(**ours).loss)
+    torch.testing.assert_close(ours, theirs | {"use_cache": False}, rtol=0, atol=0)
+
+
+def test_embeddings_in_place_of_ids(torch, rt, tiny):
+    for head in ("TokenClassification", "SequenceClassification"):
+        model = tiny("bert", head)
+        vectors = model.get_input_embeddings()(rg.tensor(IDS).to("torch"))
+        found, expected = rt.forward(model, inputs_embeds=vectors), rt.forward(model, IDS)
+        table = model.get_input_embeddings().weight
+        assert_close(*(torch.autograd.grad(x.logits[0].sum(), table) for x in (found, expected)))
+    with pytest.raises(TypeError, match="either input_ids or inputs_embeds"):
+        rt.forward(model, IDS, inputs_embeds=vectors)
 
 
 @each_family
-def test_no_mask_of_all_pairs_is_built(rt, tiny, monkeypatch, family):
-    monkeypatch.setattr(rt._attention, "_usual_implementation", None)
+def test_no_mask_of_all_pairs_is_built(transformers, rt, tiny, monkeypatch, family):
+    monkeypatch.setitem(transformers.AttentionMaskInterface._global_mapping, "sdpa", None)
     assert len(rt.forward(tiny(family), IDS).last_hidden_state) == len(IDS)
 
 
@@ -269,33 +273,14 @@ def test_a_prepared_model_can_be_copied_and_saved(transformers, rt, tiny, tmp_pa
     assert_close(each_alone(loaded, IDS)[0].logits[0], expected[0])
 
 
-# Each of these has something that ragged attention lacks, or does not use the interface at all.
-OTHERS = {
-    "mpnet": {},
-    "deberta-v2": {},
-    "convbert": {"embedding_size": 16},
-    "gemma2": {"num_key_value_heads": 2, "head_dim": 4, "attn_logit_softcapping": 0.5},
-    "gpt_oss": {"num_key_value_heads": 2, "head_dim": 4, "num_local_experts": 4},
-    "lfm2": {"num_key_value_heads": 2, "layer_types": ["conv", "full_attention"]},
-    "mamba": {},
-}
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 @pytest.mark.parametrize("side", ["left", "right"])
-@pytest.mark.parametrize("family", ENCODERS + DECODERS + list(OTHERS))
-def test_padded_batches_stay_right(rt, tiny, family, side):
-    model, twin = (
-        tiny(family, "", x, **OTHERS.get(family, {})).float() for x in ("ragged", "eager")
-    )
-    if family in OTHERS:
-        with pytest.raises(rg.RaggedError, match=f"a {family} model is not known to keep"):
-            rt.forward(model, IDS)
-    else:
-        rt.forward(model, IDS)
-    ids, mask = rg.pad(rg.tensor(IDS).to("torch"), PAD, side=side)
-    found, expected = (m(input_ids=ids, attention_mask=mask.long())[0][mask] for m in (model, twin))
-    assert_close(found, expected, 1e-4)
+@each_family
+def test_a_model_that_was_loaded_with_our_attention(rt, tiny, family, side):
+    (model, twin), batch = (tiny(family, "", x) for x in ("ragged", "sdpa")), padded(IDS, side)
+    mask = batch["attention_mask"].bool()
+    with pytest.warns(UserWarning, match=r"skips no padding by itself; call .*enable\(model\)"):
+        assert_close(model(**batch)[0], twin(**batch)[0])
+    assert_close(rt.enable(model)(**batch)[0][mask], twin(**batch)[0][mask])
 
 
 @pytest.mark.parametrize("cache", ["dynamic", "static"])

@@ -19,9 +19,7 @@ def load(transformers, rt):
         ids = transformers.AutoTokenizer.from_pretrained(name)(TEXTS).input_ids
         assert sum(map(len, ids)) > 512 or kind == "AutoModelForCausalLM"
         from_hub = getattr(transformers, kind).from_pretrained
-        models = (
-            from_hub(name, attn_implementation=x, dtype="float32") for x in ("ragged", "eager")
-        )
+        models = (from_hub(name, attn_implementation=x, dtype="float32") for x in ("sdpa", "eager"))
         return ids, *models
 
     return both_ways

@@ -1,40 +1,24 @@
 """What could be silently wrong is refused, and the error says where or what to do."""
 
-import copy
+import runpy
+import sys
 
 import numpy as np
 import pytest
 
 import ragged as rg
-from tests.transformers.models import LONGEST, assert_close, some_ids
+from tests.transformers.models import LONGEST, assert_close, each_alone, padded
 
 IDS = [[2, 5, 3], [2, 3]]
 
 
-@pytest.mark.parametrize("attention", ["sdpa", "eager"])
-def test_an_encoder_with_other_attention(rt, tiny, attention):
-    model = tiny("distilbert", attention=attention)
-    for call in (lambda: rt.model_inputs(model, IDS), lambda: rt.Collator(model)):
-        with pytest.raises(rg.RaggedError, match=r'model.set_attn_implementation\("ragged"\)'):
-            call()
-    model.set_attn_implementation("ragged")
-    found, expected = (rt.forward(m, IDS).last_hidden_state for m in (model, tiny("distilbert")))
-    assert_close(found.values, expected.values)
-
-
-def test_a_collator_sees_later_changes_to_its_model(rt, tiny):
-    collator = rt.Collator(model := tiny("distilbert"))
-    model.set_attn_implementation("sdpa")
-    with pytest.raises(rg.RaggedError, match="could mix"):
-        collator([{"input_ids": [2, 3]}])
-
-
-@pytest.mark.parametrize("head", ["MultipleChoice", "NextSentencePrediction", "PreTraining"])
-def test_other_heads(rt, tiny, head):
-    model = tiny("bert", head)
-    with pytest.raises(rg.RaggedError, match=f"head of BertFor{head}"):
-        rt.forward(model, IDS)
-    assert rt.forward(model.base_model, IDS).pooler_output.shape == (2, 16)
+def test_other_heads(rt, tiny):
+    with pytest.raises(rg.RaggedError, match="needs more than a batch of sequences"):
+        rt.forward(tiny("bert", "MultipleChoice"), IDS)
+    model = tiny("bert", "PreTraining")
+    found, alone = rt.forward(model, IDS), each_alone(model, IDS)[1]
+    assert_close(found.prediction_logits[1], alone.prediction_logits[0])
+    assert_close(found.seq_relationship_logits[1], alone.seq_relationship_logits[0])
 
 
 def test_classes_of_the_users_own(torch, transformers, rt, tiny):
@@ -46,16 +30,12 @@ def test_classes_of_the_users_own(torch, transformers, rt, tiny):
             return super().forward(**keywords)
 
     config = tiny("bert").config
-    assert rt.forward(Renamed(config), IDS).logits.shape == (2, None, 3)
+    for kind in (Renamed, Changed):
+        model = kind(config)
+        assert_close(rt.forward(model, IDS).logits[1], each_alone(model, IDS)[1].logits[0])
     wrapper = torch.nn.ModuleDict({"module": Renamed(config)})
-    for model in (
-        Changed(config),
-        wrapper,
-        torch.nn.Linear(1, 1),
-        Renamed(config).bert.encoder,
-        "bert",
-    ):
-        with pytest.raises(rg.RaggedError, match="not one of transformers' own models"):
+    for model in (wrapper, torch.nn.Linear(1, 1), Renamed(config).bert.encoder, "bert"):
+        with pytest.raises(rg.RaggedError, match="not a model of transformers"):
             rt.forward(model, IDS)
 
 
@@ -69,21 +49,23 @@ def test_adapters(rt, tiny, optional):
         model = peft.get_peft_model(tiny("llama", "CausalLM", "sdpa"), settings)
         with pytest.raises(rg.RaggedError, match="adapter 'default'"):
             rt.forward(model, IDS)
-    model = peft.get_peft_model(tiny("llama", SEQUENCES), peft.LoraConfig(target_modules=["score"]))
-    with pytest.raises(AttributeError, match="modules_to_save"):
-        rt.forward(model, IDS)
+    settings = peft.LoraConfig(target_modules=["score"], init_lora_weights=False)
+    model = peft.get_peft_model(tiny("llama", SEQUENCES), settings)
+    assert_close(rt.forward(model, IDS).logits[1:], each_alone(model, IDS)[1].logits)
 
 
 def test_a_transformers_that_is_too_old(transformers, rt, monkeypatch):
-    monkeypatch.setattr(rt._attention.transformers, "__version__", "5.0.0")
+    monkeypatch.setattr(sys.modules["transformers"], "__version__", "5.0.0")
     with pytest.raises(ImportError, match=r"5\.5 or later, not 5\.0\.0"):
-        rt._attention.register()
+        runpy.run_path(rt._requirements.__file__)
 
 
 def test_positions_that_depend_on_the_longest_sequence(rt, tiny):
     rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
-    with pytest.raises(rg.RaggedError, match="rope_type='dynamic'"):
-        rt.forward(tiny("llama", rope_parameters=rope), IDS)
+    model = tiny("llama", rope_parameters=rope)
+    assert_close(rt.forward(model, IDS)[0][1], each_alone(model, IDS)[1][0][0])
+    with pytest.raises(rg.RaggedError, match="past 24 tokens, rope_type='dynamic'"):
+        rt.forward(model, [[2], [5] * (LONGEST + 1)])
 
 
 @pytest.mark.parametrize(("family", "room"), [("bert", LONGEST), ("roberta", LONGEST - 2)])
@@ -137,37 +119,58 @@ def test_bad_batches(rt, tiny, head, ids, fields, error, message):
         rt.model_inputs(tiny("bert", head), ids, **fields)
 
 
-def test_positions_that_would_hide_a_boundary(rt, tiny):
-    with pytest.raises(rg.RaggedError, match="position_ids of your own"):
-        rt.forward(tiny("llama", attention="sdpa"), IDS, position_ids=[[0, 1, 2], [3, 4]])
-
-
 @pytest.mark.filterwarnings("ignore:`past_key_values` is deprecated")
 def test_keywords_that_were_changed_afterwards(torch, rt, tiny):
     model = tiny("llama")
     inputs = rt.model_inputs(model, IDS)
     for change, message in [
         ({"attention_mask": torch.tensor([[1, 1, 1, 1, 0]])}, "not both"),
+        ({"attention_mask": torch.eye(5, dtype=bool)[None, None]}, "not one number for each"),
         ({"softcap": 30.0}, "has no softcap"),
         ({"s_aux": torch.zeros(4)}, "has no s_aux"),
         ({"position_bias": torch.zeros(5, 5)}, "has no position_bias"),
-        ({"output_attentions": True}, "has no output_attentions"),
+        ({"output_attentions": True}, "asks for the attention weights"),
         ({"cu_seq_lens_k": torch.tensor([0, 2, 5])}, "differ"),
         ({"input_ids": torch.tensor([[2, 3]]), "position_ids": None}, "covers 5 tokens"),
-        ({"past_key_values": model(torch.tensor([[2]]), use_cache=True)[1]}, "follow a cache"),
+        ({"past_key_values": model(torch.tensor([[2]]), use_cache=True)[1]}, "continues a cache"),
     ]:
         with pytest.raises(rg.RaggedError, match=message):
             model(**inputs | change)
 
 
-def test_inputs_that_were_made_for_another_model(rt, tiny):
-    model = tiny("bert", SEQUENCES)
-    other, inputs = copy.deepcopy(model), rt.model_inputs(model, IDS)
-    with pytest.raises(rg.RaggedError, match="give this one to model_inputs"):
-        other(**inputs)
-    unknown = tiny("gemma2", num_key_value_heads=2, head_dim=4)
-    with pytest.raises(rg.RaggedError, match="a gemma2 model is not known"):
-        unknown(**rt.model_inputs(tiny("llama"), some_ids()))
+@pytest.mark.parametrize("attention", ["sdpa", "eager", "ragged"])
+@pytest.mark.parametrize(
+    ("family", "settings", "fields"),
+    [
+        ("distilbert", {}, {}),
+        ("llama", {"is_causal": False}, {}),
+        ("llama", {}, {"position_ids": [[0, 1, 2], [3, 4]]}),
+    ],
+)
+def test_one_row_for_a_model_that_is_not_enabled(rt, tiny, family, settings, fields, attention):
+    inputs = rt.model_inputs(tiny(family, **settings), IDS, **fields)
+    with pytest.raises((rg.RaggedError, RuntimeError), match=r"enable\(model\)|size"):
+        tiny(family, attention=attention, **settings)(**inputs)
+
+
+@pytest.mark.parametrize("family", ["mpnet", "gemma2", "minimax_m3_vl_text", "llama4_text"])
+def test_a_type_that_is_not_listed_with_our_attention(rt, tiny, family):
+    with pytest.raises(rg.RaggedError, match=r"load it without that, and call .*enable"):
+        tiny(family, attention="ragged")(**padded(IDS))
+
+
+def test_calls_that_need_another_function(transformers, rt, tiny):
+    model = rt.enable(tiny("llama", "CausalLM"))
+    with pytest.raises(TypeError, match=r"call ragged.transformers.forward\(model, x\)"):
+        model(rg.tensor(IDS).to("torch"))
+    with pytest.raises(rg.RaggedError, match=r"for generate, use .*ragged.pad\(x, side='left'\)"):
+        model.generate(**rt.model_inputs(model, IDS), max_new_tokens=2)
+    flattened = transformers.DataCollatorWithFlattening(return_flash_attn_kwargs=True)
+    batch = flattened([{"input_ids": row} for row in IDS])
+    with pytest.raises(rg.RaggedError, match=r"first call .*enable"):
+        tiny("llama", "CausalLM", "ragged")(**batch)
+    with pytest.raises(rg.RaggedError, match="each packed row for one sequence"):
+        rt.enable(tiny("bert", SEQUENCES))(**batch | {"labels": None})
 
 
 @pytest.mark.parametrize("sample", [[2, 3], {"ids": [2, 3]}])

@@ -1,7 +1,14 @@
 """Through the real `Trainer`, `Collator` gives the loss curve of padded batches."""
 
+import copy
+import json
+import os
 import pickle
 import pickletools
+import socket
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +16,7 @@ import pytest
 import ragged as rg
 from tests.transformers.models import PAD, assert_close, some_ids
 
+ROOT = Path(__file__).parents[2]
 IDS = some_ids(np.random.default_rng(0).integers(4, 20, 24))
 LABELS = {
     "CausalLM": lambda ids: ids,
@@ -39,8 +47,6 @@ def losses(transformers, model, collator, samples, folder):
         report_to=[],
         disable_tqdm=True,
     )
-    if type(model).__name__ == "GPT2LMHeadModel":
-        model.loss_type = "ForCausalLM"  # or Trainer counts each padded row's first label too
     trainer = transformers.Trainer(model, settings, collator, samples, samples)
     trainer.train()
     curve = [step["loss"] for step in trainer.state.log_history if "loss" in step]
@@ -76,3 +82,54 @@ def test_a_pickled_collator_has_no_weights_and_no_private_names(rt, tiny):
     assert len(stored) < 3000
     names = [x for _, x, _ in pickletools.genops(stored) if str(x).startswith("ragged.")]
     assert names == ["ragged.transformers"]
+
+
+@pytest.mark.parametrize("family", ["llama", "mamba", "roberta"])
+def test_samples_that_are_packed_rows(rt, tiny, family):
+    model = tiny(family, "MaskedLM" if family == "roberta" else "CausalLM")
+    stock, packed = copy.deepcopy(model), rg.pack({"input_ids": IDS, "labels": IDS}, 22)
+    fields = packed.fields | {"position_ids": packed.position_ids}
+    samples = [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
+    samples[0] = {name: x[: len(max(IDS, key=len))] for name, x in samples[0].items()}
+    ids = packed.unpack(packed.fields["input_ids"]).tolist()
+    samples.append({"input_ids": [5, 6], "labels": [5, 6], "position_ids": [0, 1]})
+    cut = packed.sequence_ids[0, len(samples[0]["input_ids"]) :]
+    ids = [row for number, row in enumerate(ids) if number not in cut] + [[5, 6]]
+    batch, expected = rt.Collator(model)(samples), rt.forward(model, ids, labels=ids).loss
+    for each in (model, stock) if family == "llama" else (model,):
+        assert_close(each(**batch).loss, expected)
+
+
+@pytest.mark.parametrize("head", ["TokenClassification", "SequenceClassification"])
+def test_a_collator_serves_a_model_that_was_loaded_again(rt, tiny, tmp_path, head):
+    model = tiny("distilbert", head).eval()
+    batch = rt.Collator(model)([{"input_ids": row} for row in IDS])
+    model.save_pretrained(tmp_path)
+    found, expected = (m(**batch).logits for m in (type(model).from_pretrained(tmp_path), model))
+    kept = batch["attention_mask"].bool() if found.ndim == 3 else ...
+    assert_close(found[kept], expected[kept])
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="needs Linux, for the name of the loopback interface"
+)
+def test_training_and_evaluation_on_two_processes(transformers, optional, tmp_path):
+    optional("accelerate")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
+    shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-m", "tests.transformers.two_processes", tmp_path]
+    environments = [os.environ | shared | {"RANK": n, "LOCAL_RANK": n} for n in "01"]
+    processes = [subprocess.Popen(command, env=each, cwd=ROOT) for each in environments]
+    try:
+        assert [process.wait(300) for process in processes] == [0, 0]
+    finally:
+        for process in processes:
+            process.kill()
+    results = json.loads((tmp_path / "results.json").read_text())
+    for family, (stock, *ours) in results.items():
+        assert stock["tokens"] == sum(map(len, IDS[:17]))
+        assert [each.pop("skips") for each in (stock, *ours)] == [False, True, True], family
+        assert ours == [pytest.approx(stock, rel=1e-5)] * 2

@@ -1,7 +1,6 @@
-"""Hooks for torch's pytrees, checkpoints, indexing and compiled modules."""
+"""Hooks for torch's pytrees, checkpoints, indexing and modules."""
 
 from collections.abc import Iterable
-from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -15,8 +14,10 @@ from ragged._tensor.base import unchecked_parts
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array
 
-# The class that `torch.compile` wraps a module in, and the way back to that module.
-COMPILED_MODULE = "torch._dynamo", "OptimizedModule", attrgetter("_orig_mod")
+
+def forward_hooks(module: Any) -> list[object]:
+    """Those that run before a module, and after it. torch has no public way to list them."""
+    return [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
 
 
 def add_pytree(_: ModuleType) -> None:

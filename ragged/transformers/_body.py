@@ -1,0 +1,181 @@
+"""The switch on a base model: it takes a padded or packed batch, and computes only its tokens."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+
+from ragged._lod import innermost
+from ragged._ops.levels import positions
+from ragged._tensor.tensor import RaggedTensor
+from ragged.transformers import _attention, _groups, _row
+from ragged.transformers._families import DEPEND_ON_SIZE, FAMILIES, Config, Model, family_of
+from ragged.transformers._models import is_causal, parameters_of
+from ragged.transformers._outputs import NoCache, merged
+from ragged.transformers._parts import check_unwatched, foreign_kinds, parts_of
+from ragged.transformers._switch import Scope, Switch, scope_of
+from ragged.transformers._tokens import (
+    BOUNDARIES,
+    PER_TOKEN,
+    Call,
+    Obstacle,
+    Tokens,
+    find_tokens,
+    inputs_of,
+    needs_unpacking,
+    on_device,
+)
+
+_CACHES = ("cache", "past_key_values", "cache_params")
+_UNDERSTOOD = (*PER_TOKEN, *BOUNDARIES, "attention_mask", "labels", "shift_labels")
+_LENGTH_DEPENDENT_ROPE = ("dynamic", "longrope")
+
+
+class BodySwitch(Switch):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model, model)
+        self.places = self.computed = 0
+        self.obstacles: Counter[str] = Counter()
+        if _attention.implementation_of(model.config) == _attention.IMPLEMENTATION:
+            # or they would go on asking for `enable`
+            _attention.redirect(_attention.attention_layers(model))
+
+    def remove(self) -> None:
+        _attention.restore(_attention.attention_layers(self.model))
+        super().remove()
+
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        counts = self.places, self.computed, self.obstacles.copy()
+        yield
+        self.places, self.computed, self.obstacles = counts
+
+    def route(self, parts: list[Model], side: str) -> Callable[..., Any]:
+        """Raises `Obstacle` if neither route is right for a batch that is padded on that side."""
+        config, foreign = self.model.config, foreign_kinds(self.model, parts)
+        name = _attention.implementation_of(config)
+        is_stock = family_of(config) is not None and not foreign and self.replaced is None
+        if is_stock and (name in _attention.REPLACED or "flash" in name):
+            return _row.run
+        if config.model_type in DEPEND_ON_SIZE:
+            raise Obstacle("what it computes depends on the size of the padded batch")
+        check_unwatched(parts)
+        self.check_by_trial(foreign, side)
+        return _groups.run
+
+    def unpadded(self, call: Call) -> Any:
+        body, scope = self.model, scope_of(self.model) or Scope(None)
+        if scope.obstacle is not None:
+            raise Obstacle(scope.obstacle)
+        check_no_cache(call)
+        tokens = scope.packed or find_tokens(call)
+        if scope.body is None:  # a head has looked already, and may pass on its config's default
+            check_wants_no_cache(body, call, tokens)
+        _check_arguments(body, call, tokens)
+        _check_length(body.config, call, tokens)
+        parts = list(parts_of(body))
+        if not tokens.is_packed:
+            _check_hidden_places(body, call, tokens, scope.pools)
+        run = self.route(parts, tokens.side)
+        if run is _groups.run and tokens.has_gaps:
+            raise Obstacle("the mask has gaps")
+        is_one_row = tokens.shape == (1, len(tokens.places))
+        if run is _row.run and not is_one_row and not needs_unpacking(call):
+            check_unwatched(parts, body.get_input_embeddings())
+        inner = {name: x for name, x in call.items() if name not in BOUNDARIES}
+        if _positions_only_mark_starts(call, tokens):
+            del inner["position_ids"]
+        results = run(body, self.usual, inner | {"return_dict": True}, tokens)
+        output = merged(results, tokens)
+        self.places += prod(tokens.shape)
+        self.computed += sum(prod(part.layout.shape) for part in results)
+        if scope.narrow:
+            output["last_hidden_state"] = scope.narrow(output["last_hidden_state"])
+        scope.was_reached = True
+        return self.in_asked_form(output, call)
+
+    def fall_back(self, obstacle: str, call: Call, usual: Callable[[], Any]) -> Any:
+        scope = scope_of(self.model)
+        if scope and scope.obstacle is None and (scope.narrow or scope.packed):
+            raise Obstacle(obstacle)  # the head has changed its arguments, and must start again
+        if obstacle and torch.is_tensor(inputs := inputs_of(call)):
+            size = prod(inputs.shape[:2])
+            if type(size) is int:  # and not a tracer's symbol
+                self.places, self.computed = self.places + size, self.computed + size
+            self.obstacles[obstacle] += 1
+        return usual()
+
+
+def check_no_cache(call: Call) -> None:
+    for cache in map(call.get, _CACHES):
+        if isinstance(cache, NoCache):
+            cache.refuse()
+        if cache is not None:
+            raise Obstacle("it continues a cache")
+
+
+def check_wants_no_cache(body: Model, call: Call, tokens: Tokens) -> None:
+    """A cache of packed rows would be of no use, and the model would let them mix to make it."""
+    if call.get("use_cache") and not tokens.is_packed and is_causal(body):
+        raise Obstacle("it asks for a cache")
+
+
+def _check_arguments(body: Model, call: Call, tokens: Tokens) -> None:
+    if call.get("output_attentions", getattr(body.config, "output_attentions", False)):
+        raise Obstacle("it asks for the attention weights")
+    # A listed model is known to ignore the keywords that it does not name.
+    is_listed, named = body.config.model_type in FAMILIES, parameters_of(type(body))
+    for name, x in call.items():
+        if name in PER_TOKEN:
+            fits = x is None or tuple(x.shape[:2]) in (tokens.shape, (1, tokens.shape[1]))
+            is_unknown = not fits or (x is not None and x.ndim != 2 + (name == "inputs_embeds"))
+        else:
+            is_batch = isinstance(x, tuple | list | dict) or getattr(x, "ndim", 0)
+            is_read = name in named or not is_listed
+            is_unknown = is_batch and is_read and name not in (*_UNDERSTOOD, "output_hidden_states")
+        if is_unknown:
+            raise Obstacle(f"its {name} cannot be cut to the tokens")
+
+
+def _check_length(config: Config, call: Call, tokens: Tokens) -> None:
+    """Past some length, these rotary positions depend on the longest row of the batch."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    for layers in (rope, *rope.values()):  # some models have settings for each type of layer
+        if isinstance(layers, dict) and layers.get("rope_type") in _LENGTH_DEPENDENT_ROPE:
+            usual = config.max_position_embeddings
+            limit = min(usual, layers.get("original_max_position_embeddings", usual))
+            length = innermost(tokens.sequences).longest if tokens.is_packed else tokens.shape[1]
+            if call.get("position_ids") is not None:
+                length = int(call["position_ids"].max()) + 1
+            if length > limit:
+                raise Obstacle(
+                    f"past {limit} tokens, rope_type={layers['rope_type']!r} lets the longest "
+                    "sequence change the positions of the others"
+                )
+
+
+def _check_hidden_places(body: Model, call: Call, tokens: Tokens, is_pooled: bool) -> None:
+    """Raises `Obstacle` if the caller is likely to read a place that the mask hides."""
+    ids, pad = call.get("input_ids"), getattr(body.config, "pad_token_id", None)
+    mask, causal = tokens.mask, is_causal(body)
+    is_word = None if ids is None or pad is None else (ids != pad).numpy(force=True)
+    if not causal and is_word is not None and (is_word & ~mask).any():
+        raise Obstacle("the mask hides other ids than config.pad_token_id")
+    if is_pooled or getattr(body, "pooler", None) is not None:
+        # An encoder pools its first place, and a decoder its last that is not the pad id.
+        lasts = -1 if is_word is None else (is_word * np.arange(mask.shape[1])).argmax(1)
+        if not mask[np.arange(len(mask)), lasts if causal else 0].all():
+            raise Obstacle("the mask hides the place that is pooled")
+
+
+def _positions_only_mark_starts(call: Call, tokens: Tokens) -> bool:
+    """Those of `pack` count from 0, but some models number a sequence in another way."""
+    given = call.get("position_ids")
+    if given is None or not tokens.is_packed or call.get("cu_seq_lens_q") is not None:
+        return False
+    counted = positions(RaggedTensor(tokens.places, tokens.sequences)).values
+    return bool(torch.equal(tokens.gather(given), on_device(counted, given)))

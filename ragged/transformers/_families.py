@@ -1,0 +1,56 @@
+"""The model types that run as one row, and how they differ.
+
+Nothing that a model declares shows whether it can: a convolution or a state-space layer would mix
+the sequences with no error. So a type is listed only once it passes the test of every family.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from ragged._types import Array
+
+# The classes of transformers, whose types are not checked here.
+Model: TypeAlias = Any
+Config: TypeAlias = Any
+
+
+class Family(NamedTuple):
+    # Positions start after the pad id, and pad tokens do not count.
+    counts_from_pad: bool = False
+    # Even if it is not enabled, it keeps sequences apart where its positions start again.
+    reads_restarts: bool = False
+    # From a base model that has a pooler, and the first token of each sequence.
+    pool: Callable[[Model, Array], Array] = lambda model, firsts: model.pooler(firsts[:, None])
+    # With this setting on, its masks and its attention layers disagree, so it runs by groups.
+    unless: str = ""
+
+
+_ENCODERS = """
+    bert distilbert electra ernie eurobert gte jina_embeddings_v3 modernbert nomic_bert
+"""
+_DECODERS = """
+    afmoe apertus arcee bitnet cohere cohere2 cwm deepseek_v2 deepseek_v3 diffllama ernie4_5
+    ernie4_5_moe exaone4 exaone_moe flex_olmo gemma3_text glm glm4 glm4_moe glm4_moe_lite
+    gpt2 gpt_bigcode granite hunyuan_v1_dense hunyuan_v1_moe
+    hyperclovax jais2 jetmoe llama minicpm3 minimax_m2 ministral ministral3 mistral mixtral
+    modernbert-decoder nanochat olmo olmo2 olmo3 olmoe persimmon phi phi3 qwen2 qwen3 qwen3_moe
+    seed_oss smollm3 solar_open starcoder2 youtu
+"""
+_DECODERS_BY_MASK = "gpt_neox granitemoe granitemoeshared"
+_LIKE_ROBERTA = "camembert data2vec-text roberta roberta-prelayernorm xlm-roberta xlm-roberta-xl"
+
+FAMILIES = {
+    **dict.fromkeys((_ENCODERS + _DECODERS_BY_MASK).split(), Family()),
+    **dict.fromkeys(_DECODERS.split(), Family(reads_restarts=True)),
+    **dict.fromkeys(_LIKE_ROBERTA.split(), Family(counts_from_pad=True)),
+    "albert": Family(pool=lambda model, firsts: model.pooler_activation(model.pooler(firsts))),
+    "gemma": Family(reads_restarts=True, unless="use_bidirectional_attention"),
+}
+
+# These choose their attention or their experts by the size of a batch, which no small trial shows.
+DEPEND_ON_SIZE = ("big_bird", "bigbird_pegasus", "mra", "nllb-moe", "nystromformer", "reformer")
+
+
+def family_of(config: Config) -> Family | None:
+    family = FAMILIES.get(config.model_type)
+    return None if family is None or getattr(config, family.unless, False) else family

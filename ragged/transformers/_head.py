@@ -1,0 +1,167 @@
+"""The switch on a model with a head, which sees the labels and knows which places are read."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy
+
+from ragged._errors import RaggedError
+from ragged.transformers._body import check_no_cache, check_wants_no_cache
+from ragged.transformers._families import FAMILIES, Model
+from ragged.transformers._models import PER_TOKEN_HEADS, VOCABULARY_HEADS, Head, head_of
+from ragged.transformers._outputs import checked
+from ragged.transformers._parts import check_unwatched, foreign_kinds, parts_of
+from ragged.transformers._switch import Scope, Switch, within
+from ragged.transformers._tokens import (
+    FOR_GENERATE,
+    NO_LOSS,
+    Call,
+    Obstacle,
+    Tokens,
+    find_tokens,
+    masked,
+    needs_unpacking,
+    on_device,
+    without_firsts,
+)
+
+_ANSWER = ("start_positions", "end_positions")
+
+
+class HeadSwitch(Switch):
+    def _foreign(self) -> frozenset[object]:
+        foreign = foreign_kinds(self.model, list(parts_of(self.model, without=self.body)))
+        return foreign if self.replaced is None else foreign | {self.replaced}
+
+    def stock_head(self) -> Head:
+        """OTHER unless the head is the library's own, on the base model's hidden states."""
+        return Head.OTHER if self._foreign() or self._has_decoder() else head_of(type(self.model))
+
+    def check(self, side: str) -> None:
+        if (foreign := self._foreign()) or self.model.config.model_type not in FAMILIES:
+            check_unwatched(list(parts_of(self.model)), self.body.get_input_embeddings())
+            self.check_by_trial(foreign, side)
+
+    def _has_decoder(self) -> bool:
+        return bool(self.model.config.is_encoder_decoder)
+
+    def unpadded(self, call: Call) -> Any:
+        check_no_cache(call)
+        with _last_place_pooled(self.model, call):
+            return self._with_tokens(call, find_tokens(_as_rows(call)))
+
+    def _with_tokens(self, call: Call, tokens: Tokens) -> Any:
+        check_wants_no_cache(self.body, call, tokens)
+        self.check(tokens.side)
+        head = self.stock_head()
+        scope, inner = Scope(self.body, pools=head not in PER_TOKEN_HEADS), dict(call)
+        if tokens.is_packed:
+            if scope.pools:
+                raise RaggedError(
+                    f"{type(self.model).__name__} would take each packed row for one sequence; "
+                    "give it a padded batch, with its attention_mask"
+                )
+            if needs_unpacking(call) and call.get("logits_to_keep") == 1:
+                raise RaggedError(f"model_inputs is for one pass of a model; {FOR_GENERATE}")
+            scope.packed = tokens
+        elif not self._has_decoder():
+            _check_labels(head_of(type(self.model)), call, tokens)
+        if head is Head.NEXT_WORD:
+            for name, shift in (("labels", 0), ("shift_labels", 1)):
+                if call.get(name) is not None and (tokens.is_packed or not shift):
+                    inner[name] = without_firsts(call[name], tokens, shift)
+        shown = self._narrow(scope, inner, tokens) if head in VOCABULARY_HEADS else None
+        if shown is None and head is not Head.SPAN:
+            return self._run(scope, inner)
+        output = checked(self._run(scope, inner | {"return_dict": True}))
+        if shown is not None and output["logits"].ndim == 3:  # and not a row for each label
+            output["logits"] = shown.scatter(output["logits"][0])
+        if head is Head.SPAN and scope.was_reached and "start_logits" in output:
+            _hide_padding_from_answers(output, call, tokens)
+        return self.in_asked_form(output, call)
+
+    def _narrow(self, scope: Scope, call: Call, tokens: Tokens) -> Tokens | None:
+        """Has a vocabulary head and its loss run on the tokens alone, and says where those go."""
+        labels = [name for name in ("labels", "shift_labels") if call.get(name) is not None]
+        keep = call.get("logits_to_keep") if call.get("logits_to_keep") is not None else 0
+        is_whole = isinstance(keep, int) and keep == 0
+        if not tokens.has_padding or (labels and not is_whole):
+            return None
+        check_unwatched(list(parts_of(self.model, without=self.body)))
+        columns = slice(-keep, None) if isinstance(keep, int) else keep.cpu().numpy()
+        shown = masked(tokens.mask[:, columns])
+        scope.narrow = lambda hidden: shown.gather(hidden[:, columns])[None]
+        call.pop("logits_to_keep", None)
+        call |= {name: tokens.gather(call[name])[None] for name in labels}
+        return shown
+
+    def _run(self, scope: Scope, call: Call) -> Any:
+        with within(scope):
+            output = self.usual(**call | ({"attention_mask": None} if scope.packed else {}))
+        if (scope.packed or scope.narrow) and not scope.was_reached:
+            raise Obstacle("its head does not call its base model")
+        return output
+
+    def fall_back(self, obstacle: str, call: Call, usual: Callable[[], Any]) -> Any:
+        with within(Scope(self.body, obstacle)), _last_place_pooled(self.model, call):
+            return usual()
+
+
+def _as_rows(call: Call) -> Call:
+    """A multiple-choice head takes `(questions, choices, length)`, and flattens that itself."""
+    ids, mask = call.get("input_ids"), call.get("attention_mask")
+    if getattr(ids, "ndim", 0) != 3 or getattr(mask, "shape", None) != ids.shape:
+        return call
+    return {"input_ids": ids.flatten(0, 1), "attention_mask": mask.flatten(0, 1)}
+
+
+def _check_labels(head: Head, call: Call, tokens: Tokens) -> None:
+    mask = tokens.mask
+    for name in ("labels", "shift_labels"):
+        if getattr(call.get(name), "shape", None) == tokens.shape and head is not Head.SEQUENCE:
+            is_computed = mask.copy()
+            if name == "labels" and head is Head.NEXT_WORD:
+                is_computed[:, 1:] &= mask[:, :-1]
+                is_computed[:, 0] = True  # which nothing predicts
+            if (call[name] != NO_LOSS).numpy(force=True)[~is_computed].any():
+                raise Obstacle("a label scores a place that the mask hides")
+        elif call.get(name) is not None and head in VOCABULARY_HEADS:
+            raise Obstacle(f"its {name} are not one for each place")
+    for places in (call[name] for name in _ANSWER if call.get(name) is not None):
+        columns = places.flatten().numpy(force=True).clip(0, mask.shape[1])
+        if not np.insert(mask, mask.shape[1], True, axis=1)[np.arange(len(mask)), columns].all():
+            raise Obstacle("a label scores a place that the mask hides")
+
+
+def _hide_padding_from_answers(output: Any, call: Call, tokens: Tokens) -> None:
+    """The start and the end are each a softmax over places, in which padding would have a share."""
+    if not tokens.has_padding:
+        return
+    losses = []
+    for name, answer in zip(("start_logits", "end_logits"), _ANSWER, strict=True):
+        logits, length = output[name], tokens.shape[1]
+        is_hidden = on_device(~tokens.mask, logits)
+        output[name] = logits = logits.masked_fill(is_hidden, torch.finfo(logits.dtype).min)
+        if "loss" in output:
+            places = call[answer].flatten().clamp(0, length).to(logits.device)
+            losses.append(cross_entropy(logits, places, ignore_index=length))
+    if losses:
+        output["loss"] = sum(losses) / 2
+
+
+@contextmanager
+def _last_place_pooled(model: Model, call: Call) -> Iterator[None]:
+    """A decoder's classifier with no pad id refuses a batch, even if all its rows end together."""
+    config, head, mask = model.config, head_of(type(model)), call.get("attention_mask")
+    lacks_pad_id = head is Head.SEQUENCE and getattr(config, "pad_token_id", 0) is None
+    if not (lacks_pad_id and getattr(mask, "ndim", 0) == 2 and mask[:, -1].all()):
+        yield
+        return
+    config.pad_token_id = -1
+    try:
+        yield
+    finally:
+        config.pad_token_id = None

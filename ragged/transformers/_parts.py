@@ -1,0 +1,70 @@
+"""Looks over the modules of a model for any that could make its sequences depend on each other."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from torch import nn
+
+from ragged._protocols.hooks.containers import forward_hooks
+from ragged.transformers._families import Model
+from ragged.transformers._models import library_class
+from ragged.transformers._tokens import Obstacle
+
+# These treat each token by itself.
+_LAYERS = (
+    *(nn.Linear, nn.Embedding, nn.LayerNorm, nn.RMSNorm, nn.Dropout, nn.Identity, nn.Sequential),
+    *(nn.ReLU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.ModuleList, nn.CrossEntropyLoss),
+)
+_PACKAGES = (
+    *("transformers.activations", "transformers.integrations", "transformers.modeling_layers"),
+    *("transformers.pytorch_utils", "peft.tuners.lora", "peft.utils.other", "bitsandbytes.nn"),
+)
+# By these, transformers collects hidden states and has inputs require gradients.
+_HOOKS_FOR_ANY_SHAPE = ("transformers.utils.", "transformers.modeling_utils")
+_BATCH_NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.SyncBatchNorm
+
+
+def parts_of(model: Model, without: Model | None = None) -> Iterator[Model]:
+    """The modules within the model, less `without` and all that is in that."""
+    pending = list(model.children())
+    while pending:
+        if (part := pending.pop()) is not without:
+            pending += part.children()
+            yield part
+
+
+def foreign_kinds(model: Model, parts: list[Model]) -> frozenset[object]:
+    """The `forward` of the model and of each part, where that is not the library's own."""
+    home = library_class(type(model)).__module__.rpartition(".")[0] + "."
+    kinds = {type(part).forward for part in (model, *parts)}
+    replaced = {type(part) for part in parts if "forward" in vars(part)}
+    return frozenset({kind for kind in kinds if not _is_known(kind, home)} | replaced)
+
+
+@cache
+def _is_known(forward: object, home: str) -> bool:
+    module = str(getattr(forward, "__module__", ""))
+    is_at_home = module.startswith(home) and home.startswith("transformers.models.")
+    is_theirs = is_at_home or module.startswith(_PACKAGES)
+    return is_theirs or any(forward is layer.forward for layer in _LAYERS)
+
+
+def check_unwatched(parts: list[Model], embeddings: Model | None = None) -> None:
+    """Raises `Obstacle` if anything counts on the shape of the batch, or on one call for each.
+
+    The caller answers for the hooks of `embeddings`.
+    """
+    for part in parts:
+        name = type(part).__name__
+        if type(part).__module__.startswith("torch.distributed"):
+            raise Obstacle(f"the weights of a {name} are sharded")
+        if part.training and isinstance(part, _BATCH_NORMS):
+            raise Obstacle(f"a {name} takes its statistics from the whole batch")
+        if part is not embeddings and is_watched(part):
+            raise Obstacle(f"a hook on a {name} expects the padded batch")
+
+
+def is_watched(module: Model) -> bool:
+    """Whether it has a hook that may depend on the shape of the batch."""
+    homes = (getattr(hook, "__module__", None) or "" for hook in forward_hooks(module))
+    return not all(home.startswith(_HOOKS_FOR_ANY_SHAPE) for home in homes)
