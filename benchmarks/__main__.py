@@ -15,7 +15,8 @@ def main() -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--check", action="store_true", help="on small inputs, only check results")
     mode.add_argument("--batch", action="store_true", help="time calls on 32 sentences instead")
-    mode.add_argument("--attention", action="store_true", help="time attention and a real model")
+    mode.add_argument("--attention", action="store_true", help="time attention")
+    mode.add_argument("--enabled", action="store_true", help="time real models, with enable")
     mode.add_argument("--gpu", action="store_true", help="time the CUDA kernels instead")
     mode.add_argument("--planning", action="store_true", help="time the host's work for the GPU")
     mode.add_argument("--plot", metavar="FILE", help="draw throughput against sequence length")
@@ -49,7 +50,7 @@ def main() -> None:
         from benchmarks import streams
 
         streams.report()
-    elif not (arguments.attention or arguments.planning):
+    elif not (arguments.attention or arguments.planning or arguments.enabled):
         from benchmarks import batch, cpu
 
         if not arguments.batch:
@@ -64,6 +65,10 @@ def main() -> None:
         from benchmarks import attention
 
         attention.report(arguments.only, arguments.check, arguments.conllu)
+    if arguments.enabled or arguments.check:
+        from benchmarks import enabled
+
+        enabled.report(arguments.only, arguments.check, arguments.conllu)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Attention within sequences against torch's, alone and inside a real model."""
+"""Attention within sequences against torch's."""
 
 import re
 from collections.abc import Callable
@@ -10,7 +10,6 @@ import torch
 from transformers import AutoTokenizer
 
 import ragged as rg
-from benchmarks import sentence_model
 from benchmarks.harness import Contest, check_agreement
 from benchmarks.lengths import draw_lengths
 from benchmarks.timing import Call, time_in_turn
@@ -27,7 +26,7 @@ def _corpus(path: str | None) -> tuple[rg.RaggedTensor, rg.RaggedTensor]:
         ids = rg.from_lengths(rng.integers(1000, 30_000, lengths.sum()), lengths)
         return ids, rg.flatten(rg.group(ids, [6] * 340))
     words = rg.load(path, "form")["form"]
-    tokenizer = AutoTokenizer.from_pretrained(sentence_model.NAME)
+    tokenizer = AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
     sentences, documents = (
         rg.tensor(tokenizer(texts.tolist(), verbose=False).input_ids)
         for texts in (rg.join(words).values, rg.join(words, level=0))
@@ -89,7 +88,6 @@ def report(only: str, check_only: bool, path: str | None) -> None:
     if check_only:
         for with_gradients in (False, True):
             _contest(workloads["32 sentences"][:4], with_gradients)
-        sentence_model.check(sentences[:40])
         print("attention: the peers agree", flush=True)
         return
     print("\n| attention | ms | loop | padded | jagged | ratio |\n|---|--:|--:|--:|--:|--:|")
@@ -98,4 +96,3 @@ def report(only: str, check_only: bool, path: str | None) -> None:
             name = workload + (", with gradients" if with_gradients else "")
             if re.search(only, name):
                 print(_row(name, _contest(lengths, with_gradients)), flush=True)
-    sentence_model.report(only, sentences)

@@ -49,9 +49,15 @@ _SECTIONS = [
     Section(
         "Attention",
         ["--attention"],
-        "The first table is for 12 heads of 64 in float32. Its peers, in ms, are torch's "
+        "This is for 12 heads of 64 in float32. Its peers, in ms, are torch's "
         "`scaled_dot_product_attention` in a loop over the sequences, on a batch that was padded "
         "beforehand, and on jagged tensors.",
+    ),
+    Section(
+        "One added line",
+        ["--enabled"],
+        "Each program runs with `ragged.transformers.enable` and without it, on shuffled "
+        "sentences in batches of 32. The peer in the last row is `model_inputs`.",
     ),
     Section(
         "Streaming files",

@@ -35,7 +35,7 @@ def predict(ids: rg.RaggedTensor, model: Any) -> rg.RaggedTensor:
 def main() -> None:
     sentences = words_from_command_line(argparse.ArgumentParser(description=__doc__))
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    model = AutoModelForTokenClassification.from_pretrained(MODEL, attn_implementation="ragged")
+    model = AutoModelForTokenClassification.from_pretrained(MODEL)
 
     words = rg.flatten(sentences)
     pieces = to_pieces(words, tokenizer)

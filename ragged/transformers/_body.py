@@ -31,7 +31,7 @@ from ragged.transformers._tokens import (
 )
 
 _CACHES = ("cache", "past_key_values", "cache_params")
-_UNDERSTOOD = (*PER_TOKEN, *BOUNDARIES, "attention_mask", "labels", "shift_labels")
+_UNDERSTOOD = (*PER_TOKEN, *BOUNDARIES, "attention_mask", "output_hidden_states")
 _LENGTH_DEPENDENT_ROPE = ("dynamic", "longrope")
 
 
@@ -127,16 +127,16 @@ def check_wants_no_cache(body: Model, call: Call, tokens: Tokens) -> None:
 def _check_arguments(body: Model, call: Call, tokens: Tokens) -> None:
     if call.get("output_attentions", getattr(body.config, "output_attentions", False)):
         raise Obstacle("it asks for the attention weights")
-    # A listed model is known to ignore the keywords that it does not name.
+    # A listed model ignores the keywords that it does not name. All ignore a head's labels.
     is_listed, named = body.config.model_type in FAMILIES, parameters_of(type(body))
     for name, x in call.items():
         if name in PER_TOKEN:
             fits = x is None or tuple(x.shape[:2]) in (tokens.shape, (1, tokens.shape[1]))
             is_unknown = not fits or (x is not None and x.ndim != 2 + (name == "inputs_embeds"))
         else:
-            is_batch = isinstance(x, tuple | list | dict) or getattr(x, "ndim", 0)
-            is_read = name in named or not is_listed
-            is_unknown = is_batch and is_read and name not in (*_UNDERSTOOD, "output_hidden_states")
+            is_batch = isinstance(x, tuple | list | dict) or getattr(x, "ndim", 0) > 0
+            is_read = name in named or not (is_listed or name in ("labels", "shift_labels"))
+            is_unknown = is_batch and is_read and name not in _UNDERSTOOD
         if is_unknown:
             raise Obstacle(f"its {name} cannot be cut to the tokens")
 

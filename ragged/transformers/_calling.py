@@ -19,9 +19,9 @@ from ragged.transformers._models import (
     PER_TOKEN_HEADS,
     Head,
     head_of,
-    is_decoder,
     library_class,
     parameters_of,
+    takes_last_place,
     unwrapped,
 )
 from ragged.transformers._outputs import checked
@@ -132,9 +132,7 @@ def _enabled(holder: Model) -> Model:
 
 
 def _side(kind: type, config: Config) -> Side:
-    """With no pad id to find the last token by, a classifier takes the last place."""
-    takes_last = head_of(kind) is Head.SEQUENCE and getattr(config, "pad_token_id", 0) is None
-    return "left" if takes_last and is_decoder(config) else "right"
+    return "left" if takes_last_place(kind, config) else "right"
 
 
 def _laid_out(model: Model, batch: Any, fields: dict[str, Any]) -> tuple[Layout, Call]:

@@ -48,6 +48,7 @@ def enable(model: _Holder) -> _Holder:
             body = body_of(each)
             added += [] if switch_of(body) else [BodySwitch(body)]
             added += [] if switch_of(each) else [HeadSwitch(each, body)]
+            switch_of(each).body = body  # in case that has been replaced
             _check(each, body)
     except BaseException:
         for switch in added:

@@ -11,10 +11,16 @@ from torch.nn.functional import cross_entropy
 from ragged._errors import RaggedError
 from ragged.transformers._body import check_no_cache, check_wants_no_cache
 from ragged.transformers._families import FAMILIES, Model
-from ragged.transformers._models import PER_TOKEN_HEADS, VOCABULARY_HEADS, Head, head_of
+from ragged.transformers._models import (
+    PER_TOKEN_HEADS,
+    VOCABULARY_HEADS,
+    Head,
+    head_of,
+    takes_last_place,
+)
 from ragged.transformers._outputs import checked
 from ragged.transformers._parts import check_unwatched, foreign_kinds, parts_of
-from ragged.transformers._switch import Scope, Switch, within
+from ragged.transformers._switch import Scope, Switch, switch_of, within
 from ragged.transformers._tokens import (
     FOR_GENERATE,
     NO_LOSS,
@@ -50,6 +56,8 @@ class HeadSwitch(Switch):
 
     def unpadded(self, call: Call) -> Any:
         check_no_cache(call)
+        if not switch_of(self.body) or self.body not in self.model.modules():
+            raise Obstacle("its base model has been replaced or disabled")
         with _last_place_pooled(self.model, call):
             return self._with_tokens(call, find_tokens(_as_rows(call)))
 
@@ -86,7 +94,7 @@ class HeadSwitch(Switch):
     def _narrow(self, scope: Scope, call: Call, tokens: Tokens) -> Tokens | None:
         """Has a vocabulary head and its loss run on the tokens alone, and says where those go."""
         labels = [name for name in ("labels", "shift_labels") if call.get(name) is not None]
-        keep = call.get("logits_to_keep") if call.get("logits_to_keep") is not None else 0
+        keep = 0 if call.get("logits_to_keep") is None else call["logits_to_keep"]
         is_whole = isinstance(keep, int) and keep == 0
         if not tokens.has_padding or (labels and not is_whole):
             return None
@@ -112,10 +120,9 @@ class HeadSwitch(Switch):
 
 def _as_rows(call: Call) -> Call:
     """A multiple-choice head takes `(questions, choices, length)`, and flattens that itself."""
-    ids, mask = call.get("input_ids"), call.get("attention_mask")
-    if getattr(ids, "ndim", 0) != 3 or getattr(mask, "shape", None) != ids.shape:
-        return call
-    return {"input_ids": ids.flatten(0, 1), "attention_mask": mask.flatten(0, 1)}
+    names = "input_ids", "attention_mask"
+    has_choices = all(getattr(call.get(name), "ndim", 0) == 3 for name in names)
+    return {name: call[name].flatten(0, 1) for name in names} if has_choices else call
 
 
 def _check_labels(head: Head, call: Call, tokens: Tokens) -> None:
@@ -155,9 +162,9 @@ def _hide_padding_from_answers(output: Any, call: Call, tokens: Tokens) -> None:
 @contextmanager
 def _last_place_pooled(model: Model, call: Call) -> Iterator[None]:
     """A decoder's classifier with no pad id refuses a batch, even if all its rows end together."""
-    config, head, mask = model.config, head_of(type(model)), call.get("attention_mask")
-    lacks_pad_id = head is Head.SEQUENCE and getattr(config, "pad_token_id", 0) is None
-    if not (lacks_pad_id and getattr(mask, "ndim", 0) == 2 and mask[:, -1].all()):
+    config, mask = model.config, call.get("attention_mask", ())
+    is_one_of_those = takes_last_place(type(model), config) and getattr(mask, "ndim", 0) == 2
+    if not (is_one_of_those and mask[:, -1].all()):
         yield
         return
     config.pad_token_id = -1

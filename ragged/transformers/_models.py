@@ -1,7 +1,7 @@
 """Finds the models of transformers within other objects, their base models and their heads."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from functools import cache
 
@@ -49,7 +49,6 @@ def library_class(kind: type) -> type:
     return next(theirs, kind)
 
 
-@cache
 def head_of(kind: type) -> Head:
     name = library_class(kind).__name__
     if name.endswith("PreTrainedModel"):  # which users extend to write a head of their own
@@ -57,14 +56,16 @@ def head_of(kind: type) -> Head:
     return next((head for ending, head in _HEADS.items() if name.endswith(ending)), Head.OTHER)
 
 
-@cache
 def parameters_of(kind: type) -> tuple[str, ...]:
     """The names that `forward` takes by position. One that names none hands them to its parent."""
-    for each in (each for each in kind.__mro__ if hasattr(each, "forward")):
-        _, *parameters = inspect.signature(each.forward).parameters.values()
-        if names := tuple(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD):
-            return names
-    return ()
+    found = (_named_in(each.forward) for each in kind.__mro__ if hasattr(each, "forward"))
+    return next(filter(None, found), ())
+
+
+@cache
+def _named_in(method: Callable[..., object]) -> tuple[str, ...]:
+    _, *parameters = inspect.signature(method).parameters.values()
+    return tuple(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD)
 
 
 def models_in(holder: object) -> Iterator[Model]:
@@ -120,3 +121,9 @@ def is_decoder(config: Config) -> bool:
 def is_causal(body: Model) -> bool:
     flags = (vars(part)["is_causal"] for part in body.modules() if "is_causal" in vars(part))
     return bool(next(flags, is_decoder(body.config)) and getattr(body.config, "is_causal", True))
+
+
+def takes_last_place(kind: type, config: Config) -> bool:
+    """Whether it is a decoder's classifier, with no pad id to find the last token by."""
+    lacks_pad_id = getattr(config, "pad_token_id", 0) is None
+    return lacks_pad_id and head_of(kind) is Head.SEQUENCE and is_decoder(config)

@@ -16,8 +16,6 @@ from ragged.transformers._models import parameters_of
 from ragged.transformers._tokens import Call, Obstacle, Tokens, needs_unpacking
 from ragged.transformers._trial import why_it_fails
 
-_ATTRIBUTE = "ragged_switch"
-
 
 @dataclass
 class Scope:
@@ -29,6 +27,7 @@ class Scope:
     pools: bool = False
     narrow: Callable[[Array], Array] | None = None  # what the head is to get of the hidden states
     was_reached: bool = False
+    on_trial: "Switch | None" = None
 
 
 _SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
@@ -49,7 +48,7 @@ def scope_of(body: Model) -> Scope | None:
 
 
 def switch_of(model: Model) -> Any:
-    return vars(model).get(_ATTRIBUTE)
+    return vars(model).get("ragged_switch")
 
 
 class Switch:
@@ -61,11 +60,11 @@ class Switch:
     def __init__(self, model: Model, body: Model) -> None:
         self.model, self.body, self.replaced = model, body, vars(model).get("forward")
         self._trials: dict[Hashable, str | None] = {}
-        vars(model).update({"forward": self, _ATTRIBUTE: self})
+        model.forward = model.ragged_switch = self
 
     def remove(self) -> None:
         """If another library has wrapped us since, we stay in its way and do nothing."""
-        del vars(self.model)[_ATTRIBUTE]
+        del self.model.ragged_switch
         if vars(self.model).get("forward") is self:
             del self.model.forward
             if self.replaced is not None:
@@ -126,11 +125,12 @@ class Switch:
                 return self.usual(**call)
 
         def ours(**call: Any) -> Any:
-            with within(Scope(None)):
+            with within(Scope(None, on_trial=self)):
                 return self.unpadded(call)
 
+        if (scope := _SCOPE.get()) and scope.on_trial is self:
+            return
         if (key := (foreign, side)) not in self._trials:
-            self._trials[key] = None  # for the trial's own call
             with switch_of(self.body).uncounted():
                 self._trials[key] = why_it_fails(self.model, usual, ours, side)
         if (failure := self._trials[key]) is not None:

@@ -120,7 +120,7 @@ def needs_unpacking(call: Mapping[str, Any]) -> bool:
     return call.get("cu_seq_lens_q") is not None or is_empty_mask(call.get("attention_mask"))
 
 
-def inputs_of(call: Mapping[str, Any]) -> Array | None:
+def inputs_of(call: Mapping[str, Any]) -> Array:
     ids = call.get("input_ids")
     return call.get("inputs_embeds") if ids is None else ids
 

@@ -110,7 +110,8 @@ def test_the_speed_page_quotes_the_generated_results():
     assert [figures for figures in quoted if figures not in results.replace(" †", "")] == []
 
 
-def test_the_whole_readme(transformers):
+def test_the_whole_readme(transformers, optional):
+    optional("sentence_transformers")
     run_page((ROOT / "README.md").read_text(encoding="utf-8"), "README.md")
 
 

@@ -390,6 +390,16 @@ def test_compile(torch, rt, pair, family):
     assert rt.usage(compiled).as_usual == {"there is no padding": 1}
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+def test_the_layers_compile_as_one_graph_for_any_batch(torch, rt, pair):
+    (model, _), graphs = pair("llama", num_hidden_layers=3), []
+    torch.compiler.reset()
+    compiled = torch.compile(model, backend=lambda graph, _: graphs.append(graph) or graph)
+    for lengths, count in (([6, 6], 1), ([9, 4, 4], 2), ([5, 8, 2, 2], 3), ([7, 3, 12, 1, 5], 3)):
+        compiled(**padded(some_ids(lengths)))
+        assert len(graphs) == count
+
+
 def test_an_exported_model_holds_for_another_mask(torch, rt, pair):
     model, stock = pair("bert", "SequenceClassification")
     model(**padded(IDS))
@@ -451,3 +461,13 @@ def test_models_that_were_pickled_by_a_release(torch, transformers, rt, name):
     model, collator, ids, logits = pickle.loads(stored)
     assert_close(rt.forward(model, ids).logits, logits)
     assert_close(model(**collator([{"input_ids": row} for row in ids])).logits, logits)
+
+
+def test_a_base_model_that_is_replaced_or_disabled(rt, pair):
+    model, stock = pair("llama", "CausalLM")
+    expected = stock(**with_labels(padded(IDS)))
+    for base in (rt.disable(model.model), copy.deepcopy(stock.model)):
+        model.model = base
+        assert model(**with_labels(padded(IDS))).logits.equal(expected.logits)
+    assert_close(rt.enable(model)(**with_labels(padded(IDS))).loss, expected.loss)
+    assert rt.usage(model) == (100, TOKENS, {})

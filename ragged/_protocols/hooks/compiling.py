@@ -33,6 +33,7 @@ _OPERATORS = [name for name, value in vars(NDArrayOperatorsMixin).items() if cal
 _READABLE = """
     _backend/torch/op_arguments _lod/__init__ _tensor/base _tensor/tensor
     _protocols/torch_functions _protocols/hooks/self_checks _protocols/hooks/stand_ins
+    transformers/_attention
 """
 
 
