@@ -390,12 +390,12 @@ def test_compile(torch, rt, pair, family):
     assert rt.usage(compiled).as_usual == {"there is no padding": 1}
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore:The .grad attribute")
 def test_the_layers_compile_as_one_graph_for_any_batch(torch, rt, pair):
     (model, _), graphs = pair("llama", num_hidden_layers=3), []
     torch.compiler.reset()
     compiled = torch.compile(model, backend=lambda graph, _: graphs.append(graph) or graph)
-    for lengths, count in (([6, 6], 1), ([9, 4, 4], 2), ([5, 8, 2, 2], 3), ([7, 3, 12, 1, 5], 3)):
+    for lengths, count in (([6, 6], 1), ([9, 4, 4], 2), ([5, 8, 2, 4], 3), ([7, 3, 12, 1, 5], 3)):
         compiled(**padded(some_ids(lengths)))
         assert len(graphs) == count
 
