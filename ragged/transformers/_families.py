@@ -29,14 +29,13 @@ _ENCODERS = """
     bert distilbert electra ernie eurobert gte jina_embeddings_v3 modernbert nomic_bert
 """
 _DECODERS = """
-    afmoe apertus arcee bitnet cohere cohere2 cwm deepseek_v2 deepseek_v3 diffllama ernie4_5
-    ernie4_5_moe exaone4 exaone_moe flex_olmo gemma3_text glm glm4 glm4_moe glm4_moe_lite
-    gpt2 gpt_bigcode granite hunyuan_v1_dense hunyuan_v1_moe
-    hyperclovax jais2 jetmoe llama minicpm3 minimax_m2 ministral ministral3 mistral mixtral
-    modernbert-decoder nanochat olmo olmo2 olmo3 olmoe persimmon phi phi3 qwen2 qwen3 qwen3_moe
-    seed_oss smollm3 solar_open starcoder2 youtu
+    apertus arcee bitnet cohere cohere2 cwm deepseek_v2 deepseek_v3 ernie4_5 ernie4_5_moe exaone4
+    exaone_moe flex_olmo gemma3_text glm glm4 glm4_moe glm4_moe_lite gpt2 gpt_bigcode granite
+    hunyuan_v1_dense hunyuan_v1_moe hyperclovax jais2 jetmoe llama minicpm3 minimax_m2 ministral
+    ministral3 mistral mixtral modernbert-decoder nanochat olmo olmo2 olmo3 olmoe persimmon phi phi3
+    qwen2 qwen3 qwen3_moe seed_oss smollm3 solar_open starcoder2 youtu
 """
-_DECODERS_BY_MASK = "gpt_neox granitemoe granitemoeshared"
+_DECODERS_BY_MASK = "afmoe gpt_neox granitemoe granitemoeshared"
 _LIKE_ROBERTA = "camembert data2vec-text roberta roberta-prelayernorm xlm-roberta xlm-roberta-xl"
 
 FAMILIES = {

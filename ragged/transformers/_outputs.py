@@ -72,7 +72,9 @@ def merged(parts: Sequence[Part], tokens: Tokens) -> Any:
 
     outputs = [checked(part.output) for part in parts]
     fields = {name: merge(name, [x[name] for x in outputs]) for name in outputs[0]}
-    return type(outputs[0])(**fields)
+    for name, value in fields.items():
+        outputs[0][name] = value
+    return outputs[0]
 
 
 def _in_order(values: Sequence[Any], numbers: list[Integers], size: int) -> Any:
