@@ -14,7 +14,7 @@ from ragged._lod import LoD
 from ragged._ops.attention import attention
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array
-from ragged.transformers._families import FAMILIES, Config, Model
+from ragged.transformers._families import FAMILIES, Config, Model, masks_causally
 from ragged.transformers._tokens import Obstacle, is_empty_mask
 
 IMPLEMENTATION = "ragged"
@@ -27,8 +27,8 @@ _CALL_ENABLE = "call ragged.transformers.enable(model)"
 class Row:
     """The sequences of one call, and the attention layers that have kept them apart."""
 
-    def __init__(self, sequences: LoD) -> None:
-        self.sequences, self.layers_done = sequences, 0
+    def __init__(self, sequences: LoD, config: Config) -> None:
+        self.sequences, self.is_causal, self.layers_done = sequences, masks_causally(config), 0
 
 
 class LayerConfig:
@@ -38,7 +38,10 @@ class LayerConfig:
     """
 
     def __init__(self, config: Config) -> None:
-        self.original = config
+        object.__setattr__(self, "original", config)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self.original, name, value)
 
     def __getattr__(self, name: str) -> Any:
         if name == "original" or name.startswith("__"):  # as while it is copied or unpickled
@@ -125,6 +128,8 @@ def _attend_within_sequences(
     for name in _NOT_IMPLEMENTED:
         if options.get(name) is not None:
             raise Obstacle(f"ragged attention has no {name}")
+    if module.is_causal != ragged_row.is_causal or not _is_window_of_mask(module, sliding_window):
+        raise Obstacle("its attention layers and its config disagree on what a token sees")
     causal, window, lod = module.is_causal and is_causal is not False, None, ragged_row.sequences
     if sliding_window is not None:
         # The size counts the token itself, except in a decoder that was told to see both ways.
@@ -134,3 +139,15 @@ def _attend_within_sequences(
     result = attention(q, k, v, causal=causal, window=window, scale=scaling, dropout=dropout)
     ragged_row.layers_done += 1
     return result.values[None]
+
+
+def _is_window_of_mask(module: Model, size: int | None) -> bool:
+    """A layer keeps the window that it was built with, but a mask is made from the config."""
+    masked: Any = getattr(module.config, "sliding_window", None)
+    kinds = getattr(module.config, "layer_types", None)
+    if kinds is None:
+        return size is None or size == masked
+    if kinds[module.layer_idx] != "sliding_attention":
+        return size is None
+    # A layer that sees both ways adds the token itself to the config's radius.
+    return size == masked or (not module.is_causal and size == masked + 1)

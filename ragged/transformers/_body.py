@@ -13,7 +13,14 @@ from ragged._lod import innermost
 from ragged._ops.levels import positions
 from ragged._tensor.tensor import RaggedTensor
 from ragged.transformers import _attention, _groups, _row
-from ragged.transformers._families import DEPEND_ON_SIZE, FAMILIES, Config, Model, family_of
+from ragged.transformers._families import (
+    COUNT_PLACES,
+    DEPEND_ON_SIZE,
+    FAMILIES,
+    Config,
+    Model,
+    family_of,
+)
 from ragged.transformers._models import is_causal, parameters_of
 from ragged.transformers._outputs import NoCache, merged
 from ragged.transformers._parts import check_unwatched, foreign_kinds, parts_of
@@ -57,12 +64,16 @@ class BodySwitch(Switch):
     def route(self, parts: list[Model], side: str) -> Callable[..., Any]:
         """Raises `Obstacle` if neither route is right for a batch that is padded on that side."""
         config, foreign = self.model.config, foreign_kinds(self.model, parts)
+        if getattr(config, "chunk_size_feed_forward", 0) > 1:
+            raise Obstacle("chunk_size_feed_forward needs rows whose length is a multiple of it")
         name = _attention.implementation_of(config)
         is_stock = family_of(config) is not None and not foreign and self.replaced is None
         if is_stock and (name in _attention.REPLACED or "flash" in name):
             return _row.run
         if config.model_type in DEPEND_ON_SIZE:
             raise Obstacle("what it computes depends on the size of the padded batch")
+        if config.model_type in COUNT_PLACES and side == "left":
+            raise Obstacle("padding on the left moves its positions")
         check_unwatched(parts)
         self.check_by_trial(foreign, side)
         return _groups.run

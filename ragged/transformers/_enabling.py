@@ -1,16 +1,18 @@
 """`enable`, `disable` and `usage`."""
 
 from collections import Counter
+from contextlib import ExitStack
 from typing import NamedTuple, TypeVar
 
 from ragged._errors import RaggedError
 from ragged.transformers._body import BodySwitch
 from ragged.transformers._families import Model
 from ragged.transformers._head import HeadSwitch
-from ragged.transformers._models import body_of, models_in
+from ragged.transformers._models import body_of, is_wrapper, models_in, reads_ids
 from ragged.transformers._parts import parts_of
 from ragged.transformers._switch import Switch, switch_of
 from ragged.transformers._tokens import Obstacle
+from ragged.transformers._trial import before_and_after
 
 _Holder = TypeVar("_Holder")
 
@@ -42,14 +44,22 @@ def enable(model: _Holder) -> _Holder:
     >>> rg.transformers.enable(model)(ids, attention_mask=ids > 0).logits.shape
     torch.Size([2, 3, 10])
     """
-    added: list[Switch] = []
+    models, added = _models_in(model), list[Switch]()
+    is_users = model is not models[0] and not is_wrapper(model) and reads_ids(model)
+    is_tried = is_users and not any(map(switch_of, models))
+    changed = before_and_after(model, models[0]) if is_tried else lambda: None
     try:
-        for each in _models_in(model):
+        for each in models:
             body = body_of(each)
             added += [] if switch_of(body) else [BodySwitch(body)]
             added += [] if switch_of(each) else [HeadSwitch(each, body)]
             switch_of(each).body = body  # in case that has been replaced
             _check(each, body)
+        with ExitStack() as stack:
+            for each in models:
+                stack.enter_context(switch_of(switch_of(each).body).uncounted())
+            if reason := changed():
+                raise RaggedError(f"{type(model).__name__} cannot skip its padding: {reason}")
     except BaseException:
         for switch in added:
             switch.remove()

@@ -40,11 +40,15 @@ _ANSWER = ("start_positions", "end_positions")
 class HeadSwitch(Switch):
     def _foreign(self) -> frozenset[object]:
         foreign = foreign_kinds(self.model, list(parts_of(self.model, without=self.body)))
-        return foreign if self.replaced is None else foreign | {self.replaced}
+        return foreign | ({self.replaced, vars(self.model).get("_loss_function")} - {None})
 
-    def stock_head(self) -> Head:
-        """OTHER unless the head is the library's own, on the base model's hidden states."""
-        return Head.OTHER if self._foreign() or self._has_decoder() else head_of(type(self.model))
+    def stock_head(self, is_packed: bool = False) -> Head:
+        """OTHER unless the head is the library's own, on the base model's hidden states.
+
+        Packed rows pass through a wrapped `forward`, since they reach it just as they came.
+        """
+        foreign = self._foreign() - ({self.replaced} if is_packed else set())
+        return Head.OTHER if foreign or self._has_decoder() else head_of(type(self.model))
 
     def check(self, side: str) -> None:
         if (foreign := self._foreign()) or self.model.config.model_type not in FAMILIES:
@@ -64,19 +68,16 @@ class HeadSwitch(Switch):
     def _with_tokens(self, call: Call, tokens: Tokens) -> Any:
         check_wants_no_cache(self.body, call, tokens)
         self.check(tokens.side)
-        head = self.stock_head()
-        scope, inner = Scope(self.body, pools=head not in PER_TOKEN_HEADS), dict(call)
+        head, inner = self.stock_head(tokens.is_packed), dict(call)
+        scope = Scope(self.body, pools=head not in PER_TOKEN_HEADS and not self._has_decoder())
         if tokens.is_packed:
-            if scope.pools:
-                raise RaggedError(
-                    f"{type(self.model).__name__} would take each packed row for one sequence; "
-                    "give it a padded batch, with its attention_mask"
-                )
+            if head not in PER_TOKEN_HEADS:
+                raise Obstacle("its head would take each packed row for one sequence")
             if needs_unpacking(call) and call.get("logits_to_keep") == 1:
                 raise RaggedError(f"model_inputs is for one pass of a model; {FOR_GENERATE}")
             scope.packed = tokens
         elif not self._has_decoder():
-            _check_labels(head_of(type(self.model)), call, tokens)
+            _check_labels(self.model, call, tokens)
         if head is Head.NEXT_WORD:
             for name, shift in (("labels", 0), ("shift_labels", 1)):
                 if call.get(name) is not None and (tokens.is_packed or not shift):
@@ -125,8 +126,13 @@ def _as_rows(call: Call) -> Call:
     return {name: call[name].flatten(0, 1) for name in names} if has_choices else call
 
 
-def _check_labels(head: Head, call: Call, tokens: Tokens) -> None:
-    mask = tokens.mask
+def _check_labels(model: Model, call: Call, tokens: Tokens) -> None:
+    head, mask = head_of(type(model)), tokens.mask
+    # A trainer that smooths the labels keeps them from the model, and may pass only their count.
+    has_loss = model.training or call.get("num_items_in_batch") is not None
+    is_unseen = all(call.get(name) is None for name in ("labels", "shift_labels", "logits_to_keep"))
+    if head is Head.NEXT_WORD and has_loss and is_unseen and tokens.side == "left":
+        raise Obstacle("a loss outside the model may score the padding before a first token")
     for name in ("labels", "shift_labels"):
         if getattr(call.get(name), "shape", None) == tokens.shape and head is not Head.SEQUENCE:
             is_computed = mask.copy()

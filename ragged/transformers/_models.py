@@ -77,8 +77,13 @@ def models_in(holder: object) -> Iterator[Model]:
         yield from dict.fromkeys(model for part in module.children() for model in models_in(part))
 
 
+def is_wrapper(holder: object) -> bool:
+    """Whether torch.compile, DistributedDataParallel or PEFT made it of a model."""
+    return type(holder).__module__.startswith(_WRAPPERS)
+
+
 def unwrapped(holder: Model) -> Model:
-    """The model inside what torch.compile, DistributedDataParallel or PEFT made of it."""
+    """The model inside any wrappers, unless one of them could mix its sequences."""
     for name, settings in getattr(holder, "peft_config", {}).items():
         # Other adapters add tokens to a row, or act from one token onward.
         if settings.peft_type != "LORA" or getattr(settings, "alora_invocation_tokens", None):
@@ -88,7 +93,7 @@ def unwrapped(holder: Model) -> Model:
             )
     if isinstance(holder, PreTrainedModel):
         return holder
-    if not type(holder).__module__.startswith(_WRAPPERS):
+    if not is_wrapper(holder):
         raise RaggedError(
             f"{type(holder).__name__} is not a model of transformers, so it might mix the "
             "sequences. If it is a head of yours, give the base model inside it to forward"
@@ -99,7 +104,7 @@ def unwrapped(holder: Model) -> Model:
 def body_of(model: Model) -> Model:
     """The innermost model in it that reads the ids and their mask: a base model, or an encoder."""
     inner = model.get_encoder() if model.config.is_encoder_decoder else model
-    readers = [m for m in inner.modules() if isinstance(m, PreTrainedModel) and _reads_ids(m)]
+    readers = [m for m in inner.modules() if isinstance(m, PreTrainedModel) and reads_ids(m)]
     bodies = [m for m in readers if not any(part in readers for part in list(m.modules())[1:])]
     if not bodies:
         raise RaggedError(f"{type(model).__name__} takes no input_ids with an attention_mask")
@@ -108,7 +113,7 @@ def body_of(model: Model) -> Model:
     return bodies[0]
 
 
-def _reads_ids(model: Model) -> bool:
+def reads_ids(model: object) -> bool:
     return {"input_ids", "attention_mask"} <= set(parameters_of(type(model)))
 
 

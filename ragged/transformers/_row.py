@@ -88,7 +88,7 @@ def _embedded(body: Model, call: Call) -> Call:
 
 
 def _with_our_attention(body: Model, forward: Callable[..., Any], call: Call, lod: LoD) -> Any:
-    row, layers = _attention.Row(lod), _attention.attention_layers(body)
+    row, layers = _attention.Row(lod, body.config), _attention.attention_layers(body)
     _attention.redirect(layers)
     output = forward(**call | {"attention_mask": empty_mask(), "ragged_row": row})
     expected = min(len(layers), body.config.num_hidden_layers)

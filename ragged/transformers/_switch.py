@@ -130,7 +130,7 @@ class Switch:
 
         if (scope := _SCOPE.get()) and scope.on_trial is self:
             return
-        if (key := (foreign, side)) not in self._trials:
+        if (key := (foreign, side, self.model.training)) not in self._trials:
             with switch_of(self.body).uncounted():
                 self._trials[key] = why_it_fails(self.model, usual, ours, side)
         if (failure := self._trials[key]) is not None:

@@ -471,3 +471,40 @@ def test_a_base_model_that_is_replaced_or_disabled(rt, pair):
         assert model(**with_labels(padded(IDS))).logits.equal(expected.logits)
     assert_close(rt.enable(model)(**with_labels(padded(IDS))).loss, expected.loss)
     assert rt.usage(model) == (100, TOKENS, {})
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+def test_a_loss_outside_the_model_may_score_left_padding(rt, pair, is_training):
+    """As under `Trainer`'s label smoothing, which keeps the labels but passes their count."""
+    batch = padded(IDS, "left") | ({} if is_training else {"num_items_in_batch": TOKENS})
+    found, expected = (m.train(is_training)(**batch).logits for m in pair("llama", "CausalLM"))
+    assert found.equal(expected)
+
+
+def test_a_loss_function_of_the_users_own(torch, rt, pair):
+    def mean_of_rows(logits, labels, **_):
+        each = torch.nn.functional.cross_entropy(logits[:, :-1].mT, labels[:, 1:], reduction="none")
+        return (each.sum(1) / (labels != -100).sum(1)).mean()
+
+    for model in (models := pair("llama", "CausalLM")):
+        model.loss_function = mean_of_rows
+    assert_close(*(model(**with_labels(padded(IDS))).loss for model in models))
+    assert rt.usage(models[0]).computed == TOKENS
+
+
+@pytest.mark.parametrize("head", ["", "CausalLM"])
+def test_a_forward_that_was_wrapped_first(torch, rt, tiny, head):
+    """As accelerate and TRL wrap it."""
+    model = tiny("llama", head).float()
+    model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)
+    alone = torch.cat([each[0][0] for each in each_alone(model, IDS)])
+    row = rt.model_inputs(tiny("llama", head), IDS)
+    assert_close(rt.enable(model)(**row)[0][0], alone, 0.15)
+    assert not rt.usage(model).as_usual
+
+
+def test_a_layer_still_writes_to_the_models_config(pair):
+    model, _ = pair("llama")
+    model(**padded(IDS))
+    model.layers[0].self_attn.config.attention_dropout = 0.5
+    assert model.config.attention_dropout == 0.5

@@ -96,6 +96,24 @@ def test_embeddings_in_place_of_ids(torch, rt, tiny, heads_of, family):
     check_as_one_row(torch, rt, model, "left")
 
 
+@each_type
+def test_settings_on_which_the_mask_and_the_layers_disagree(rt, tiny, heads_of, family):
+    head, batch = heads_of(family)[0], padded(IDS)
+    mask, models = batch["attention_mask"].bool(), [tiny(family, head) for _ in range(2)]
+    models += [tiny(family, head, use_sliding_window=False, sliding_window=4)]
+    models[0].config.sliding_window = 9
+    for part in models[1].modules():
+        if "is_causal" in vars(part):
+            part.is_causal = not part.is_causal
+    for model in models:
+        try:
+            expected = model(**batch).logits
+        except (TypeError, ValueError):  # it has no such setting
+            assert model is models[2]
+            continue
+        assert_close(rt.enable(model)(**batch).logits[mask], expected[mask])
+
+
 @each_side
 @pytest.mark.parametrize(
     ("family", "head", "settings"),
@@ -127,6 +145,7 @@ def test_the_check_catches_a_type_that_must_not_be_listed(torch, rt, tiny, monke
     """By the numbers alone: what would otherwise turn these away is taken off."""
     monkeypatch.setitem(rt._families.FAMILIES, family, rt._families.Family())
     monkeypatch.setattr(rt._parts, "_is_known", lambda *_: True)
+    monkeypatch.setattr(rt._attention, "_is_window_of_mask", lambda *_: True)
     monkeypatch.setattr(rt._attention, "_NOT_IMPLEMENTED", ())
     monkeypatch.setattr(rt._row, "_with_our_attention", without_counting(rt))
     with pytest.raises(AssertionError, match="not close"):
@@ -136,9 +155,8 @@ def test_the_check_catches_a_type_that_must_not_be_listed(torch, rt, tiny, monke
 def without_counting(rt):
     def run(body, forward, call, sequences):
         rt._attention.redirect(rt._attention.attention_layers(body))
-        return forward(
-            **call | {"attention_mask": None, "ragged_row": rt._attention.Row(sequences)}
-        )
+        row = rt._attention.Row(sequences, body.config)
+        return forward(**call | {"attention_mask": None, "ragged_row": row})
 
     return run
 

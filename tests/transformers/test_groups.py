@@ -209,3 +209,57 @@ def test_batch_statistics(torch, rt, tiny):
     stock.embeddings.LayerNorm = norm
     model = rt.enable(copy.deepcopy(stock).eval()).train()
     assert model(**padded(IDS))[0].equal(stock(**padded(IDS))[0])
+
+
+def test_a_model_that_counts_the_places_before_a_token(rt, tiny):
+    stock = tiny("llama4_text", "CausalLM", floor_scale=16)
+    model, batch = rt.enable(copy.deepcopy(stock)), padded(IDS, "left")
+    mask = batch["attention_mask"].bool()
+    assert_close(model(**batch).logits[mask], stock(**batch).logits[mask])
+
+
+def test_a_feed_forward_layer_in_chunks(rt, tiny):
+    with pytest.raises(rg.RaggedError, match="chunk_size_feed_forward"):
+        rt.enable(tiny("bert", chunk_size_feed_forward=4))
+
+
+@pytest.mark.parametrize("head", ["SequenceClassification", "TokenClassification"])
+def test_a_loss_that_reads_the_padding(transformers, rt, tiny, head):
+    class Penalised(getattr(transformers, f"BertFor{head}")):
+        def forward(self, **keywords):
+            output = super().forward(**keywords, output_hidden_states=True)
+            if output.loss is not None:
+                output.loss += output.hidden_states[-1].square().mean()
+            return output
+
+    model = Penalised(tiny("bert").config)
+    with pytest.raises(rg.RaggedError, match="its loss is not the same"):
+        rt.enable(model)
+    assert model.config.problem_type is None
+
+
+def test_a_gate_that_training_would_open(torch, rt, tiny):
+    stock, gate = tiny("bert", "TokenClassification"), torch.nn.Linear(16, 16, bias=False)
+    torch.nn.init.zeros_(gate.weight)
+    stock.dropout = layer(torch, lambda x, gate: x + gate(x.roll(-1, 1)), gate)
+    model = rt.enable(copy.deepcopy(stock).eval()).train()
+    for each in (model, stock):
+        each(**padded(IDS)).logits[padded(IDS)["attention_mask"].bool()].sum().backward()
+    assert_same_gradients(model, stock)
+    assert not model.dropout[0].weight.any()
+
+
+def test_a_module_around_the_model(torch, rt, tiny):
+    class Tagger(torch.nn.Module):
+        def __init__(self, is_bidirectional):
+            super().__init__()
+            self.bert = tiny("bert").float()
+            self.lstm = torch.nn.LSTM(16, 3, batch_first=True, bidirectional=is_bidirectional)
+
+        def forward(self, input_ids, attention_mask):
+            return self.lstm(self.bert(input_ids, attention_mask)[0])[0]
+
+    assert rt.usage(rt.enable(Tagger(is_bidirectional=False))) == (0, 0, {})
+    with pytest.raises(rg.RaggedError, match="Tagger cannot skip its padding: its output 0 is not"):
+        rt.enable(model := Tagger(is_bidirectional=True))
+    assert "forward" not in vars(model.bert)
