@@ -20,7 +20,7 @@ from ragged.transformers._tokens import (
 )
 
 # What one more call of a model costs, in places. A GPU is idle unless it has thousands.
-_CALL_ON_A_CPU, _CALL_ELSEWHERE = 48, 4096
+_CALL_ON_A_CPU, _CALL_ELSEWHERE = 24, 4096
 
 
 def run(body: Model, forward: Callable[..., Any], call: Call, tokens: Tokens) -> list[Part]:

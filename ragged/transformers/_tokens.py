@@ -15,6 +15,7 @@ from ragged._types import Array, HostArray, Integers, Side
 Call: TypeAlias = dict[str, Any]  # a model's arguments, by name
 
 NO_LOSS = -100
+_LARGE_BYTES = 1 << 25
 PER_TOKEN = ("input_ids", "inputs_embeds", "position_ids", "token_type_ids")
 # The keywords that tell flash attention and state-space kernels where packed sequences end.
 BOUNDARIES = ("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k", "seq_idx")
@@ -77,7 +78,13 @@ def on_device(array: HostArray, like: Array) -> Array:
 
 
 def placed(values: Array, places: Integers, size: int, fill: float = 0) -> Array:
-    rows = values.new_full((size, *values.shape[1:]), fill)
+    shape = size, *values.shape[1:]
+    if values.is_cpu and not fill and prod(shape) * values.itemsize > _LARGE_BYTES:
+        # NumPy's zeros take no memory until they are written to, and most padded logits never are.
+        blank = np.zeros(prod(shape) * values.itemsize, np.uint8)
+        rows = torch.frombuffer(blank, dtype=values.dtype).view(shape).detach()
+    else:
+        rows = values.new_full(shape, fill)
     return rows.index_copy_(0, on_device(places, values), values)
 
 

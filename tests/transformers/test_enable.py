@@ -508,3 +508,13 @@ def test_a_layer_still_writes_to_the_models_config(pair):
     model(**padded(IDS))
     model.layers[0].self_attn.config.attention_dropout = 0.5
     assert model.config.attention_dropout == 0.5
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_large_logits(torch, rt, tiny, monkeypatch, dtype):
+    model, results = rt.enable(tiny("llama", "CausalLM").to(getattr(torch, dtype))), []
+    for limit in (rt._tokens._LARGE_BYTES, 0):
+        monkeypatch.setattr(rt._tokens, "_LARGE_BYTES", limit)
+        logits = model(**padded(IDS)).logits.mul_(2)
+        results.append((logits, torch.autograd.grad(logits.sum(), list(model.parameters()))))
+    assert_close(*results, tolerance=0)
