@@ -9,6 +9,7 @@ from torch import nn
 from transformers import PreTrainedModel
 
 from ragged._errors import RaggedError
+from ragged._protocols.hooks.containers import COMPILED_MODULES
 from ragged.transformers._families import Config, Model
 
 
@@ -40,7 +41,7 @@ _HEADS = {
     "HeadsModel": Head.OTHER,
     "Model": Head.NONE,
 }
-_WRAPPERS = ("torch._dynamo", "torch.nn.parallel.distributed", "peft")
+_WRAPPERS = (COMPILED_MODULES, "torch.nn.parallel.distributed", "peft")
 
 
 def library_class(kind: type) -> type:

@@ -14,6 +14,9 @@ from ragged._tensor.base import unchecked_parts
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
 from ragged._types import Array
 
+# The package of the class that `torch.compile` wraps a module in.
+COMPILED_MODULES = "torch._dynamo"
+
 
 def forward_hooks(module: Any) -> list[object]:
     """Those that run before a module, and after it. torch has no public way to list them."""
