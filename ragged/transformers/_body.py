@@ -12,6 +12,7 @@ import torch
 from ragged._lod import innermost
 from ragged._ops.levels import positions
 from ragged._tensor.tensor import RaggedTensor
+from ragged._types import Side
 from ragged.transformers import _attention, _groups, _row
 from ragged.transformers._families import (
     COUNT_PLACES,
@@ -61,7 +62,7 @@ class BodySwitch(Switch):
         yield
         self.places, self.computed, self.obstacles = counts
 
-    def route(self, parts: list[Model], side: str) -> Callable[..., Any]:
+    def route(self, parts: list[Model], side: Side) -> Callable[..., Any]:
         """Raises `Obstacle` if neither route is right for a batch that is padded on that side."""
         config, foreign = self.model.config, foreign_kinds(self.model, parts)
         if getattr(config, "chunk_size_feed_forward", 0) > 1:

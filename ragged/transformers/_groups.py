@@ -16,7 +16,7 @@ from ragged.transformers._tokens import (
     Tokens,
     inputs_of,
     on_device,
-    right_padded,
+    padded_on,
 )
 
 # What one more call of a model costs, in places. A GPU is idle unless it has thousands.
@@ -29,7 +29,7 @@ def run(body: Model, forward: Callable[..., Any], call: Call, tokens: Tokens) ->
     inputs, lengths, parts = inputs_of(flat), tokens.sequences.lengths(), []
     order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
     for group in _split(order, lengths, _CALL_ON_A_CPU if inputs.is_cpu else _CALL_ELSEWHERE):
-        layout = right_padded(lengths[group])
+        layout = padded_on("right", lengths[group])
         chosen = range_indices(tokens.sequences.offsets()[group], innermost(layout.sequences))
         index = on_device(chosen, inputs)
         batch = {k: layout.scatter(x[index], fills.get(k, 0)) for k, x in flat.items()}

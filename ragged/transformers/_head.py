@@ -9,6 +9,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from ragged._errors import RaggedError
+from ragged._types import Side
 from ragged.transformers._body import check_no_cache, check_wants_no_cache
 from ragged.transformers._families import FAMILIES, Model
 from ragged.transformers._models import (
@@ -50,7 +51,7 @@ class HeadSwitch(Switch):
         foreign = self._foreign() - ({self.replaced} if is_packed else set())
         return Head.OTHER if foreign or self._has_decoder() else head_of(type(self.model))
 
-    def check(self, side: str) -> None:
+    def check(self, side: Side) -> None:
         if (foreign := self._foreign()) or self.model.config.model_type not in FAMILIES:
             check_unwatched(list(parts_of(self.model)), self.body.get_input_embeddings())
             self.check_by_trial(foreign, side)

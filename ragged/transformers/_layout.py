@@ -16,7 +16,7 @@ from ragged._ops.operands import as_tensor
 from ragged._tensor.tensor import RaggedTensor
 from ragged._text.packing import Packed
 from ragged._types import LISTS, Array, HostArray, Side
-from ragged.transformers._tokens import masked, packed, placed
+from ragged.transformers._tokens import packed, padded_on, placed
 
 
 class Layout:
@@ -40,9 +40,7 @@ class Layout:
         if side is None:
             self.tokens = packed((1, self.lod.num_items), self.sequences)
         else:
-            lengths = self.sequences.lengths()
-            mask = np.arange(lengths.max(initial=0)) < lengths[:, None]
-            self.tokens = masked(mask if side == "right" else mask[:, ::-1])
+            self.tokens = padded_on(side, self.sequences.lengths())
         self._places = self.tokens.places
 
     def aligned(self, field: Any, name: str) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ragged._errors import RaggedError
 from ragged._protocols.hooks import modes
-from ragged._types import Array
+from ragged._types import Array, Side
 from ragged.transformers._families import Model
 from ragged.transformers._models import parameters_of
 from ragged.transformers._tokens import Call, Obstacle, Tokens, needs_unpacking
@@ -117,7 +117,7 @@ class Switch:
     def fall_back(self, obstacle: str, call: Call, usual: Callable[[], Any]) -> Any:
         raise NotImplementedError
 
-    def check_by_trial(self, foreign: Hashable, side: str) -> None:
+    def check_by_trial(self, foreign: Hashable, side: Side) -> None:
         """Raises `Obstacle` unless the model passes a trial. Other parts bring a new trial."""
 
         def usual(**call: Any) -> Any:

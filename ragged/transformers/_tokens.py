@@ -96,8 +96,10 @@ def packed(shape: tuple[int, ...], sequences: LoD) -> Tokens:
     return Tokens(shape, np.arange(sequences.num_items), sequences, is_packed=True)
 
 
-def right_padded(lengths: Integers) -> Tokens:
-    return masked(np.arange(lengths.max()) < lengths[:, None])
+def padded_on(side: Side, lengths: Integers, width: int = 0) -> Tokens:
+    """Rows as long as the longest sequence, or as `width` if that is more."""
+    mask = np.arange(lengths.max(initial=width)) < lengths[:, None]
+    return masked(mask if side == "right" else mask[:, ::-1])
 
 
 def without_firsts(labels: Array, tokens: Tokens, shift: int = 0) -> Array:

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 
 from ragged._errors import RaggedError
-from ragged._types import Array
+from ragged._types import Array, Side
 from ragged.transformers._families import Model
 from ragged.transformers._models import VOCABULARY_HEADS, Head, head_of, parameters_of
-from ragged.transformers._tokens import NO_LOSS, Call, masked, on_device
+from ragged.transformers._tokens import NO_LOSS, Call, on_device, padded_on
 
 _LENGTHS, _WIDTH = np.array([3, 11, 6]), 13
 _Forward = Callable[..., Any]
 
 
-def why_it_fails(model: Model, usual: _Forward, ours: _Forward, side: str) -> str | None:
+def why_it_fails(model: Model, usual: _Forward, ours: _Forward, side: Side) -> str | None:
     """None if padding on that side changes nothing, and `ours` gives what `usual` does."""
     try:
         with _on_trial(model, model):
@@ -78,11 +78,9 @@ def _on_trial(holder: Model, model: Model) -> Iterator[None]:
         model.config.problem_type = problem_type
 
 
-def _some_ids(model: Model, side: str) -> tuple[Array, Array]:
+def _some_ids(model: Model, side: Side) -> tuple[Array, Array]:
     """And their mask."""
-    mask = np.arange(_WIDTH) < _LENGTHS[:, None]
-    tokens = masked(mask if side == "right" else mask[:, ::-1])
-    config = model.config.get_text_config()
+    config, tokens = model.config.get_text_config(), padded_on(side, _LENGTHS, _WIDTH)
     pad, end = (getattr(config, f"{name}_token_id", None) for name in ("pad", "eos"))
     usable = np.setdiff1d(np.arange(min(config.vocab_size, 2000)), np.hstack([pad or 0, end or 0]))
     ids = np.random.default_rng(0).choice(usable, len(tokens.places))
