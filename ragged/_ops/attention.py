@@ -12,10 +12,11 @@ from ragged._lod import LoD, in_items, level_index, named_after
 from ragged._lod.alignment import check_levels, check_same_structure
 from ragged._lod.segments import Segments
 from ragged._lod.traced import compiles
+from ragged._ops.ancestors import read_parents, with_ancestors
 from ragged._ops.operands import as_tensors
 from ragged._tensor.base import parts_of
 from ragged._tensor.tensor import RaggedTensor, trusted_tensor
-from ragged._types import LISTS, Array, Level
+from ragged._types import LISTS, Array, IntegersLike, Level
 
 
 @compiles
@@ -29,6 +30,7 @@ def attention(
     window: tuple[int | None, int | None] | None = None,
     scale: float | None = None,
     dropout: float = 0.0,
+    parents: IntegersLike | None = None,
 ) -> RaggedTensor:
     """Each item of `q` attends to the items of the matching sequence of `k` at `level`.
 
@@ -42,6 +44,10 @@ def attention(
     hides those more than `left` before it or `right` after it, where None is no limit. A query
     that sees no key gives zeros.
 
+    `parents` has, for each sequence, the number of the one that it continues, or -1. A sequence
+    then also sees the keys of its ancestors, as if they stood before its own. `prefix_tree` gives
+    such sequences.
+
     `scale` defaults to `width ** -0.5`. `dropout` needs torch values, and follows torch's seed.
 
     >>> zeros = rg.from_lengths(np.zeros((4, 8)), [3, 1])  # so that all keys weigh the same
@@ -50,6 +56,8 @@ def attention(
     [[[4.0], [4.0], [4.0]], [[5.0]]]
     >>> rg.attention(zeros, zeros, v, causal=True, window=(1, None)).tolist()
     [[[1.0], [2.0], [5.5]], [[5.0]]]
+    >>> rg.attention(zeros, zeros, v, causal=True, parents=[-1, 0]).tolist()
+    [[[1.0], [2.0], [4.0]], [[4.25]]]
     """
     given = as_tensors({"q": q, "k": k, "v": v})
     arrays, (lod, key_lod, value_lod) = zip(*map(parts_of, given), strict=True)
@@ -64,6 +72,9 @@ def attention(
     backend, dropout = backend_of(*arrays), as_finite(dropout, "dropout")
     seeds = _seeds(backend, with_heads[0], dropout)
     queries, keys, values = _in_one_dtype(backend, with_heads)
+    if parents is not None:
+        seen, of_keys = with_ancestors(of_keys, read_parents(parents, lod, level_index(lod, level)))
+        keys, values = backend.rows_at(keys, seen), backend.rows_at(values, seen)
     options = AttentionOptions(of_queries, of_keys, left, right, scale, dropout)
     result = attending.attention(backend, queries, keys, values, options, seeds)
     return trusted_tensor(result[:, 0] if arrays[0].ndim == 2 else result, lod)

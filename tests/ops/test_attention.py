@@ -30,9 +30,9 @@ def qkv(queries, keys=None, heads=(2, 2), widths=(4, 4), dtype="f8", seed=0):
 
 
 @st.composite
-def cases(draw, lengths, widths):
+def cases(draw, lengths, widths, most=4):
     rng = np.random.default_rng(draw(seeds))
-    queries = rng.choice(lengths, rng.integers(0, 5))
+    queries = rng.choice(lengths, rng.integers(0, most + 1))
     keys = queries if rng.random() < 0.5 else rng.choice(lengths, len(queries))
     key_heads = rng.integers(1, 3)
     heads = key_heads * rng.integers(1, 4), key_heads
@@ -68,6 +68,40 @@ def test_attention(anywhere, case):
     assert (found.lod, host(found).dtype) == (q.lod, q.dtype)
     assert host(found).shape[1:] == (q.shape[-2], v.shape[-1])
     assert_close(found, by_definition(q, k, v, **options), q.dtype)
+
+
+@given(cases([0, 1, 2, 3, 9], [1, 3], most=8), seeds)
+def test_a_sequence_sees_its_ancestors(anywhere, case, seed):
+    (q, k, v), options = case
+    parents = some_parents(len(q), seed)
+    found = rg.attention(*map(anywhere, (q, k, v)), **options, parents=parents)
+    expected = [
+        reference.attention(
+            queries,
+            *(reference.lineage(x.astype("f8").tolist(), parents, i) for x in (k, v)),
+            v.shape[-1],
+            **options,
+        )
+        for i, queries in enumerate(q.astype("f8").tolist())
+    ]
+    assert (found.lod, host(found).dtype) == (q.lod, q.dtype)
+    assert_close(found, reference.descend(expected, 1), q.dtype)
+
+
+def some_parents(count, seed):
+    """Trees of any depth, in which a parent may come before or after its child."""
+    rng, parents = np.random.default_rng(seed), [-1] * count
+    order = rng.permutation(count).tolist()
+    for place, child in enumerate(order):
+        parents[child] = [-1, *order][rng.integers(max(place - 2, 0), place + 1)]
+    return parents
+
+
+def test_parents_at_an_outer_level(anywhere):
+    tensors = qkv([[2, 1], [3, 1, 2]])
+    found = rg.attention(*map(anywhere, tensors), 0, causal=True, parents=np.array([-1, 0], "i1"))
+    whole = [rg.from_lengths(x.values, [6]) for x in tensors]
+    assert_close(found, by_definition(*whole, causal=True), "f8")
 
 
 @given(cases(EDGES, [0, 1, 5, 16, 24, 70]), st.sampled_from([0, 0, 0.3, 1]))
@@ -250,6 +284,19 @@ def test_misalignment_is_refused_by_name(arguments, message):
         ({"scale": np.nan}, rg.RaggedError, "scale must be finite"),
         ({"dropout": 1.5}, rg.RaggedError, "dropout must be from 0 to 1"),
         ({"dropout": 0.1}, rg.BackendError, "dropout needs torch values"),
+        ({"parents": [-1, 0]}, rg.AlignmentError, "parents has 2 numbers for 3 sequences"),
+        (
+            {"parents": [-1, 3, 0]},
+            rg.RaggedError,
+            r"parents has 3 for sequence \(0, 1\), .* 0 to 2",
+        ),
+        ({"parents": [-2, 0, 0]}, rg.RaggedError, r"parents has -2 for sequence \(0, 0\)"),
+        ({"parents": [-1, 1, 0]}, rg.RaggedError, r"circle: sequence \(0, 1\) is its own ancestor"),
+        ({"parents": [1, 0, 1]}, rg.RaggedError, r"circle: sequence \(0, 1\) is its own ancestor"),
+        ({"parents": [1, 2, 0]}, rg.RaggedError, "parents has a circle"),
+        ({"parents": [-1.0, 0.0, 0.0]}, TypeError, "parents must hold single integers"),
+        ({"parents": [[-1, 0], [0]]}, TypeError, "parents must be flat"),
+        ({"parents": -1}, TypeError, "parents must be an array or a list"),
         ({"level": 2}, rg.RaggedError, "there is no level 2"),
         ({"v": V.values}, TypeError, "v must be a RaggedTensor"),
         ({"k": [[[1.0]]]}, rg.RaggedError, r"items of k must have the shape .* depth=1"),

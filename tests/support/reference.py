@@ -408,3 +408,8 @@ def attention(q, k, v, value_width, causal=False, window=None, scale=None):
         [attend(i + len(k) - len(q), x, h * key_heads // len(item)) for h, x in enumerate(item)]
         for i, item in enumerate(q)
     ]
+
+
+def lineage(sequences, parents, index):
+    """A sequence, behind all its ancestors."""
+    return [] if index < 0 else lineage(sequences, parents, parents[index]) + sequences[index]
