@@ -58,6 +58,7 @@ from ragged._text.collate import collate
 from ragged._text.edges import truncate, wrap
 from ragged._text.join import join
 from ragged._text.packing import Packed, pack
+from ragged._text.prefixes import PrefixTree, prefix_tree
 from ragged._text.sampler import TokenBudgetSampler
 from ragged._text.tags import Spans, spans_to_tags, tags_to_spans
 from ragged._text.vocabulary import lookup
@@ -88,7 +89,8 @@ __all__ = [  # noqa: RUF022
     "lookup", "join", "from_word_ids", "tags_to_spans", "Spans", "spans_to_tags", "wrap",
     "truncate", "windows", "Windows",
     # Batches
-    "pad", "Padded", "unpad", "pack", "Packed", "collate", "TokenBudgetSampler",
+    "pad", "Padded", "unpad", "pack", "Packed", "prefix_tree", "PrefixTree", "collate",
+    "TokenBudgetSampler",
     # Files and other libraries
     "load", "iter_batches", "save", "from_arrow", "to_arrow", "arrow_udf", "from_nested",
     "to_nested",

@@ -11,6 +11,7 @@ import numpy as np
 import ragged as rg
 
 _NEED_EMPTY = "mean var std max min argmax argmin first last median"
+_NOT_FOR_ANY_VALUES = "softmax_workspace", "to_arrow", "to_nested", "prefix_tree"
 
 
 def _needs_only_a_tensor(function):
@@ -22,7 +23,7 @@ def _needs_only_a_tensor(function):
 OF_ONE_TENSOR = {
     name: partial(function, empty=0) if name in _NEED_EMPTY.split() else function
     for name, function in inspect.getmembers(rg, inspect.isfunction)
-    if _needs_only_a_tensor(function) and name not in ("softmax_workspace", "to_arrow", "to_nested")
+    if _needs_only_a_tensor(function) and name not in _NOT_FOR_ANY_VALUES
 }
 
 
@@ -33,9 +34,9 @@ def _assigned(x):
     return y
 
 
-def _attended(x):
+def _attended(x, **options):
     heads = x.with_values(x.values.reshape(len(x.values), 1, math.prod(x.values.shape[1:])))
-    return rg.attention(heads, heads, heads, window=(70, 3))
+    return rg.attention(heads, heads, heads, window=(70, 3), **options)
 
 
 def _ones(x):
@@ -47,6 +48,8 @@ OPERATIONS = {
     **OF_ONE_TENSOR,
     "weighted sum": lambda x: rg.sum(x, weights=x),
     "attention": _attended,
+    "attention with parents": lambda x: _attended(x, parents=np.arange(-1, len(x) - 1) // 2),
+    "prefix tree": lambda x: (tree := rg.prefix_tree(rg.positions(_ones(x)))).merge(tree.cut(x)),
     "expand": lambda x: rg.expand(x, x.lod),
     "topk": lambda x: rg.topk(x, 3),
     "concat": lambda x: rg.concat([x, x]),

@@ -47,6 +47,32 @@ def test_results_and_gradients_are_those_of_torch(torch, on_torch, window, dtype
         assert_close(a, b.detach(), given[0].dtype)
 
 
+@pytest.mark.parametrize("window", [None, (4, None)])
+def test_a_tree_has_the_gradients_of_its_sequences(torch, on_torch, window):
+    tree = rg.prefix_tree([[1] * 6 + [2] * 3, [1] * 6 + [2, 3, 3], [1] * 4, [], [1] * 5 + [4], [5]])
+    tensors = tracked(qkv(tree.tensor.lod.lengths(), heads=(4, 2)), on_torch)
+    found = tree.merge(rg.attention(*tensors, causal=True, window=window, parents=tree.parents))
+    expected = rg.attention(*map(tree.merge, tensors), causal=True, window=window)
+    ours, theirs = (
+        [x.values, *torch.autograd.grad(x.values.sin().sum(), [y.values for y in tensors])]
+        for x in (found, expected)
+    )
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("form", ["list", "numpy", "torch"])
+def test_parents_in_a_compiled_function(torch, form):
+    tensors = tracked(qkv([3, 2, 4]))
+    convert = {"list": list, "numpy": np.array, "torch": torch.tensor}[form]
+
+    def attend(parents):
+        return rg.attention(*tensors, causal=True, parents=parents).values * 2
+
+    compiled = torch.compile(attend, backend="aot_eager")
+    for parents in map(convert, ([-1, 0, 0], [-1, 0, 1])):
+        torch.testing.assert_close(compiled(parents), attend(parents))
+
+
 def test_second_derivatives_with_dropout_and_queries_that_see_nothing(torch, on_torch):
     q, k, v = tracked(qkv([4, 2, 0, 3], [2, 0, 1, 3], (2, 1), (2, 3)), on_torch)
 
