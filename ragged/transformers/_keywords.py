@@ -17,7 +17,8 @@ from ragged._types import Array, HostArray
 from ragged.transformers._families import FAMILIES, Config, Family
 from ragged.transformers._layout import Layout
 from ragged.transformers._models import VOCABULARY_HEADS, Head, head_of, is_decoder, parameters_of
-from ragged.transformers._row import flash_keywords, own_positions
+from ragged.transformers._positions import own_positions
+from ragged.transformers._row import flash_keywords
 from ragged.transformers._tokens import NO_LOSS, PER_TOKEN, Call, empty_mask, without_firsts
 
 _FIELDS = (*PER_TOKEN, "labels", "attention_mask")

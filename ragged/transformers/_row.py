@@ -8,22 +8,19 @@ import torch
 
 from ragged._errors import RaggedError
 from ragged._lod import LoD, innermost
-from ragged._ops.levels import positions
 from ragged._ops.reduce import first
-from ragged._ops.scans import cumsum
 from ragged._tensor.tensor import RaggedTensor
-from ragged._types import Array
 from ragged.transformers import _attention
-from ragged.transformers._families import FAMILIES, Config, Family, Model
+from ragged.transformers._families import FAMILIES, Model
 from ragged.transformers._outputs import Part
 from ragged.transformers._parts import is_watched
+from ragged.transformers._positions import positions_in_batch
 from ragged.transformers._tokens import (
     PER_TOKEN,
     Call,
     Obstacle,
     Tokens,
     empty_mask,
-    inputs_of,
     packed,
 )
 
@@ -32,7 +29,7 @@ def run(body: Model, forward: Callable[..., Any], call: Call, tokens: Tokens) ->
     config, sequences = body.config, tokens.sequences
     if getattr(config, "sliding_window", None) and tokens.has_gaps:
         raise Obstacle("the mask has gaps, which a sliding window would count")
-    call = call | _embedded(body, call) | {"position_ids": _positions(config, call, tokens)}
+    call = call | _embedded(body, call) | {"position_ids": positions_in_batch(config, call, tokens)}
     call |= {k: tokens.gather(call[k])[None] for k in PER_TOKEN if call.get(k) is not None}
     if _attention.implementation_of(config) in _attention.REPLACED:
         output = _with_our_attention(body, forward, call, sequences)
@@ -55,28 +52,6 @@ def flash_keywords(sequences: LoD, device: Any = "cpu") -> Call:
         "max_length_q": longest,
         "max_length_k": longest,
     }
-
-
-def own_positions(config: Config, sequences: LoD, ids: Array | None) -> Array:
-    """The positions that a model gives to the flat ids of sequences, each run alone."""
-    places = positions(RaggedTensor(torch.empty(sequences.num_items, 0, device="cpu"), sequences))
-    if not FAMILIES.get(config.model_type, Family()).counts_from_pad:
-        return places.values
-    if ids is None:
-        return places.values + config.pad_token_id + 1
-    # With a pad id of 1, the ids [0, 7, 1, 2] have the positions [2, 3, 1, 4].
-    is_counted = ids != config.pad_token_id
-    return cumsum(RaggedTensor(is_counted, sequences)).values * is_counted + config.pad_token_id
-
-
-def _positions(config: Config, call: Call, tokens: Tokens) -> Array:
-    """In the shape of the batch. A padded row counts its padding too, as the stock model does."""
-    if call.get("position_ids") is not None:
-        return call["position_ids"]
-    (rows, length), ids = tokens.shape, call.get("input_ids")
-    sequences = tokens.sequences if tokens.is_packed else LoD.from_lengths(np.full(rows, length))
-    found = own_positions(config, sequences, None if ids is None else ids.flatten())
-    return found.to(inputs_of(call).device).view(tokens.shape)
 
 
 def _embedded(body: Model, call: Call) -> Call:
