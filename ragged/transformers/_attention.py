@@ -10,12 +10,14 @@ from typing import Any
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from ragged._errors import RaggedError
-from ragged._lod import LoD
+from ragged._lod import LoD, innermost, trusted_lod
+from ragged._ops.ancestors import with_ancestors
 from ragged._ops.attention import attention
+from ragged._ops.take import take
 from ragged._tensor.tensor import RaggedTensor
-from ragged._types import Array
+from ragged._types import Array, Integers
 from ragged.transformers._families import FAMILIES, Config, Model, masks_causally
-from ragged.transformers._tokens import Obstacle, is_empty_mask
+from ragged.transformers._tokens import Obstacle, is_empty_mask, on_device
 
 IMPLEMENTATION = "ragged"
 REPLACED = ("sdpa", "eager", IMPLEMENTATION)
@@ -29,6 +31,17 @@ class Row:
 
     def __init__(self, sequences: LoD, config: Config) -> None:
         self.sequences, self.is_causal, self.layers_done = sequences, masks_causally(config), 0
+        self.keys, self.key_numbers = sequences, None
+
+    def continue_from(self, parents: Integers, like: Array) -> None:
+        """What `attention` makes of `parents`, but once for all layers, and outside their graph."""
+        numbers, level = with_ancestors(innermost(self.sequences), parents)
+        self.keys, self.key_numbers = trusted_lod((level,), (None,)), on_device(numbers, like)
+
+    def as_keys(self, values: Array) -> RaggedTensor:
+        if self.key_numbers is not None:
+            values = take(values, self.key_numbers.to(values.device))
+        return RaggedTensor(values, self.keys)
 
 
 class LayerConfig:
@@ -130,12 +143,13 @@ def _attend_within_sequences(
             raise Obstacle(f"ragged attention has no {name}")
     if module.is_causal != ragged_row.is_causal or not _is_window_of_mask(module, sliding_window):
         raise Obstacle("its attention layers and its config disagree on what a token sees")
-    causal, window, lod = module.is_causal and is_causal is not False, None, ragged_row.sequences
+    causal, window = module.is_causal and is_causal is not False, None
     if sliding_window is not None:
         # The size counts the token itself, except in a decoder that was told to see both ways.
         reach = sliding_window - (causal == module.is_causal)
         window = reach, reach
-    q, k, v = (RaggedTensor(x[0].transpose(0, 1), lod) for x in (query, key, value))
+    q = RaggedTensor(query[0].transpose(0, 1), ragged_row.sequences)
+    k, v = (ragged_row.as_keys(x[0].transpose(0, 1)) for x in (key, value))
     result = attention(q, k, v, causal=causal, window=window, scale=scaling, dropout=dropout)
     ragged_row.layers_done += 1
     return result.values[None]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -24,15 +25,24 @@ from ragged.transformers._families import (
 )
 from ragged.transformers._models import is_causal, parameters_of
 from ragged.transformers._outputs import NoCache, merged
-from ragged.transformers._parts import check_unwatched, foreign_kinds, parts_of
+from ragged.transformers._parts import (
+    check_unwatched,
+    draws_noise,
+    foreign_kinds,
+    is_watched,
+    parts_of,
+)
+from ragged.transformers._sharing import Shared, find_shared
 from ragged.transformers._switch import Scope, Switch, scope_of
 from ragged.transformers._tokens import (
     BOUNDARIES,
+    NO_PADDING,
     PER_TOKEN,
     Call,
     Obstacle,
     Tokens,
     find_tokens,
+    fits,
     inputs_of,
     needs_unpacking,
     on_device,
@@ -44,6 +54,8 @@ _LENGTH_DEPENDENT_ROPE = ("dynamic", "longrope")
 
 
 class BodySwitch(Switch):
+    shares = True
+
     def __init__(self, model: Model) -> None:
         super().__init__(model, model)
         self.places = self.computed = 0
@@ -68,8 +80,7 @@ class BodySwitch(Switch):
         if getattr(config, "chunk_size_feed_forward", 0) > 1:
             raise Obstacle("chunk_size_feed_forward needs rows whose length is a multiple of it")
         name = _attention.implementation_of(config)
-        is_stock = family_of(config) is not None and not foreign and self.replaced is None
-        if is_stock and (name in _attention.REPLACED or "flash" in name):
+        if self._is_listed() and not foreign and (name in _attention.REPLACED or "flash" in name):
             return _row.run
         if config.model_type in DEPEND_ON_SIZE:
             raise Obstacle("what it computes depends on the size of the padded batch")
@@ -79,12 +90,34 @@ class BodySwitch(Switch):
         self.check_by_trial(foreign, side)
         return _groups.run
 
+    def _is_listed(self) -> bool:
+        return family_of(self.model.config) is not None and self.replaced is None
+
+    def shared_in(self, call: Call, tokens: Tokens) -> Shared | None:
+        """The prefixes to compute once. Raises `Obstacle` if there is nothing at all to skip."""
+        body = self.model
+        is_ours = _attention.implementation_of(body.config) in _attention.REPLACED
+        can_share = self.shares and is_ours and self._is_listed()
+        if can_share and (shared := find_shared(body, call, tokens)):
+            parts = list(parts_of(body))
+            if not (
+                foreign_kinds(body, parts) or any(map(is_watched, parts)) or draws_noise(parts)
+            ):
+                return shared
+        if not tokens.has_padding and not tokens.is_packed:
+            raise Obstacle(NO_PADDING)
+        return None
+
     def unpadded(self, call: Call) -> Any:
         body, scope = self.model, scope_of(self.model) or Scope(None)
         if scope.obstacle is not None:
             raise Obstacle(scope.obstacle)
         check_no_cache(call)
         tokens = scope.packed or find_tokens(call)
+        inner = {name: x for name, x in call.items() if name not in BOUNDARIES}
+        if _positions_only_mark_starts(call, tokens):
+            del inner["position_ids"]
+        shared = self.shared_in(inner, tokens)
         if scope.body is None:  # a head has looked already, and may pass on its config's default
             check_wants_no_cache(body, call, tokens)
         _check_arguments(body, call, tokens)
@@ -98,9 +131,7 @@ class BodySwitch(Switch):
         is_one_row = tokens.shape == (1, len(tokens.places))
         if run is _row.run and not is_one_row and not needs_unpacking(call):
             check_unwatched(parts, body.get_input_embeddings())
-        inner = {name: x for name, x in call.items() if name not in BOUNDARIES}
-        if _positions_only_mark_starts(call, tokens):
-            del inner["position_ids"]
+        run = partial(run, shared=shared) if shared else run
         results = run(body, self.usual, inner | {"return_dict": True}, tokens)
         output = merged(results, tokens)
         self.places += prod(tokens.shape)
@@ -143,8 +174,8 @@ def _check_arguments(body: Model, call: Call, tokens: Tokens) -> None:
     is_listed, named = body.config.model_type in FAMILIES, parameters_of(type(body))
     for name, x in call.items():
         if name in PER_TOKEN:
-            fits = x is None or tuple(x.shape[:2]) in (tokens.shape, (1, tokens.shape[1]))
-            is_unknown = not fits or (x is not None and x.ndim != 2 + (name == "inputs_embeds"))
+            axes = 2 + (name == "inputs_embeds")
+            is_unknown = x is not None and not (x.ndim == axes and fits(x, tokens))
         else:
             is_batch = isinstance(x, tuple | list | dict) or getattr(x, "ndim", 0) > 0
             is_read = name in named or not (is_listed or name in ("labels", "shift_labels"))

@@ -11,7 +11,7 @@ from ragged._ops.reduce import first
 from ragged._text.collate import collate
 from ragged._text.packing import Packed
 from ragged._types import Side
-from ragged.transformers._enabling import enable
+from ragged.transformers._enabling import switched_on
 from ragged.transformers._families import Config, Model
 from ragged.transformers._keywords import guard, keywords_for
 from ragged.transformers._layout import Layout, read_batch
@@ -128,7 +128,7 @@ def _enabled(holder: Model) -> Model:
             f"{type(model).__name__} needs more than a batch of sequences; pad its inputs and call "
             "ragged.transformers.enable(model), or give its encoder alone to forward"
         )
-    return enable(model)
+    return switched_on(model)
 
 
 def _side(kind: type, config: Config) -> Side:

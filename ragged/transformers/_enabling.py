@@ -32,18 +32,27 @@ class Usage(NamedTuple):
     as_usual: dict[str, int]
 
 
-def enable(model: _Holder) -> _Holder:
+def enable(model: _Holder, *, share: bool = True) -> _Holder:
     """Makes a model skip the padding of its batches. It is changed in place, and returned.
 
     It takes a model of transformers, a module that holds some, or a pipeline. The model still takes
     and returns padded batches. Where the mask keeps a token, its outputs are as before, and
     elsewhere its hidden states are zeros. A model whose results depend on its padding is refused.
 
+    With `share`, a causal model also computes a prefix once, however many rows start with it.
+
     >>> import torch
     >>> ids = torch.tensor([[1, 5, 6], [1, 0, 0]])
     >>> rg.transformers.enable(model)(ids, attention_mask=ids > 0).logits.shape
     torch.Size([2, 3, 10])
     """
+    for each in _models_in(switched_on(model)):
+        switch_of(switch_of(each).body).shares = share
+    return model
+
+
+def switched_on(model: _Holder) -> _Holder:
+    """`enable`, except that a model which is enabled already keeps its settings."""
     models, added = _models_in(model), list[Switch]()
     is_users = model is not models[0] and not is_wrapper(model) and reads_ids(model)
     is_tried = is_users and not any(map(switch_of, models))
@@ -85,7 +94,7 @@ def usage(model: object) -> Usage:
     >>> ids = torch.tensor([[1, 5, 6], [1, 0, 0]])
     >>> _ = rg.transformers.enable(model)(ids, attention_mask=ids > 0), model(ids[:1])
     >>> rg.transformers.usage(model)
-    Usage(places=9, computed=7, as_usual={'there is no padding': 1})
+    Usage(places=9, computed=6, as_usual={'there is no padding': 1})
     """
     bodies = [switch for switch in _switches_in(model) if isinstance(switch, BodySwitch)]
     if not bodies:

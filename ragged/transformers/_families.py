@@ -20,6 +20,8 @@ class Family(NamedTuple):
     counts_from_pad: bool = False
     # Even if it is not enabled, it keeps sequences apart where its positions start again.
     reads_restarts: bool = False
+    # Its positions are rotary, but it also scales its queries by how far along they are.
+    scales_by_position: bool = False
     # From a base model that has a pooler, and the first token of each sequence.
     pool: Callable[[Model, Array], Array] = lambda model, firsts: model.pooler(firsts[:, None])
     # With this setting on, its masks and its attention layers disagree, so it runs by groups.
@@ -33,7 +35,7 @@ _DECODERS = """
     apertus arcee bitnet cohere cohere2 cwm deepseek_v2 deepseek_v3 ernie4_5 ernie4_5_moe exaone4
     exaone_moe flex_olmo gemma3_text glm glm4 glm4_moe glm4_moe_lite gpt2 gpt_bigcode granite
     hunyuan_v1_dense hunyuan_v1_moe hyperclovax jais2 jetmoe llama minicpm3 minimax_m2 ministral
-    ministral3 mistral mixtral modernbert-decoder nanochat olmo olmo2 olmo3 persimmon phi phi3
+    mistral mixtral modernbert-decoder nanochat olmo olmo2 olmo3 persimmon phi phi3
     qwen2 qwen3 qwen3_moe seed_oss smollm3 solar_open starcoder2 youtu
 """
 _DECODERS_BY_MASK = "afmoe gpt_neox granitemoe granitemoeshared"
@@ -45,6 +47,7 @@ FAMILIES = {
     **dict.fromkeys(_DECODERS.split(), Family(reads_restarts=True)),
     **dict.fromkeys(_LIKE_ROBERTA.split(), Family(is_encoder=True, counts_from_pad=True)),
     "albert": Family(is_encoder=True, pool=lambda m, firsts: m.pooler_activation(m.pooler(firsts))),
+    "ministral3": Family(reads_restarts=True, scales_by_position=True),
     "olmoe": Family(reads_restarts=True, unless="sliding_window"),
     "gemma": Family(reads_restarts=True, unless="use_bidirectional_attention"),
 }

@@ -9,6 +9,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from ragged._errors import RaggedError
+from ragged._protocols.hooks.containers import forward_hooks
 from ragged._types import Side
 from ragged.transformers._body import check_no_cache, check_wants_no_cache
 from ragged.transformers._families import FAMILIES, Model
@@ -19,8 +20,10 @@ from ragged.transformers._models import (
     head_of,
     takes_last_place,
 )
+from ragged.transformers._narrowing import Narrowing, can_narrow
 from ragged.transformers._outputs import checked
-from ragged.transformers._parts import check_unwatched, foreign_kinds, parts_of
+from ragged.transformers._parts import check_unwatched, draws_noise, foreign_kinds, parts_of
+from ragged.transformers._sharing import Shared
 from ragged.transformers._switch import Scope, Switch, switch_of, within
 from ragged.transformers._tokens import (
     FOR_GENERATE,
@@ -29,7 +32,6 @@ from ragged.transformers._tokens import (
     Obstacle,
     Tokens,
     find_tokens,
-    masked,
     needs_unpacking,
     on_device,
     without_firsts,
@@ -67,6 +69,7 @@ class HeadSwitch(Switch):
             return self._with_tokens(call, find_tokens(_as_rows(call)))
 
     def _with_tokens(self, call: Call, tokens: Tokens) -> Any:
+        shared = switch_of(self.body).shared_in(_as_rows(call), tokens)
         check_wants_no_cache(self.body, call, tokens)
         self.check(tokens.side)
         head, inner = self.stock_head(tokens.is_packed), dict(call)
@@ -83,30 +86,29 @@ class HeadSwitch(Switch):
             for name, shift in (("labels", 0), ("shift_labels", 1)):
                 if call.get(name) is not None and (tokens.is_packed or not shift):
                     inner[name] = without_firsts(call[name], tokens, shift)
-        shown = self._narrow(scope, inner, tokens) if head in VOCABULARY_HEADS else None
-        if shown is None and head is not Head.SPAN:
+        narrowing = self._narrowing(head, inner, tokens, shared)
+        if narrowing is not None:
+            scope.narrow, inner = narrowing.rows_of, narrowing.call
+        elif head is not Head.SPAN:
             return self._run(scope, inner)
         output = checked(self._run(scope, inner | {"return_dict": True}))
-        if shown is not None and output["logits"].ndim == 3:  # and not a row for each label
-            output["logits"] = shown.scatter(output["logits"][0])
+        if narrowing is not None and output["logits"].ndim == 3:  # and not a row for each label
+            output["logits"] = narrowing.widened(output["logits"][0])
         if head is Head.SPAN and scope.was_reached and "start_logits" in output:
             _hide_padding_from_answers(output, call, tokens)
         return self.in_asked_form(output, call)
 
-    def _narrow(self, scope: Scope, call: Call, tokens: Tokens) -> Tokens | None:
-        """Has a vocabulary head and its loss run on the tokens alone, and says where those go."""
-        labels = [name for name in ("labels", "shift_labels") if call.get(name) is not None]
-        keep = 0 if call.get("logits_to_keep") is None else call["logits_to_keep"]
-        is_whole = isinstance(keep, int) and keep == 0
-        if not tokens.has_padding or (labels and not is_whole):
+    def _narrowing(
+        self, head: Head, call: Call, tokens: Tokens, shared: Shared | None
+    ) -> Narrowing | None:
+        if head not in VOCABULARY_HEADS or not can_narrow(call):
             return None
-        check_unwatched(list(parts_of(self.model, without=self.body)))
-        columns = slice(-keep, None) if isinstance(keep, int) else keep.cpu().numpy()
-        shown = masked(tokens.mask[:, columns])
-        scope.narrow = lambda hidden: shown.gather(hidden[:, columns])[None]
-        call.pop("logits_to_keep", None)
-        call |= {name: tokens.gather(call[name])[None] for name in labels}
-        return shown
+        parts = list(parts_of(self.model, without=self.body))
+        shared = None if draws_noise(parts) else shared
+        if any(map(forward_hooks, [self.body, *parts])) or not (tokens.has_padding or shared):
+            return None
+        check_unwatched(parts)
+        return Narrowing(head, call, tokens, shared)
 
     def _run(self, scope: Scope, call: Call) -> Any:
         with within(scope):

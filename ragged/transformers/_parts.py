@@ -64,6 +64,17 @@ def check_unwatched(parts: list[Model], embeddings: Model | None = None) -> None
             raise Obstacle(f"a hook on a {name} expects the padded batch")
 
 
+def draws_noise(parts: list[Model]) -> bool:
+    """Whether two copies of a token would come out unlike, as under dropout."""
+    return any(
+        isinstance(x, int | float) and x > 0
+        for part in parts
+        if part.training
+        for name, x in vars(part).items()
+        if name == "p" or "dropout" in name or "noise" in name
+    )
+
+
 def is_watched(module: Model) -> bool:
     """Whether it has a hook that may depend on the shape of the batch."""
     homes = (getattr(hook, "__module__", None) or "" for hook in forward_hooks(module))

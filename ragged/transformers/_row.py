@@ -15,32 +15,45 @@ from ragged.transformers._families import FAMILIES, Model
 from ragged.transformers._outputs import Part
 from ragged.transformers._parts import is_watched
 from ragged.transformers._positions import positions_in_batch
+from ragged.transformers._sharing import Shared
 from ragged.transformers._tokens import (
     PER_TOKEN,
     Call,
     Obstacle,
     Tokens,
     empty_mask,
-    packed,
+    on_device,
 )
 
 
-def run(body: Model, forward: Callable[..., Any], call: Call, tokens: Tokens) -> list[Part]:
-    config, sequences = body.config, tokens.sequences
+def run(
+    body: Model,
+    forward: Callable[..., Any],
+    call: Call,
+    tokens: Tokens,
+    shared: Shared | None = None,
+) -> list[Part]:
+    config, sequences, numbers = body.config, tokens.sequences, np.arange(len(tokens.places))
     if getattr(config, "sliding_window", None) and tokens.has_gaps:
         raise Obstacle("the mask has gaps, which a sliding window would count")
     call = call | _embedded(body, call) | {"position_ids": positions_in_batch(config, call, tokens)}
-    call |= {k: tokens.gather(call[k])[None] for k in PER_TOKEN if call.get(k) is not None}
+    computed = Tokens(tokens.shape, tokens.places[shared.tokens], shared.runs) if shared else tokens
+    call |= {k: computed.gather(call[k])[None] for k in PER_TOKEN if call.get(k) is not None}
+    if shared:
+        call["position_ids"] = on_device(shared.positions, call["position_ids"])[None]
     if _attention.implementation_of(config) in _attention.REPLACED:
-        output = _with_our_attention(body, forward, call, sequences)
+        row = _attention.Row(computed.sequences, config)
+        if shared:
+            row.continue_from(shared.parents, call["position_ids"])
+        output = _with_our_attention(body, forward, call, row)
     else:
         boundaries = flash_keywords(sequences, call["position_ids"].device)
         output = forward(**call | boundaries | {"attention_mask": None})
+    layout = Tokens((1, len(computed.places)), shared.items if shared else numbers, sequences)
     if output.get("pooler_output") is not None:  # which so far is of the first sequence alone
-        firsts = first(RaggedTensor(output.last_hidden_state[0], sequences), empty=0)
+        firsts = first(RaggedTensor(layout.gather(output.last_hidden_state), sequences), empty=0)
         output["pooler_output"] = FAMILIES[config.model_type].pool(body, firsts)
-    layout = packed((1, len(tokens.places)), sequences)
-    return [Part(output, layout, layout.places, np.arange(len(sequences)))]
+    return [Part(output, layout, numbers, np.arange(len(sequences)))]
 
 
 def flash_keywords(sequences: LoD, device: Any = "cpu") -> Call:
@@ -62,8 +75,10 @@ def _embedded(body: Model, call: Call) -> Call:
     return {"input_ids": None, "inputs_embeds": embeddings(ids)}
 
 
-def _with_our_attention(body: Model, forward: Callable[..., Any], call: Call, lod: LoD) -> Any:
-    row, layers = _attention.Row(lod, body.config), _attention.attention_layers(body)
+def _with_our_attention(
+    body: Model, forward: Callable[..., Any], call: Call, row: _attention.Row
+) -> Any:
+    layers = _attention.attention_layers(body)
     _attention.redirect(layers)
     output = forward(**call | {"attention_mask": empty_mask(), "ragged_row": row})
     expected = min(len(layers), body.config.num_hidden_layers)

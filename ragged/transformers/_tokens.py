@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import torch
 
+from ragged._backend import backend_of
 from ragged._errors import RaggedError
 from ragged._lod import LoD
 from ragged._tensor.tensor import RaggedTensor
@@ -19,6 +20,7 @@ _LARGE_BYTES = 1 << 25
 PER_TOKEN = ("input_ids", "inputs_embeds", "position_ids", "token_type_ids")
 # The keywords that tell flash attention and state-space kernels where packed sequences end.
 BOUNDARIES = ("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k", "seq_idx")
+NO_PADDING = "there is no padding"
 FOR_GENERATE = (
     "for generate, use ids, mask = ragged.pad(x, side='left') and pass attention_mask=mask"
 )
@@ -32,6 +34,7 @@ class Tokens(NamedTuple):
     """The `places` of the tokens in a batch of this `shape`, counted over all its rows in turn.
 
     `sequences` cuts those tokens into what attends to itself: rows, or the parts of packed rows.
+    In the row of a prefix tree, the tokens of several sequences have one place.
     """
 
     shape: tuple[int, ...]
@@ -64,7 +67,7 @@ class Tokens(NamedTuple):
     def gather(self, rows: Array) -> Array:
         """From `(rows, length, ...)` to `(tokens, ...)`. A single row stands for all."""
         flat = rows.expand(*self.shape, *rows.shape[2:]).flatten(0, 1)
-        return flat.index_select(0, on_device(self.places, flat)) if self.has_padding else flat
+        return flat if len(self.places) == len(flat) else picked(flat, self.places)
 
     def scatter(self, values: Array, fill: float = 0) -> Array:
         """The inverse of `gather`."""
@@ -75,6 +78,11 @@ class Tokens(NamedTuple):
 
 def on_device(array: HostArray, like: Array) -> Array:
     return torch.tensor(array, device=like.device)
+
+
+def picked(values: Array, numbers: Integers) -> Array:
+    """Unlike `index_select`, it adds up the gradients of a repeated row in float32 at least."""
+    return backend_of(values).rows_at(values, numbers)
 
 
 def placed(values: Array, places: Integers, size: int, fill: float = 0) -> Array:
@@ -100,6 +108,11 @@ def padded_on(side: Side, lengths: Integers, width: int = 0) -> Tokens:
     """Rows as long as the longest sequence, or as `width` if that is more."""
     mask = np.arange(lengths.max(initial=width)) < lengths[:, None]
     return masked(mask if side == "right" else mask[:, ::-1])
+
+
+def fits(field: Array, tokens: Tokens) -> bool:
+    """Whether it has an entry for each place. A single row stands for all."""
+    return tuple(field.shape[:2]) in (tokens.shape, (1, tokens.shape[1]))
 
 
 def without_firsts(labels: Array, tokens: Tokens, shift: int = 0) -> Array:
@@ -135,7 +148,7 @@ def inputs_of(call: Mapping[str, Any]) -> Array:
 
 
 def find_tokens(call: Call) -> Tokens:
-    """Raises `Obstacle` unless the batch has padding or packed rows."""
+    """Raises `Obstacle` unless the batch is made of rows that are whole, padded or packed."""
     inputs, mask = inputs_of(call), call.get("attention_mask")
     if isinstance(inputs, RaggedTensor):
         raise TypeError("a model takes no RaggedTensor; call ragged.transformers.forward(model, x)")
@@ -149,10 +162,9 @@ def find_tokens(call: Call) -> Tokens:
             raise Obstacle("give either an attention_mask or cu_seq_lens_q, not both")
         return packed(shape, _given_sequences(call, prod(shape)))
     if mask is None:
-        return _packed_by_positions(shape, call)
+        return _cut_by_positions(shape, call)
     numbers = mask.to("cpu", torch.float32).numpy(force=True)
-    if (is_kept := numbers == 1).all():
-        raise Obstacle("there is no padding")
+    is_kept = numbers == 1
     if not is_kept.any() or numbers[~is_kept].any():
         raise Obstacle("the mask keeps nothing, or has other numbers than 0 and 1")
     return masked(is_kept)
@@ -170,12 +182,16 @@ def _given_sequences(call: Call, size: int) -> LoD:
     return sequences
 
 
-def _packed_by_positions(shape: tuple[int, ...], call: Call) -> Tokens:
-    positions = call.get("position_ids")
+def _cut_by_positions(shape: tuple[int, ...], call: Call) -> Tokens:
+    positions, whole = call.get("position_ids"), masked(np.ones(shape, bool))
+    if positions is None and not needs_unpacking(call):
+        return whole
     if positions is None or positions.shape not in (shape, (1, shape[1])):
-        raise Obstacle("there is no padding")
+        raise Obstacle(NO_PADDING)
     steps = np.diff(positions.expand(shape).numpy(force=True))
     if not (steps < 1).any() and not needs_unpacking(call):
-        raise Obstacle("there is no padding")
+        if (steps > 1).any():  # where some models cut the row, and others do not
+            raise Obstacle(NO_PADDING)
+        return whole
     starts = np.flatnonzero(np.insert(steps < 1, 0, True, axis=1))
     return packed(shape, LoD.from_offsets(np.append(starts, prod(shape))))

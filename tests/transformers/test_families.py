@@ -153,9 +153,8 @@ def test_the_check_catches_a_type_that_must_not_be_listed(torch, rt, tiny, monke
 
 
 def without_counting(rt):
-    def run(body, forward, call, sequences):
+    def run(body, forward, call, row):
         rt._attention.redirect(rt._attention.attention_layers(body))
-        row = rt._attention.Row(sequences, body.config)
         return forward(**call | {"attention_mask": None, "ragged_row": row})
 
     return run
