@@ -14,8 +14,18 @@ from ragged.transformers import _requirements  # noqa: F401 (it must come before
 from ragged.transformers import _attention
 from ragged.transformers._calling import Collator, forward, model_inputs
 from ragged.transformers._enabling import Usage, disable, enable, usage
+from ragged.transformers._scoring import log_probs
 
-__all__ = ["Collator", "Usage", "disable", "enable", "forward", "model_inputs", "usage"]
+__all__ = [
+    "Collator",
+    "Usage",
+    "disable",
+    "enable",
+    "forward",
+    "log_probs",
+    "model_inputs",
+    "usage",
+]
 
 _attention.register()
 _pickling.use_public_names(__name__)

@@ -121,7 +121,7 @@ class BodySwitch(Switch):
         if scope.body is None:  # a head has looked already, and may pass on its config's default
             check_wants_no_cache(body, call, tokens)
         _check_arguments(body, call, tokens)
-        _check_length(body.config, call, tokens)
+        check_length(body.config, lambda: _longest(call, tokens))
         parts = list(parts_of(body))
         if not tokens.is_packed:
             _check_hidden_places(body, call, tokens, scope.pools)
@@ -184,17 +184,20 @@ def _check_arguments(body: Model, call: Call, tokens: Tokens) -> None:
             raise Obstacle(f"its {name} cannot be cut to the tokens")
 
 
-def _check_length(config: Config, call: Call, tokens: Tokens) -> None:
+def _longest(call: Call, tokens: Tokens) -> int:
+    if call.get("position_ids") is not None:
+        return int(call["position_ids"].max()) + 1
+    return innermost(tokens.sequences).longest if tokens.is_packed else tokens.shape[1]
+
+
+def check_length(config: Config, longest: Callable[[], int]) -> None:
     """Past some length, these rotary positions depend on the longest row of the batch."""
     rope = getattr(config, "rope_parameters", None) or {}
     for layers in (rope, *rope.values()):  # some models have settings for each type of layer
         if isinstance(layers, dict) and layers.get("rope_type") in _LENGTH_DEPENDENT_ROPE:
             usual = config.max_position_embeddings
             limit = min(usual, layers.get("original_max_position_embeddings", usual))
-            length = innermost(tokens.sequences).longest if tokens.is_packed else tokens.shape[1]
-            if call.get("position_ids") is not None:
-                length = int(call["position_ids"].max()) + 1
-            if length > limit:
+            if longest() > limit:
                 raise Obstacle(
                     f"past {limit} tokens, rope_type={layers['rope_type']!r} lets the longest "
                     "sequence change the positions of the others"

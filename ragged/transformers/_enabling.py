@@ -1,7 +1,8 @@
 """`enable`, `disable` and `usage`."""
 
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple, TypeVar
 
 from ragged._errors import RaggedError
@@ -64,9 +65,7 @@ def switched_on(model: _Holder) -> _Holder:
             added += [] if switch_of(each) else [HeadSwitch(each, body)]
             switch_of(each).body = body  # in case that has been replaced
             _check(each, body)
-        with ExitStack() as stack:
-            for each in models:
-                stack.enter_context(switch_of(switch_of(each).body).uncounted())
+        with uncounted(models):
             if reason := changed():
                 raise RaggedError(f"{type(model).__name__} cannot skip its padding: {reason}")
     except BaseException:
@@ -101,6 +100,15 @@ def usage(model: object) -> Usage:
         raise RaggedError(f"this {type(model).__name__} is not enabled; call enable(model) first")
     obstacles: Counter[str] = sum((body.obstacles for body in bodies), Counter())
     return Usage(sum(b.places for b in bodies), sum(b.computed for b in bodies), dict(obstacles))
+
+
+@contextmanager
+def uncounted(models: list[Model]) -> Iterator[None]:
+    """Keeps the calls of these enabled models out of `usage`."""
+    with ExitStack() as stack:
+        for each in models:
+            stack.enter_context(switch_of(switch_of(each).body).uncounted())
+        yield
 
 
 def _models_in(holder: object) -> list[Model]:

@@ -43,7 +43,7 @@ def keywords_for(kind: type, config: Config, layout: Layout, fields: dict[str, A
     }
     for name, (size, fill) in tables.items():
         if name in fields:
-            keywords[name] = layout.place(_table_rows(layout, fields[name], name, size), fill)
+            keywords[name] = layout.place(table_rows(layout, fields[name], name, size), fill)
     if "position_ids" not in fields:
         keywords |= _positions(kind, config, layout, keywords.get("input_ids"))
     if "labels" in fields:
@@ -89,7 +89,7 @@ def _first_token(layout: Layout, is_at_fault: HostArray) -> str:
     return describe_at(layout.lod, layout.lod.depth, int(is_at_fault.argmax()))
 
 
-def _table_rows(layout: Layout, field: Any, name: str, size: int) -> HostArray:
+def table_rows(layout: Layout, field: Any, name: str, size: int) -> HostArray:
     """A field whose items the model looks up in a table of that size."""
     ids = layout.integers(field, name)
     if (is_outside := (ids < 0) | (ids >= size)).any():
@@ -106,10 +106,15 @@ def _positions_in(config: Config) -> int:
     return getattr(config, "max_position_embeddings", MAX_SIZE) if has_table else MAX_SIZE
 
 
+def longest_for(config: Config) -> int:
+    """How many tokens of one sequence have a place in the table of positions."""
+    counts_from_pad = FAMILIES.get(config.model_type, Family()).counts_from_pad
+    return _positions_in(config) - (config.pad_token_id + 1 if counts_from_pad else 0)
+
+
 def _positions(kind: type, config: Config, layout: Layout, ids: Array | None) -> Call:
     """Those of each sequence alone, unless the model will count them so itself."""
-    tokens, family, room = layout.tokens, FAMILIES.get(config.model_type), _positions_in(config)
-    room -= config.pad_token_id + 1 if family and family.counts_from_pad else 0
+    tokens, family, room = layout.tokens, FAMILIES.get(config.model_type), longest_for(config)
     if min(innermost(layout.sequences).longest, tokens.shape[1]) > room:
         too_long = first_longer(layout.sequences, 0, room, f"the model's {room} positions")
         raise RaggedError(f"{too_long}; use ragged.truncate or ragged.windows")

@@ -79,8 +79,7 @@ def read_batch(input_ids: Any, fields: dict[str, Any]) -> tuple[Any, dict[str, A
     if input_ids is None:
         return as_tensor(fields["inputs_embeds"], "inputs_embeds"), fields
     if not isinstance(input_ids, Packed):
-        _refuse_common_mistakes(input_ids)
-        ids = as_tensor(input_ids, "input_ids")
+        ids = read_ids(input_ids, "input_ids")
         return ids, {"input_ids": ids, **fields}
     inside = input_ids.fields
     if len(inside) == 1:
@@ -92,14 +91,18 @@ def read_batch(input_ids: Any, fields: dict[str, Any]) -> tuple[Any, dict[str, A
     return input_ids, inside | fields
 
 
-def _refuse_common_mistakes(input_ids: Any) -> None:
-    if is_array(input_ids):
+def read_ids(ids: Any, name: str) -> RaggedTensor:
+    if is_array(ids):
         raise TypeError(
-            "input_ids must be ragged, not an array; tokenize a list of texts without padding or "
+            f"{name} must be ragged, not an array; tokenize a list of texts without padding or "
             "return_tensors, or use ragged.unpad(input_ids, mask=attention_mask)"
         )
-    if isinstance(input_ids, Mapping):
-        raise TypeError("input_ids is a dict; pass a tokenizer's output as keywords, with **")
-    first = input_ids[0] if isinstance(input_ids, LISTS) and input_ids else input_ids
+    if isinstance(ids, Mapping):
+        way = "as keywords, with **" if name == "input_ids" else "by its input_ids"
+        raise TypeError(f"{name} is a dict; pass a tokenizer's output {way}")
+    first = ids
+    while isinstance(first, LISTS) and first:
+        first = first[0]
     if isinstance(first, str):
-        raise TypeError("input_ids must be integers, not text; tokenize it first")
+        raise TypeError(f"{name} must be integers, not text; tokenize it first")
+    return as_tensor(ids, name)

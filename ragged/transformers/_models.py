@@ -83,23 +83,27 @@ def is_wrapper(holder: object) -> bool:
     return type(holder).__module__.startswith(_WRAPPERS)
 
 
+def wrapped_in(holder: Model) -> list[Model]:
+    """The holder, and what is within each wrapper in turn. The last is no wrapper."""
+    return [holder, *wrapped_in(next(holder.children()))] if is_wrapper(holder) else [holder]
+
+
 def unwrapped(holder: Model) -> Model:
     """The model inside any wrappers, unless one of them could mix its sequences."""
-    for name, settings in getattr(holder, "peft_config", {}).items():
+    *_, model = layers = wrapped_in(holder)
+    for name, settings in (x for each in layers for x in getattr(each, "peft_config", {}).items()):
         # Other adapters add tokens to a row, or act from one token onward.
         if settings.peft_type != "LORA" or getattr(settings, "alora_invocation_tokens", None):
             raise RaggedError(
                 f"the PEFT adapter {name!r} is not known to keep sequences apart, as LoRA with no "
                 "invocation tokens is; pad the batches with ragged.pad"
             )
-    if isinstance(holder, PreTrainedModel):
-        return holder
-    if not is_wrapper(holder):
+    if not isinstance(model, PreTrainedModel):
         raise RaggedError(
-            f"{type(holder).__name__} is not a model of transformers, so it might mix the "
+            f"{type(model).__name__} is not a model of transformers, so it might mix the "
             "sequences. If it is a head of yours, give the base model inside it to forward"
         )
-    return unwrapped(next(holder.children()))
+    return model
 
 
 def body_of(model: Model) -> Model:

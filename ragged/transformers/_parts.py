@@ -19,8 +19,8 @@ _PACKAGES = (
     *("transformers.activations", "transformers.integrations", "transformers.modeling_layers"),
     *("transformers.pytorch_utils", "peft.tuners.lora", "peft.utils.other", "bitsandbytes.nn"),
 )
-# By these, transformers collects hidden states and has inputs require gradients.
-_HOOKS_FOR_ANY_SHAPE = ("transformers.utils.", "transformers.modeling_utils")
+# By these, transformers collects hidden states and has inputs require gradients; the last are ours.
+_HOOKS_FOR_ANY_SHAPE = ("transformers.utils.", "transformers.modeling_utils", "ragged.")
 _BATCH_NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.SyncBatchNorm
 
 

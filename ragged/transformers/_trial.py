@@ -56,6 +56,17 @@ def before_and_after(holder: Model, model: Model) -> Callable[[], str | None]:
     return after
 
 
+def sees_later_tokens(model: Model) -> bool:
+    """Whether its logits for the start of a sequence change with the rest."""
+    with _on_trial(model, model):
+        ids, kept = _some_ids(model, "right")
+        row, other = ids[kept].view(2, 1, -1)
+        other[:, :3] = row[:, :3]
+        expected, tolerance = _measured(model, model, {"input_ids": row, "return_dict": True})
+        found = model(input_ids=other, return_dict=True).logits
+    return not _agree(found[:, :3], expected["logits"][:, :3], tolerance)
+
+
 @contextmanager
 def _on_trial(holder: Model, model: Model) -> Iterator[None]:
     """With no dropout. Weights of zero, which would hide what training makes of them, are moved."""
