@@ -20,6 +20,7 @@ from ragged.transformers._families import (
     DEPEND_ON_SIZE,
     FAMILIES,
     Config,
+    Family,
     Model,
     family_of,
 )
@@ -100,9 +101,8 @@ class BodySwitch(Switch):
         can_share = self.shares and is_ours and self._is_listed()
         if can_share and (shared := find_shared(body, call, tokens)):
             parts = list(parts_of(body))
-            if not (
-                foreign_kinds(body, parts) or any(map(is_watched, parts)) or draws_noise(parts)
-            ):
+            is_plain = not foreign_kinds(body, parts) and not any(map(is_watched, parts))
+            if is_plain and not draws_noise([body, *parts]):
                 return shared
         if not tokens.has_padding and not tokens.is_packed:
             raise Obstacle(NO_PADDING)
@@ -211,10 +211,12 @@ def _check_hidden_places(body: Model, call: Call, tokens: Tokens, is_pooled: boo
     is_word = None if ids is None or pad is None else (ids != pad).numpy(force=True)
     if not causal and is_word is not None and (is_word & ~mask).any():
         raise Obstacle("the mask hides other ids than config.pad_token_id")
-    if is_pooled or getattr(body, "pooler", None) is not None:
-        # An encoder pools its first place, and a decoder its last that is not the pad id.
+    if (has_pooler := getattr(body, "pooler", None) is not None) or is_pooled:
+        # An encoder pools its first place, even if it is made causal. A decoder pools its last that
+        # is not the pad id.
+        is_encoder = has_pooler or FAMILIES.get(body.config.model_type, Family()).is_encoder
         lasts = -1 if is_word is None else (is_word * np.arange(mask.shape[1])).argmax(1)
-        if not mask[np.arange(len(mask)), lasts if causal else 0].all():
+        if not mask[np.arange(len(mask)), lasts if causal and not is_encoder else 0].all():
             raise Obstacle("the mask hides the place that is pooled")
 
 

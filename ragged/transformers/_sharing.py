@@ -39,8 +39,8 @@ def find_shared(body: Model, call: Call, tokens: Tokens) -> Shared | None:
     least = max(count * _LEAST_SHARE, 1 if ids.is_cpu else _LEAST_OFF_A_CPU)
     if count <= least or (ids.is_cuda and torch.cuda.is_current_stream_capturing()):
         return None
-    fields = [positions_in_batch(body.config, call, tokens), ids, call.get("token_type_ids")]
-    fields = [x for x in fields if x is not None]
+    given = [positions_in_batch(body.config, call, tokens), ids, call.get("token_type_ids")]
+    fields = [x for x in given if x is not None]
     if not all(x.ndim == 2 and fits(x, tokens) and not x.is_floating_point() for x in fields):
         return None
     columns = [RaggedTensor(tokens.gather(x).numpy(force=True), tokens.sequences) for x in fields]
