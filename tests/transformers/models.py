@@ -119,3 +119,16 @@ def assert_same_gradients(model, twin):
     gradients = [{name: p.grad for name, p in m.named_parameters()} for m in (model, twin)]
     assert any(x is not None and x.any() for x in gradients[0].values())
     assert_close(*gradients)
+
+
+# A system prompt, examples, questions and options; equal rows, a prefix of another, and one apart.
+_SYSTEM, _EXAMPLES = [4, 5, 6, 7, 8, 9], [10, PAD, 11, 12]
+PROMPTS = [[*_SYSTEM, *_EXAMPLES, 13, 14], [*_SYSTEM, *_EXAMPLES, 15], [*_SYSTEM, 16], [17]]
+COMPLETIONS = [
+    [[18, 19, 20, 21, 22, 23], [18, 19, 24], [25], [25]],
+    [[26, 27], [26], []],
+    [],
+    [[4, 5, 6]],
+]
+ROWS = [p + c for p, each in zip(PROMPTS, COMPLETIONS, strict=True) for c in each or [[]]]
+DISTINCT = len({tuple(row[: i + 1]) for row in ROWS for i in range(len(row))})

@@ -26,15 +26,6 @@ each_side = pytest.mark.parametrize("side", ["right", "left"])
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 
 
-@pytest.fixture
-def pair(rt, tiny):
-    def enabled_and_stock(*arguments, **settings):
-        model = tiny(*arguments, **settings).eval()
-        return rt.enable(copy.deepcopy(model)), model
-
-    return enabled_and_stock
-
-
 def with_labels(batch):
     return batch | {"labels": batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)}
 

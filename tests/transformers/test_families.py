@@ -24,23 +24,6 @@ each_type = pytest.mark.parametrize("family", LISTED)
 each_side = pytest.mark.parametrize("side", ["right", "left"])
 
 
-@pytest.fixture
-def heads_of(transformers):
-    def heads(family):
-        if family not in transformers.CONFIG_MAPPING:
-            pytest.skip("needs a newer transformers")
-        auto = transformers.models.auto.modeling_auto
-        names = {
-            "MaskedLM": auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES,
-            "CausalLM": auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
-            "TokenClassification": auto.MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES,
-            "SequenceClassification": auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES,
-        }
-        return [head for head in names if family in names[head]]
-
-    return heads
-
-
 def check_as_one_row(torch, rt, model, side):
     """For a model with a vocabulary head."""
     stock, batch = copy.deepcopy(model), padded(IDS, side)
