@@ -17,6 +17,7 @@ def main() -> None:
     mode.add_argument("--batch", action="store_true", help="time calls on 32 sentences instead")
     mode.add_argument("--attention", action="store_true", help="time attention")
     mode.add_argument("--enabled", action="store_true", help="time real models, with enable")
+    mode.add_argument("--prefixes", action="store_true", help="time prompts that are shared")
     mode.add_argument("--gpu", action="store_true", help="time the CUDA kernels instead")
     mode.add_argument("--planning", action="store_true", help="time the host's work for the GPU")
     mode.add_argument("--plot", metavar="FILE", help="draw throughput against sequence length")
@@ -50,7 +51,7 @@ def main() -> None:
         from benchmarks import streams
 
         streams.report()
-    elif not (arguments.attention or arguments.planning or arguments.enabled):
+    elif not (arguments.attention or arguments.planning or arguments.enabled or arguments.prefixes):
         from benchmarks import batch, cpu
 
         if not arguments.batch:
@@ -69,6 +70,10 @@ def main() -> None:
         from benchmarks import enabled
 
         enabled.report(arguments.only, arguments.check, arguments.conllu)
+    if arguments.prefixes or arguments.check:
+        from benchmarks import prefixes
+
+        prefixes.report(arguments.only, arguments.check, arguments.conllu)
 
 
 if __name__ == "__main__":

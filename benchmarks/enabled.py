@@ -15,11 +15,11 @@ from sentence_transformers.sentence_transformer.losses import MultipleNegativesR
 
 from benchmarks.harness import Contest, check_agreement
 from benchmarks.timing import Call, time_in_turn
-from ragged.transformers import Collator, enable, model_inputs, usage
+from ragged.transformers import Collator, Usage, enable, model_inputs, usage
 
 MINILM, MPNET = "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"
 _SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-_SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _SAMPLE = Path(__file__).parents[1] / "examples/sample.conllu"
 _BATCH = 32
 
@@ -53,17 +53,17 @@ def _pipeline(task: str, name: str, line: Callable[[Any], Any], texts: list[str]
     )
 
 
-def _settings(kind: Any = transformers.TrainingArguments) -> Any:
+def one_epoch(kind: Any = transformers.TrainingArguments, **options: Any) -> Any:
     """One epoch. The learning rate is 0, so that each is like the first."""
     return kind(
         tempfile.gettempdir(),
         use_cpu=True,
         num_train_epochs=1,
-        per_device_train_batch_size=_BATCH,
         learning_rate=0.0,
         save_strategy="no",
         report_to=[],
         disable_tqdm=True,
+        **{"per_device_train_batch_size": _BATCH} | options,
     )
 
 
@@ -75,7 +75,7 @@ def _epoch(trainer: Any) -> Call:
 def _training_on_pairs(line: Callable[[Any], Any], texts: list[str]) -> Call:
     model = line(st.SentenceTransformer(MINILM, device="cpu"))
     data = datasets.Dataset.from_dict({"anchor": texts[::2], "positive": texts[1::2]})
-    settings = _settings(st.SentenceTransformerTrainingArguments)
+    settings = one_epoch(st.SentenceTransformerTrainingArguments)
     loss = MultipleNegativesRankingLoss(model)
     return _epoch(st.SentenceTransformerTrainer(model, settings, data, loss=loss))
 
@@ -85,13 +85,13 @@ def _training_a_classifier(line: Callable[[Any], Any], texts: list[str]) -> Call
     tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM)
     samples = [{**tokenizer(text), "label": len(text) % 2} for text in texts]
     collator = transformers.DataCollatorWithPadding(tokenizer)
-    return _epoch(transformers.Trainer(model, _settings(), collator, samples))
+    return _epoch(transformers.Trainer(model, one_epoch(), collator, samples))
 
 
 def _training_a_language_model(line: Callable[[Any], Any], texts: list[str]) -> Call:
     """The peer is not the stock model, but the one row that `model_inputs` makes."""
-    model = transformers.AutoModelForCausalLM.from_pretrained(_SMOLLM, dtype="float32")
-    ids = transformers.AutoTokenizer.from_pretrained(_SMOLLM)(texts).input_ids
+    model = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype="float32")
+    ids = transformers.AutoTokenizer.from_pretrained(SMOLLM)(texts).input_ids
 
     def one_row(samples: list[dict[str, list[int]]]) -> Any:
         rows = [sample["input_ids"] for sample in samples]
@@ -99,7 +99,7 @@ def _training_a_language_model(line: Callable[[Any], Any], texts: list[str]) -> 
 
     collator = one_row if line is _unchanged else Collator(line(model))
     samples = [{"input_ids": row, "labels": row} for row in ids]
-    return _epoch(transformers.Trainer(model, _settings(), collator, samples))
+    return _epoch(transformers.Trainer(model, one_epoch(), collator, samples))
 
 
 # With the number of sentences that each takes.
@@ -125,13 +125,14 @@ def _unchanged(model: Any) -> Any:
     return model
 
 
-def _sentences(path: str | None) -> list[str]:
+def sentences(path: str | None) -> list[str]:
     """Shuffled, and repeated if the file has too few."""
     texts = re.findall(r"(?m)^# text = (.+)", Path(path or _SAMPLE).read_text(encoding="utf-8"))
     return [texts[i % len(texts)] for i in np.random.default_rng(0).permutation(2001)]
 
 
-def _row(name: str, program: Program, texts: list[str]) -> str:
+def race(program: Program, texts: list[str]) -> tuple[Usage, str]:
+    """What one run computed; and the cells of a table, for the two times and their ratio."""
     enabled = []
 
     def line(model: Any) -> Any:
@@ -141,17 +142,16 @@ def _row(name: str, program: Program, texts: list[str]) -> str:
     calls = {"ours": program(line, texts), "stock": program(_unchanged, texts)}
     if (found := calls["ours"]()) is not None:
         check_agreement(Contest(lambda: found, {"stock": calls["stock"]}, tolerance=1e-3))
-    places, computed, _ = usage(enabled[0])
+    counts = usage(enabled[0])
     rounds = int(np.clip(15 / time_in_turn({"": calls["ours"]}, 1, 0)[""], 3, 15))
     ours, stock = time_in_turn(calls, rounds, 0.1).values()
-    cells = f"{computed / places:.0%}", f"{ours:.2f}", f"{stock:.2f}", f"**{stock / ours:.2f}x**"
-    return f"| {name} | {' | '.join(cells)} |"
+    return counts, f"{ours:.2f} | {stock:.2f} | **{stock / ours:.2f}x**"
 
 
 def report(only: str, check_only: bool, path: str | None) -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    texts = _sentences(path)
+    texts = sentences(path)
     if check_only:
         ours, stock = (_encoding(MINILM, _BATCH, line, texts[:40]) for line in (enable, _unchanged))
         check_agreement(Contest(ours, {"stock": stock}, tolerance=1e-3))
@@ -160,4 +160,5 @@ def report(only: str, check_only: bool, path: str | None) -> None:
     print("\n| Program | places computed | s | without, s | ratio |\n|---|--:|--:|--:|--:|")
     for name, (program, count) in _PROGRAMS.items():
         if re.search(only, name):
-            print(_row(name, program, texts[:count]), flush=True)
+            (places, computed, _), times = race(program, texts[:count])
+            print(f"| {name} | {computed / places:.0%} | {times} |", flush=True)

@@ -60,6 +60,12 @@ _SECTIONS = [
         "sentences in batches of 32. The peer in the last row is `model_inputs`.",
     ),
     Section(
+        "Shared prompts",
+        ["--prefixes"],
+        "The model is SmolLM2-135M. In the first table, each ratio is the time of the stock model "
+        "on one padded batch over that column's.",
+    ),
+    Section(
         "Streaming files",
         ["--streams"],
         "The least time and peak resident memory of three runs, each in a process of its own. "

@@ -40,6 +40,20 @@ def _windows(b: Batch, sizes: list[int]) -> Any:
     )
 
 
+def _new_prefixes(b: Batch) -> Any:
+    """The last item of each prefix, the first time that it comes."""
+    root: dict[int, Any] = {}
+    kept = []
+    for row in (b.tokens % 2).tolist():
+        node = root
+        for item in row:
+            if item not in node:
+                node[item] = {}
+                kept.append(item)
+            node = node[item]
+    return b.xp.asarray(kept)
+
+
 def _whole_windows(b: Batch) -> Any:
     """Of each document, with no sentence cut in two."""
     parts, bounds = [], iter(b.bounds)
@@ -107,6 +121,7 @@ ROWS = [
         lambda b: rg.windows(b.deep, b.longest, whole=True).tensor,
         {"loop": _whole_windows},
     ),
+    Row("prefix_tree", lambda b: rg.prefix_tree(b.tokens % 2).tensor, {"loop": _new_prefixes}),
     Row("pack", _pack, {"loop": _packed}),
     Row(
         "TokenBudgetSampler",

@@ -12,6 +12,7 @@ TEXTS = [
     "Rain fell on the harbour, and the market closed early. " * 3,
     "UNESCO met in Paris, where it has its seat.",
 ]
+PROMPT = "Here is the news. " + TEXTS[2]
 TRAINING = {
     "use_cpu": True,
     "bf16": False,
@@ -41,6 +42,11 @@ def both_ways(transformers, rt, optional):
         return results[0]
 
     return check
+
+
+@pytest.fixture
+def smollm(transformers):
+    return lambda: transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype="float32")
 
 
 def curve(trainer):
@@ -122,7 +128,7 @@ def test_trainer(transformers, both_ways, tmp_path, head, collator, labels):
 
 
 @pytest.mark.parametrize("kind", ["SFT", "DPO"])
-def test_trl_with_lora(transformers, both_ways, optional, tmp_path, kind):
+def test_trl_with_lora(smollm, both_ways, optional, tmp_path, kind):
     trl, peft = optional("trl"), optional("peft")
     pairs = {
         "prompt": TEXTS[:2],
@@ -132,7 +138,7 @@ def test_trl_with_lora(transformers, both_ways, optional, tmp_path, kind):
     data = optional("datasets").Dataset.from_dict({"text": TEXTS} if kind == "SFT" else pairs)
 
     def program(line):
-        model = line(transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype="float32"))
+        model = line(smollm())
         settings = getattr(trl, f"{kind}Config")(tmp_path, **TRAINING)
         lora = peft.LoraConfig(task_type="CAUSAL_LM")
         return curve(
@@ -142,3 +148,49 @@ def test_trl_with_lora(transformers, both_ways, optional, tmp_path, kind):
         )
 
     both_ways(program, 1e-3)
+
+
+def test_dpo_shares_the_prompt(both_ways, smollm, optional, tmp_path):
+    """Its rows are equally long, so that there is no padding to skip."""
+    trl = optional("trl")
+    pair = {"prompt": [PROMPT], "chosen": [" Take a coat."], "rejected": [" Go and swim."]}
+    data = optional("datasets").Dataset.from_dict(pair)
+
+    def program(line):
+        settings = trl.DPOConfig(tmp_path, **TRAINING | {"learning_rate": 1e-6})
+        return curve(trl.DPOTrainer(line(smollm()), line(smollm()), settings, train_dataset=data))
+
+    (first, _), (second, _) = both_ways(program, 1e-3)
+    assert second < first - 0.01
+
+
+def test_grpo_shares_the_prompt(both_ways, smollm, optional, tmp_path):
+    """Half of the places are those of `generate`, which runs as usual."""
+    trl, peft = optional("trl"), optional("peft")
+    data = optional("datasets").Dataset.from_dict({"prompt": [PROMPT, PROMPT + TEXTS[0]]})
+    options = {"num_generations": 4, "max_completion_length": 4, "beta": 0.1}
+
+    def reward(completions, **_):
+        return [float(len(text)) for text in completions]
+
+    def program(line):
+        settings = trl.GRPOConfig(tmp_path, **TRAINING, **options)
+        lora = peft.LoraConfig(task_type="CAUSAL_LM")
+        return curve(trl.GRPOTrainer(line(smollm()), reward, settings, data, peft_config=lora))
+
+    assert all(size > 0.01 for _, size in both_ways(program, 1e-4))
+
+
+def test_lm_eval(both_ways, smollm, optional):
+    """It pads its batches with zeros, and gives no mask."""
+    load, request = optional("lm_eval.models.huggingface").HFLM, optional("lm_eval.api.instance")
+    pairs = [
+        (PROMPT + text, x) for text in TEXTS[:2] for x in (" No.", " It is so.", " Not at all")
+    ]
+    requests = [request.Instance("loglikelihood", {}, pair, 0) for pair in pairs]
+
+    def program(line):
+        found = line(load(smollm(), batch_size=6)).loglikelihood(requests, disable_tqdm=True)
+        return [[score, float(is_greedy)] for score, is_greedy in found]
+
+    both_ways(program)
