@@ -47,7 +47,7 @@ DOCUMENTED |= {f"paddle.{name}": getattr(rg.paddle, name) for name in rg.paddle.
 MARKS = {
     **dict.fromkeys(["paddle.from_paddle", "paddle.to_paddle"], pytest.mark.paddle),
     **dict.fromkeys(["from_nested", "to_nested", "torch.md"], pytest.mark.torch),
-    "transformers.md": (pytest.mark.torch, pytest.mark.models),
+    **dict.fromkeys(["transformers.md", "prefixes.md"], (pytest.mark.torch, pytest.mark.models)),
     "migrating.md": pytest.mark.interop,
 }
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

@@ -1,5 +1,9 @@
 """Pretrained models from the Hugging Face hub, on more tokens than BERT has positions."""
 
+import re
+import runpy
+from pathlib import Path
+
 import pytest
 
 import ragged as rg
@@ -58,3 +62,10 @@ def test_a_language_model(torch, rt, load):
     prompts, mask = rg.pad(rg.tensor([ids[0][:4], ids[3]]).to("torch"), side="left")
     texts = [m.generate(prompts, attention_mask=mask, max_new_tokens=4) for m in (model, twin)]
     assert torch.equal(*texts)
+
+
+def test_the_example_of_multiple_choice(rt, capsys):
+    runpy.run_path(Path(__file__).parents[2] / "examples/multiple_choice.py", run_name="__main__")
+    *answers, saved = capsys.readouterr().out.splitlines()
+    assert [re.search(r"\? (.+) \(", x)[1] for x in answers[:3]] == ["Paris", "The heart", "Milk"]
+    assert re.match("Computed 183 tokens .* takes 2,010 ", saved)
