@@ -112,5 +112,6 @@ def _runs(branches: Segments, befores: Integers) -> tuple[Segments, Integers]:
     run_at = np.empty(branches.total + 1, np.int64)  # which is read only where a run starts
     run_at[offsets] = np.arange(len(offsets))
     parents = np.arange(len(offsets) - 1) - 1
+    # The run before the cut that a branch continues from. With no item before it, that gives -1.
     parents[run_at[branches.offsets[:-1]]] = run_at[befores + 1] - 1
     return Segments(offsets), parents

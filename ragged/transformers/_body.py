@@ -28,12 +28,10 @@ from ragged.transformers._models import is_causal, parameters_of
 from ragged.transformers._outputs import NoCache, merged
 from ragged.transformers._parts import (
     check_unwatched,
-    draws_noise,
     foreign_kinds,
-    is_watched,
     parts_of,
 )
-from ragged.transformers._sharing import Shared, find_shared
+from ragged.transformers._sharing import Shared, find_shared, why_copies_may_differ
 from ragged.transformers._switch import Scope, Switch, scope_of
 from ragged.transformers._tokens import (
     BOUNDARIES,
@@ -94,18 +92,17 @@ class BodySwitch(Switch):
     def _is_listed(self) -> bool:
         return family_of(self.model.config) is not None and self.replaced is None
 
-    def shared_in(self, call: Call, tokens: Tokens) -> Shared | None:
-        """The prefixes to compute once. Raises `Obstacle` if there is nothing at all to skip."""
-        body = self.model
+    def what_to_skip(self, call: Call, tokens: Tokens) -> Shared | None:
+        """The prefixes to compute once, if any. With no padding either, it raises `Obstacle`."""
+        body, reason = self.model, NO_PADDING
         is_ours = _attention.implementation_of(body.config) in _attention.REPLACED
         can_share = self.shares and is_ours and self._is_listed()
         if can_share and (shared := find_shared(body, call, tokens)):
-            parts = list(parts_of(body))
-            is_plain = not foreign_kinds(body, parts) and not any(map(is_watched, parts))
-            if is_plain and not draws_noise([body, *parts]):
+            if (cause := why_copies_may_differ(body)) is None:
                 return shared
+            reason += f", and {cause} keeps its rows from sharing"
         if not tokens.has_padding and not tokens.is_packed:
-            raise Obstacle(NO_PADDING)
+            raise Obstacle(reason)
         return None
 
     def unpadded(self, call: Call) -> Any:
@@ -117,7 +114,7 @@ class BodySwitch(Switch):
         inner = {name: x for name, x in call.items() if name not in BOUNDARIES}
         if _positions_only_mark_starts(call, tokens):
             del inner["position_ids"]
-        shared = self.shared_in(inner, tokens)
+        shared = self.what_to_skip(inner, tokens)
         if scope.body is None:  # a head has looked already, and may pass on its config's default
             check_wants_no_cache(body, call, tokens)
         _check_arguments(body, call, tokens)
@@ -133,17 +130,15 @@ class BodySwitch(Switch):
             check_unwatched(parts, body.get_input_embeddings())
         run = partial(run, shared=shared) if shared else run
         results = run(body, self.usual, inner | {"return_dict": True}, tokens)
-        output = merged(results, tokens)
+        output = merged(results, tokens, scope.wanted(tokens) if scope.wanted else None)
         self.places += prod(tokens.shape)
         self.computed += sum(prod(part.layout.shape) for part in results)
-        if scope.narrow:
-            output["last_hidden_state"] = scope.narrow(output["last_hidden_state"])
         scope.was_reached = True
         return self.in_asked_form(output, call)
 
     def fall_back(self, obstacle: str, call: Call, usual: Callable[[], Any]) -> Any:
         scope = scope_of(self.model)
-        if scope and scope.obstacle is None and (scope.narrow or scope.packed):
+        if scope and scope.obstacle is None and (scope.wanted or scope.packed):
             raise Obstacle(obstacle)  # the head has changed its arguments, and must start again
         if obstacle and torch.is_tensor(inputs := inputs_of(call)):
             size = prod(inputs.shape[:2])

@@ -9,7 +9,6 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from ragged._errors import RaggedError
-from ragged._protocols.hooks.containers import forward_hooks
 from ragged._types import Side
 from ragged.transformers._body import check_no_cache, check_wants_no_cache
 from ragged.transformers._families import FAMILIES, Model
@@ -22,9 +21,15 @@ from ragged.transformers._models import (
 )
 from ragged.transformers._narrowing import Narrowing, can_narrow
 from ragged.transformers._outputs import checked
-from ragged.transformers._parts import check_unwatched, draws_noise, foreign_kinds, parts_of
+from ragged.transformers._parts import (
+    check_unwatched,
+    draws_noise,
+    foreign_kinds,
+    is_watched,
+    parts_of,
+)
 from ragged.transformers._sharing import Shared
-from ragged.transformers._switch import Scope, Switch, switch_of, within
+from ragged.transformers._switch import Scope, Switch, scope_of, switch_of, within
 from ragged.transformers._tokens import (
     FOR_GENERATE,
     NO_LOSS,
@@ -69,7 +74,7 @@ class HeadSwitch(Switch):
             return self._with_tokens(call, find_tokens(_as_rows(call)))
 
     def _with_tokens(self, call: Call, tokens: Tokens) -> Any:
-        shared = switch_of(self.body).shared_in(_as_rows(call), tokens)
+        shared = switch_of(self.body).what_to_skip(_as_rows(call), tokens)
         check_wants_no_cache(self.body, call, tokens)
         self.check(tokens.side)
         head, inner = self.stock_head(tokens.is_packed), dict(call)
@@ -86,9 +91,13 @@ class HeadSwitch(Switch):
             for name, shift in (("labels", 0), ("shift_labels", 1)):
                 if call.get(name) is not None and (tokens.is_packed or not shift):
                     inner[name] = without_firsts(call[name], tokens, shift)
+        if scoring := scope_of(self.model):  # from `log_probs`, which needs no logits put back
+            is_narrow = head_of(type(self.model)) is Head.NEXT_WORD and not is_watched(self.body)
+            scope.wanted = scoring.wanted if is_narrow else None
+            return self._run(scope, inner)
         narrowing = self._narrowing(head, inner, tokens, shared)
         if narrowing is not None:
-            scope.narrow, inner = narrowing.rows_of, narrowing.call
+            scope.wanted, inner = narrowing.wanted, narrowing.call
         elif head is not Head.SPAN:
             return self._run(scope, inner)
         output = checked(self._run(scope, inner | {"return_dict": True}))
@@ -105,7 +114,7 @@ class HeadSwitch(Switch):
             return None
         parts = list(parts_of(self.model, without=self.body))
         shared = None if draws_noise(parts) else shared
-        if any(map(forward_hooks, [self.body, *parts])) or not (tokens.has_padding or shared):
+        if any(map(is_watched, [self.body, *parts])) or not (tokens.has_padding or shared):
             return None
         check_unwatched(parts)
         return Narrowing(head, call, tokens, shared)
@@ -113,7 +122,7 @@ class HeadSwitch(Switch):
     def _run(self, scope: Scope, call: Call) -> Any:
         with within(scope):
             output = self.usual(**call | ({"attention_mask": None} if scope.packed else {}))
-        if (scope.packed or scope.narrow) and not scope.was_reached:
+        if (scope.packed or scope.wanted) and not scope.was_reached:
             raise Obstacle("its head does not call its base model")
         return output
 

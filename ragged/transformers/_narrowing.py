@@ -2,12 +2,11 @@
 
 import numpy as np
 import torch
-from torch.nn.functional import pad
 
 from ragged._types import Array, HostArray, Integers
 from ragged.transformers._models import Head
 from ragged.transformers._sharing import Shared
-from ragged.transformers._tokens import NO_LOSS, Call, Tokens, masked, picked
+from ragged.transformers._tokens import NO_LOSS, Call, Obstacle, Tokens, masked, on_device, picked
 
 _LABELS = "labels", "shift_labels"
 
@@ -18,7 +17,7 @@ def can_narrow(call: Call) -> bool:
 
 
 class Narrowing:
-    """The head is given `call`, and the `rows_of` the hidden states. Its logits are then `widened`.
+    """The head is given `call`, and the `wanted` tokens as one row. Its logits are then `widened`.
 
     A token that is shared gets one row, but also one for each copy that has a label to predict. So
     the model's own loss counts what it always did.
@@ -26,37 +25,42 @@ class Narrowing:
 
     def __init__(self, head: Head, call: Call, tokens: Tokens, shared: Shared | None) -> None:
         keep = _logits_to_keep(call)
-        self._columns = slice(-keep, None) if isinstance(keep, int) else keep.cpu().numpy()
-        self._shown = self._given = masked(tokens.mask[:, self._columns])
-        self._copies: Integers | None = None
+        columns = slice(-keep, None) if isinstance(keep, int) else keep.cpu().numpy()
+        numbers = np.full(tokens.shape, -1)
+        numbers.flat[tokens.places] = np.arange(len(tokens.places))
+        numbers = numbers[:, columns]
+        self._tokens, self._shown = tokens, masked(numbers >= 0)  # the places of the logits
+        self._wanted = numbers[numbers >= 0]
+        self._copies: Integers | None = None  # for each of those places, its row of the head's
         labels = {k: tokens.gather(call[k]) for k in _LABELS if call.get(k) is not None}
         if shared:
+            # A causal loss scores each row against the next label, and never scores the last row.
             shifts = {name: int(name == "labels" and head is Head.NEXT_WORD) for name in labels}
             targets = {name: x.roll(-shifts[name]) for name, x in labels.items()}
-            items = self._shown_of(tokens.scatter(torch.from_numpy(shared.items))).numpy()
-            is_needed = np.zeros(len(items), bool)
+            is_needed = np.zeros(len(self._wanted), bool)
+            is_needed[-1:] = any(shifts.values())
             for target in targets.values():
                 is_needed |= (target != NO_LOSS).numpy(force=True)
-                is_needed[-1] = True  # since a loss that shifts its labels drops the last row
-            kept, self._copies = _without_repeats(items, is_needed)
-            self._given = self._shown._replace(places=self._shown.places[kept])
+            kept, self._copies = _without_repeats(shared.items[self._wanted], is_needed)
+            self._wanted = self._wanted[kept]
             labels = {name: picked(x, kept).roll(shifts[name]) for name, x in targets.items()}
         self.call = {name: x for name, x in call.items() if name != "logits_to_keep"}
         self.call |= {name: x[None] for name, x in labels.items()}
 
-    def _shown_of(self, rows: Array) -> Array:
-        return self._shown.gather(rows[:, self._columns])
-
-    def rows_of(self, hidden: Array) -> Array:
-        return self._given.gather(hidden[:, self._columns])[None]
+    def wanted(self, tokens: Tokens) -> Integers:
+        """From the tokens that the base model found."""
+        if tokens.shape != self._tokens.shape or tokens.sequences != self._tokens.sequences:
+            raise Obstacle("its head gives other tokens to its base model")
+        return self._wanted
 
     def widened(self, logits: Array) -> Array:
         if self._copies is None:
             return self._shown.scatter(logits)
-        # In one copy, since these are the largest array of the call. The padding picks zeros.
-        numbers = self._shown.scatter(torch.from_numpy(self._copies), len(logits)).numpy()
-        rows = pad(logits, (0, 0, 0, 1)) if self._shown.has_padding else logits
-        return picked(rows, numbers.reshape(-1)).unflatten(0, numbers.shape)
+        # In one copy, since these are the largest array of the call.
+        rows = picked(logits, self._shown.scatter(torch.from_numpy(self._copies)).numpy().ravel())
+        if self._shown.has_padding:
+            rows.index_fill_(0, on_device(np.flatnonzero(~self._shown.mask), rows), 0)
+        return rows.unflatten(0, self._shown.shape)
 
 
 def _logits_to_keep(call: Call) -> int | Array:

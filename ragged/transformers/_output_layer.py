@@ -34,7 +34,6 @@ class Tap:
         self._thread, self._probes = get_ident(), list[Array]()
         with layer.register_forward_pre_hook(self._take), layer.register_forward_hook(self._probe):
             self.logits = run()
-        self.was_reached = bool(self._probes)
         self.scaling = _scaling_of(self._probes[0], self.logits) if len(self._probes) == 1 else None
 
     def _take(self, layer: Model, arguments: tuple[Array, ...]) -> Any:

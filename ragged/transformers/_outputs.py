@@ -10,7 +10,7 @@ from transformers.utils import ModelOutput
 
 from ragged._errors import RaggedError
 from ragged._types import Integers
-from ragged.transformers._tokens import Obstacle, Tokens, placed
+from ragged.transformers._tokens import Obstacle, Tokens, picked, placed
 
 
 class Part(NamedTuple):
@@ -38,8 +38,8 @@ class NoCache(Cache):  # type: ignore[misc]
 
     def refuse(self) -> NoReturn:
         raise RaggedError(
-            "this cache is empty, because the call that made it skipped its padding; pass "
-            "use_cache=True to that call, with a padded batch and its attention_mask"
+            "this cache is empty, because the call that made it skipped its padding or shared a "
+            "prefix among its rows; pass use_cache=True to that call, which must not be packed"
         )
 
 
@@ -49,35 +49,47 @@ def checked(output: Any) -> Any:
     return output
 
 
-def merged(parts: Sequence[Part], tokens: Tokens) -> Any:
-    """The output for the whole batch, with zeros at the places that were not computed."""
+def merged(parts: Sequence[Part], tokens: Tokens, wanted: Integers | None = None) -> Any:
+    """The output for the whole batch, with zeros at the places that were not computed.
 
-    def merge(name: str, values: Sequence[Any]) -> Any:
-        first, shape = values[0], parts[0].layout.shape
-        if first is None:
-            return None
-        if isinstance(first, Cache):
-            return NoCache()
-        if isinstance(first, tuple | list):
-            return type(first)(merge(name, each) for each in zip(*values, strict=True))
-        if name == "router_logits" and first.ndim == 2:  # which has its rows end to end
-            rows = [x.unflatten(0, p.layout.shape) for x, p in zip(values, parts, strict=True)]
-            return merge(name, rows).flatten(0, 1)
-        if torch.is_tensor(first) and first.ndim > 2 and first.shape[:2] == shape:
-            flat = [p.layout.gather(x) for x, p in zip(values, parts, strict=True)]
-            return tokens.scatter(_in_order(flat, [p.tokens for p in parts], len(tokens.places)))
-        if torch.is_tensor(first) and first.shape[:-1] == parts[0].sequences.shape:
-            return _in_order(values, [p.sequences for p in parts], len(tokens.sequences))
-        raise Obstacle(f"its output {name} has no row for each token or for each sequence")
-
-    outputs = [checked(part.output) for part in parts]
-    fields = {name: merge(name, [x[name] for x in outputs]) for name in outputs[0]}
-    for name, value in fields.items():
-        outputs[0][name] = value
-    return outputs[0]
+    If only some tokens are `wanted`, its last hidden states are one row of those.
+    """
+    output, *others = (checked(part.output) for part in parts)
+    for name, first in list(output.items()):
+        values = [first, *(other[name] for other in others)]
+        if name == "last_hidden_state" and wanted is not None:
+            if first.shape[:2] != parts[0].layout.shape:
+                raise Obstacle(f"its output {name} has no row for each token")
+            output[name] = _of_tokens(values, parts, tokens, wanted)[None]
+        else:
+            output[name] = _merge(name, values, parts, tokens)
+    return output
 
 
-def _in_order(values: Sequence[Any], numbers: list[Integers], size: int) -> Any:
-    if len(values) == 1 and np.array_equal(numbers[0], np.arange(size)):
-        return values[0]
-    return placed(torch.cat(list(values)), np.concatenate(numbers), size)
+def _merge(name: str, values: Sequence[Any], parts: Sequence[Part], tokens: Tokens) -> Any:
+    if (first := values[0]) is None:
+        return None
+    if isinstance(first, Cache):
+        return NoCache()
+    if isinstance(first, tuple | list):
+        return type(first)(_merge(name, each, parts, tokens) for each in zip(*values, strict=True))
+    if name == "router_logits" and first.ndim == 2:  # which has its rows end to end
+        rows = [x.unflatten(0, p.layout.shape) for x, p in zip(values, parts, strict=True)]
+        return _merge(name, rows, parts, tokens).flatten(0, 1)
+    if torch.is_tensor(first) and first.ndim > 2 and first.shape[:2] == parts[0].layout.shape:
+        return tokens.scatter(_of_tokens(values, parts, tokens, slice(None)))
+    if torch.is_tensor(first) and first.shape[:-1] == parts[0].sequences.shape:
+        numbers = np.concatenate([part.sequences for part in parts])
+        return placed(torch.cat(list(values)), numbers, len(tokens.sequences))
+    raise Obstacle(f"its output {name} has no row for each token or for each sequence")
+
+
+def _of_tokens(
+    values: Sequence[Any], parts: Sequence[Part], tokens: Tokens, wanted: Integers | slice
+) -> Any:
+    """The rows of the tokens with those numbers, from the places of all the parts."""
+    flat, places, start = [x.flatten(0, 1) for x in values], np.empty_like(tokens.places), 0
+    for rows, part in zip(flat, parts, strict=True):
+        places[part.tokens], start = part.layout.places + start, start + len(rows)
+    rows, places = torch.cat(flat) if len(flat) > 1 else flat[0], places[wanted]
+    return rows if np.array_equal(places, np.arange(start)) else picked(rows, places)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 from torch import nn
 
-from ragged._protocols.hooks.containers import forward_hooks
+from ragged._protocols.hooks.containers import hooks_of
 from ragged.transformers._families import Model
 from ragged.transformers._models import library_class
+from ragged.transformers._switch import switch_of
 from ragged.transformers._tokens import Obstacle
 
 # These treat each token by itself.
@@ -21,6 +23,7 @@ _PACKAGES = (
 )
 # By these, transformers collects hidden states and has inputs require gradients; the last are ours.
 _HOOKS_FOR_ANY_SHAPE = ("transformers.utils.", "transformers.modeling_utils", "ragged.")
+_WRAPPERS = "accelerate.", "ragged.", "torch.", "transformers.", "trl."
 _BATCH_NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.SyncBatchNorm
 
 
@@ -35,10 +38,14 @@ def parts_of(model: Model, without: Model | None = None) -> Iterator[Model]:
 
 def foreign_kinds(model: Model, parts: list[Model]) -> frozenset[object]:
     """The `forward` of the model and of each part, where that is not the library's own."""
-    home = library_class(type(model)).__module__.rpartition(".")[0] + "."
+    home = _home_of(model)
     kinds = {type(part).forward for part in (model, *parts)}
     replaced = {type(part) for part in parts if "forward" in vars(part)}
     return frozenset({kind for kind in kinds if not _is_known(kind, home)} | replaced)
+
+
+def _home_of(model: Model) -> str:
+    return library_class(type(model)).__module__.rpartition(".")[0] + "."
 
 
 @cache
@@ -47,6 +54,24 @@ def _is_known(forward: object, home: str) -> bool:
     is_at_home = module.startswith(home) and home.startswith("transformers.models.")
     is_theirs = is_at_home or module.startswith(_PACKAGES)
     return is_theirs or any(forward is layer.forward for layer in _LAYERS)
+
+
+def runs_known_code(model: Model, parts: list[Model]) -> bool:
+    """Whether it and those parts are the library's own, under no wrapper but a trainer's."""
+    home = _home_of(model)
+    forwards = [vars(part).get("forward") for part in (model, *parts)]
+    forwards.append(getattr(switch_of(model), "replaced", None))
+    is_stock = all(_is_known(type(part).forward, home) for part in (model, *parts))
+    return is_stock and all(map(_is_known_wrapper, forwards))
+
+
+def _is_known_wrapper(forward: Any) -> bool:
+    """By where the code is, since a wrapper takes on the name and the module of what it wraps."""
+    if forward is None:
+        return True
+    function = getattr(forward, "__func__", getattr(forward, "func", forward))
+    home = getattr(function, "__globals__", {}).get("__name__", type(function).__module__)
+    return home.startswith(_WRAPPERS) and _is_known_wrapper(getattr(function, "__wrapped__", None))
 
 
 def check_unwatched(parts: list[Model], embeddings: Model | None = None) -> None:
@@ -77,5 +102,5 @@ def draws_noise(parts: list[Model]) -> bool:
 
 def is_watched(module: Model) -> bool:
     """Whether it has a hook that may depend on the shape of the batch."""
-    homes = (getattr(hook, "__module__", None) or "" for hook in forward_hooks(module))
+    homes = (getattr(hook, "__module__", None) or "" for hook in hooks_of(module))
     return not all(home.startswith(_HOOKS_FOR_ANY_SHAPE) for home in homes)

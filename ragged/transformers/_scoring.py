@@ -9,11 +9,12 @@ from transformers import PreTrainedModel
 
 from ragged._arguments import as_finite
 from ragged._errors import AlignmentError, EmptySequenceError, RaggedError
-from ragged._lod import describe_at, innermost, trusted_lod, with_innermost
+from ragged._lod import LoD, describe_at, innermost, trusted_lod, with_innermost
 from ragged._lod.alignment import check_batch_sizes, first_longer
 from ragged._lod.segments import level_from_lengths, range_indices
 from ragged._ops.combine import concat
 from ragged._ops.operands import TensorLike, one_level
+from ragged._tensor.construct import tensor
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, Integers
 from ragged.transformers._body import check_length
@@ -24,8 +25,8 @@ from ragged.transformers._keywords import keywords_for, longest_for, table_rows
 from ragged.transformers._layout import Layout, read_ids
 from ragged.transformers._models import is_causal, wrapped_in
 from ragged.transformers._output_layer import Linked, Tap
-from ragged.transformers._parts import is_watched, parts_of
-from ragged.transformers._switch import switch_of
+from ragged.transformers._parts import is_watched, parts_of, runs_known_code
+from ragged.transformers._switch import Scope, switch_of, within
 from ragged.transformers._tokens import picked
 from ragged.transformers._trial import sees_later_tokens
 
@@ -55,15 +56,12 @@ def log_probs(
     whole, counts = _joined(inner.config.get_text_config(), prompts, completions)
     is_scored = counts > 0
     whole, counts = whole[is_scored], counts[is_scored]
-    if not len(whole):
-        batches = []
-    elif _takes_batches(inner, whole):
-        batches = [slice(None)]
-    else:
-        batches = [slice(i, i + 1) for i in range(len(whole))]
+    if not len(whole):  # the model still runs, so that a training step goes through
+        whole, counts = tensor([[0, 0]]), np.array([1])
+    size = len(whole) if _takes_batches(inner, whole) else 1
+    batches = [slice(first, first + size) for first in range(0, len(whole), size)]
     found = [_scores(model, inner, whole[rows], counts[rows], temperature) for rows in batches]
-    values = torch.cat(found) if found else torch.zeros(0, device=inner.device)
-    return RaggedTensor(values.float(), completions.lod)
+    return RaggedTensor(torch.cat(found)[: completions.lod.num_items].float(), completions.lod)
 
 
 def _causal_model_in(holder: Model) -> Model:
@@ -72,7 +70,7 @@ def _causal_model_in(holder: Model) -> Model:
     if not generates or model.config.is_encoder_decoder or not _is_causal(model):
         raise RaggedError(
             f"{type(model).__name__} is not a causal language model, which predicts each token "
-            "from the earlier ones alone; load one with AutoModelForCausalLM"
+            "from the earlier ones alone; load a decoder with AutoModelForCausalLM"
         )
     return model
 
@@ -146,26 +144,39 @@ def _scores(
     layout = Layout(inputs, "right")
     call = keywords_for(type(model), model.config, layout, {"input_ids": inputs})
     call = {name: x.to(model.device) if torch.is_tensor(x) else x for name, x in call.items()}
-    scored = level_from_lengths(counts)
-    places = layout.tokens.places[range_indices(inputs.lod.offsets()[1:] - counts, scored)]
-    targets = torch.from_numpy(
-        whole.values[range_indices(whole.lod.offsets()[1:] - counts, scored)]
-    )
+    targets = torch.from_numpy(whole.values[_lasts(whole.lod, counts)])
 
     def run() -> Array:
         return holder(**call, return_dict=True).logits
 
-    def rows_of(x: Array) -> Array:  # from the end, since an adapter may put tokens in front
+    def rows_of(x: Array) -> Array:
+        """Columns count from the end, since an adapter may put tokens in front."""
+        if len(x) == 1:  # one sequence, or only the tokens that were asked for
+            return x[0, -len(targets) :]
+        places = layout.tokens.places[_lasts(inputs.lod, counts)]
         return picked(x[:, -layout.tokens.shape[1] :].flatten(0, 1), places)
 
-    layer = model.get_output_embeddings()
-    is_hooked = any(map(is_watched, [model, *parts_of(model, without=model.base_model)]))
-    tap = None if layer is None or is_hooked else Tap(layer, run)
-    if tap and tap.scaling:
-        scaling, words = tap.scaling._replace(temperature=temperature), tap.logits.shape[-1]
-        with tap.autocast:
-            scores = chosen_log_probs(layer, rows_of(tap.hidden), targets, scaling, words)
-        return Linked.apply(scores, tap.logits)
-    logits = rows_of(tap.logits if tap and not tap.was_reached else run())
-    scaling = Scaling(temperature=temperature)
+    if _has_plain_head(model):
+        with within(Scope(model, wanted=lambda found: _lasts(found.sequences, counts))):
+            tap = Tap(layer := model.get_output_embeddings(), run)
+        if tap.scaling is not None:
+            scaling, words = tap.scaling._replace(temperature=temperature), tap.logits.shape[-1]
+            with tap.autocast:
+                scores = chosen_log_probs(layer, rows_of(tap.hidden), targets, scaling, words)
+            return Linked.apply(scores, tap.logits)
+    # Only the model itself knows what it does to its logits, so it has to make them all.
+    logits, scaling = rows_of(run()), Scaling(temperature=temperature)
     return chosen_log_probs(torch.nn.Identity(), logits, targets, scaling, logits.shape[-1])
+
+
+def _lasts(sequences: LoD, counts: Integers) -> Integers:
+    """The numbers of the last so many items of each."""
+    return range_indices(sequences.offsets()[1:] - counts, level_from_lengths(counts))
+
+
+def _has_plain_head(model: Model) -> bool:
+    """Whether nothing of the user's could treat the logits of one place unlike another's."""
+    parts = list(parts_of(model, without=model.base_model))
+    is_hooked = any(map(is_watched, [model, model.base_model, *parts]))
+    has_layer = model.get_output_embeddings() is not None
+    return has_layer and not is_hooked and runs_known_code(model, parts)

@@ -13,6 +13,7 @@ from ragged._text.prefixes import prefix_tree
 from ragged._types import Integers
 from ragged.transformers._families import FAMILIES, Config, Model, masks_causally
 from ragged.transformers._models import is_causal
+from ragged.transformers._parts import draws_noise, foreign_kinds, is_watched, parts_of
 from ragged.transformers._positions import positions_in_batch
 from ragged.transformers._tokens import Call, Tokens, fits
 
@@ -53,6 +54,16 @@ def find_shared(body: Model, call: Call, tokens: Tokens) -> Shared | None:
     firsts = tree.cut(RaggedTensor(np.arange(count), tokens.sequences)).values
     items = tree.merge(RaggedTensor(np.arange(runs.num_items), runs)).values
     return Shared(runs, tree.parents, firsts, items, tree.tensor.values[:, 0])
+
+
+def why_copies_may_differ(body: Model) -> str | None:
+    """What could make two rows with the same ids and positions come out unlike."""
+    parts = list(parts_of(body))
+    if draws_noise([body, *parts]):
+        return "dropout or other noise"
+    if any(map(is_watched, parts)):
+        return "a hook"
+    return "a layer that is not the library's own" if foreign_kinds(body, parts) else None
 
 
 def _sees_no_later(body: Model, call: Call) -> bool:

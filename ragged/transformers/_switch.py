@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from types import CodeType
+from types import CodeType, MethodType
 from typing import Any
 
 from ragged._errors import RaggedError
 from ragged._protocols.hooks import modes
-from ragged._types import Array, Side
+from ragged._types import Integers, Side
 from ragged.transformers._families import Model
 from ragged.transformers._models import parameters_of
 from ragged.transformers._tokens import Call, Obstacle, Tokens, needs_unpacking
@@ -19,13 +19,13 @@ from ragged.transformers._trial import why_it_fails
 
 @dataclass
 class Scope:
-    """What a head tells its base model about the call that is under way."""
+    """What a head tells its base model about the call that is under way, or `log_probs` a head."""
 
     body: Model
     obstacle: str | None = None  # why it is to run as usual; "" if that is not to be counted
     packed: Tokens | None = None  # since a head need not pass on the boundaries
     pools: bool = False
-    narrow: Callable[[Array], Array] | None = None  # what the head is to get of the hidden states
+    wanted: Callable[[Tokens], Integers] | None = None  # the only tokens that the head is to get
     was_reached: bool = False
     on_trial: "Switch | None" = None
 
@@ -97,6 +97,9 @@ class Switch:
         return forward
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if arguments and arguments[0] is self.model:
+            self._lose_wrappers()
+            arguments = arguments[1:]
         names = parameters_of(type(self.model))
         if switch_of(self.model) is not self or len(arguments) > len(names):
             return self.usual(*arguments, **options)
@@ -110,6 +113,14 @@ class Switch:
                 raise RaggedError(f"these packed sequences cannot be kept apart: {error}") from None
             obstacle = str(error)
         return self.fall_back(obstacle, call, lambda: self.usual(*arguments, **options))
+
+    def _lose_wrappers(self) -> None:
+        """To end mixed precision, accelerate peels `forward` and binds what is left: us."""
+        self.model.forward, inner = self, inspect.unwrap(self.usual)
+        if inner is inspect.unwrap(type(self.model).forward):
+            self.replaced = None
+        elif inspect.isfunction(inner):
+            self.replaced = MethodType(inner, self.model)
 
     def unpadded(self, call: Call) -> Any:
         raise NotImplementedError

@@ -81,7 +81,7 @@ def on_device(array: HostArray, like: Array) -> Array:
 
 
 def picked(values: Array, numbers: Integers) -> Array:
-    """Unlike `index_select`, it adds up the gradients of a repeated row in float32 at least."""
+    """Those rows. The gradients of one that is repeated are added up in float32 at least."""
     return backend_of(values).rows_at(values, numbers)
 
 

@@ -1,6 +1,8 @@
 """`log_probs` gives what each prompt and completion give alone, from any causal model."""
 
 import copy
+import functools
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -107,21 +109,7 @@ def test_positions_that_depend_on_the_longest_row(torch, rt, tiny):
     check(torch, rt, tiny("llama", "CausalLM", rope_parameters=rope))
 
 
-def hide_a_word(model, logits):
-    return logits.index_fill(-1, logits.new_tensor([29]).long(), -1e9)
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        hide_a_word,
-        lambda model, logits: logits + model.offsets,  # which are zeros, but are trained
-        lambda model, logits: logits.clamp(max=1),
-        lambda model, logits: logits[..., :28],
-        lambda model, logits: logits.mul_(-2),
-    ],
-)
-def test_whatever_else_a_model_does_to_its_logits(torch, transformers, rt, tiny, change):
+def changed_llama(torch, transformers, tiny, change):
     class Changed(transformers.LlamaForCausalLM):
         def forward(self, *arguments, **options):
             output = super().forward(*arguments, **options)
@@ -130,7 +118,82 @@ def test_whatever_else_a_model_does_to_its_logits(torch, transformers, rt, tiny,
 
     model = tiny("llama", "CausalLM")
     model.__class__, model.offsets = Changed, torch.nn.Parameter(torch.zeros(30).double())
-    check(torch, rt, model)
+    return model
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model, logits: logits.index_fill(-1, logits.new_tensor([29]).long(), -1e9),
+        lambda model, logits: logits + model.offsets,  # which are zeros, but are trained
+        lambda model, logits: logits.clamp(max=1),
+        lambda model, logits: logits[..., :28],
+        lambda model, logits: logits.mul_(-2),
+    ],
+)
+def test_whatever_else_the_library_does_to_its_logits(
+    torch, transformers, rt, tiny, monkeypatch, change
+):
+    monkeypatch.setattr(rt._scoring, "runs_known_code", lambda *_: True)
+    check(torch, rt, changed_llama(torch, transformers, tiny, change))
+
+
+@pytest.mark.parametrize("how", ["subclass", "wrapped first", "wrapped last", "layer"])
+def test_code_of_the_users_own_that_goes_by_the_place(torch, transformers, rt, tiny, how):
+    def late(logits):
+        return logits * (1 + (torch.arange(logits.shape[1]) > 13))[:, None]
+
+    class Late(torch.nn.Linear):
+        def forward(self, x):
+            return late(super().forward(x))
+
+    def build(line):
+        if how == "subclass":
+            return changed_llama(torch, transformers, tiny, lambda model, logits: late(logits))
+        model = tiny("llama", "CausalLM")
+        if how == "layer":
+            model.lm_head.__class__ = Late
+            return model
+        usual = (line(model) if how == "wrapped last" else model).forward
+
+        @functools.wraps(usual)
+        def forward(**options):
+            output = usual(**options)
+            output["logits"] = late(output.logits)
+            return output
+
+        model.forward = forward
+        return model
+
+    check(torch, rt, build(rt.enable), build(lambda model: model))
+
+
+@pytest.mark.parametrize("family", ["llama", "mamba"])
+def test_hidden_states_are_not_spread_over_the_padded_batch(rt, tiny, monkeypatch, family):
+    taps, tap = [], rt._scoring.Tap
+    monkeypatch.setattr(rt._scoring, "Tap", lambda *given: taps.append(tap(*given)) or taps[0])
+    rt.log_probs(tiny(family, "CausalLM"), PROMPTS, COMPLETIONS)
+    assert taps[0].hidden.shape == (1, SCORED, 16)
+
+
+def test_a_model_that_accelerate_prepared_and_then_unwraps(torch, rt, tiny, optional, monkeypatch):
+    accelerate, stock, dtypes = optional("accelerate"), tiny("llama", "CausalLM").float(), set()
+    chunks = rt._chunks._chunks
+    monkeypatch.setattr(
+        rt._chunks, "_chunks", lambda x, *rest: dtypes.add(x.dtype) or chunks(x, *rest)
+    )
+    accelerate.state.AcceleratorState._reset_state(True)
+    accelerator = accelerate.Accelerator(cpu=True, mixed_precision="bf16")
+    try:
+        model = accelerator.prepare(copy.deepcopy(stock))
+        found = rt.log_probs(model, PROMPTS, COMPLETIONS)
+        model = accelerator.unwrap_model(model, keep_fp32_wrapper=False)
+    finally:
+        accelerate.state.AcceleratorState._reset_state(True)
+    assert_close(found.values, by_definition(torch, stock), 0.05)
+    assert dtypes == {torch.bfloat16}
+    assert_close(by_definition(torch, model), by_definition(torch, stock))
+    check(torch, rt, pickle.loads(pickle.dumps(model)), stock)
 
 
 @pytest.mark.parametrize("name", ["lm_head", "model.layers.0.mlp"])
@@ -165,13 +228,11 @@ def test_checkpointing(torch, rt, tiny):
     check(torch, rt, model)
 
 
-@pytest.mark.parametrize("how", ["around", "within", "weights"])
+@pytest.mark.parametrize("how", ["autocast", "weights"])
 def test_bfloat16(torch, rt, tiny, how):
     stock = tiny("phi", "CausalLM").float()
     model, expected = copy.deepcopy(stock), by_definition(torch, stock)
-    if how == "within":  # as accelerate has it
-        model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)
-    with torch.autocast("cpu", torch.bfloat16, enabled=how == "around"):
+    with torch.autocast("cpu", torch.bfloat16, enabled=how == "autocast"):
         found = rt.log_probs(model.bfloat16() if how == "weights" else model, PROMPTS, COMPLETIONS)
     assert found.values.dtype == torch.float32
     assert 1e-4 < (found.values - expected).abs().max() < 0.15
@@ -243,6 +304,7 @@ def test_one_completion_to_a_prompt_and_any_kind_of_ids(torch, rt, pair):
 def test_nothing_to_score(torch, rt, tiny, prompts, completions):
     found = rt.log_probs(tiny("llama", "CausalLM"), prompts, completions)
     assert (found.tolist(), found.values.dtype) == (completions, torch.float32)
+    assert found.requires_grad
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ TOKENS, SEQUENCES = "TokenClassification", "SequenceClassification"
         (TOKENS, IDS, {"attention_mask": [[1] * 3, [1, 0]]}, rg.RaggedError, "sequence 1, item 1"),
         (TOKENS, [[2], [3, 30]], {}, rg.RaggedError, "30 at sequence 1, item 1"),
         (TOKENS, [[2], [-1]], {}, rg.RaggedError, "-1 at sequence 1, item 0"),
-        (TOKENS, [["a"]], {}, TypeError, "input_ids must have one integer"),
+        (TOKENS, [["a"]], {}, TypeError, "input_ids must be integers, not text"),
         (TOKENS, [[], []], {}, rg.RaggedError, "no tokens"),
         (TOKENS, [IDS], {}, rg.AlignmentError, "depth 1"),
         (TOKENS, [2, 5, 3], {}, rg.RaggedError, "a batch of one"),

@@ -1,6 +1,8 @@
 """An enabled causal model computes a shared prefix once, and gives what each row gives alone."""
 
 import copy
+import gc
+import pickle
 
 import pytest
 
@@ -146,13 +148,53 @@ def test_forward_and_packed_rows(torch, rt, pair):
 
 
 def test_share_can_be_turned_off(rt, tiny):
-    model = rt.enable(tiny("llama", "CausalLM"), share=False)
+    model = pickle.loads(pickle.dumps(rt.enable(tiny("llama", "CausalLM"), share=False)))
     model(**padded(ROWS))
     rt.forward(model, ROWS)
-    rt.forward(copy.deepcopy(model), ROWS)
     assert rt.usage(model).computed == 2 * TOKENS
     rt.enable(model)(**padded(ROWS))
     assert rt.usage(model).computed == 2 * TOKENS + DISTINCT
+
+
+def test_the_last_row_is_a_copy(torch, pair):
+    ids = torch.tensor([ROWS[0]] * 2)
+    assert_close(*(m(ids, labels=ids).loss for m in pair("llama", "CausalLM")))
+
+
+def test_usage_says_why_nothing_was_shared(torch, rt, tiny):
+    model = rt.enable(tiny("llama", attention_dropout=0.1))
+    model(torch.tensor([ROWS[0]] * 2))
+    assert "dropout or other noise keeps its rows from sharing" in min(rt.usage(model).as_usual)
+
+
+@pytest.mark.parametrize("kind", ["backward", "global"])
+def test_other_hooks_see_the_whole_batch(torch, pair, kind):
+    (model, _), shapes = pair("llama"), []
+    layer, everywhere = model.layers[0].mlp, torch.nn.modules.module
+
+    def note(module, inputs, outputs):
+        shapes.extend([outputs[0].shape[-2]] * (module is layer))
+
+    is_global = kind == "global"
+    add = (
+        everywhere.register_module_forward_hook if is_global else layer.register_full_backward_hook
+    )
+    with add(note):
+        model(torch.tensor([ROWS[0], [*ROWS[0][:-1], 4]]))[0].sum().backward()
+    assert shapes == [len(ROWS[0])]
+
+
+def test_no_graph_waits_for_the_garbage_collector(torch, rt, pair):
+    """One that did would still expect the old shape of the embeddings."""
+    (model, _), batch = pair("llama", "CausalLM"), labelled()
+    gc.disable()
+    try:
+        model(**batch), rt.log_probs(model, ROWS, ROWS)
+        model.resize_token_embeddings(40, mean_resizing=False)
+        model(**batch).loss.backward()
+    finally:
+        gc.enable()
+    assert model.model.embed_tokens.weight.grad.shape == (40, 16)
 
 
 def test_a_first_token_in_common_does_not_pay(torch, rt, pair):
@@ -321,8 +363,7 @@ def test_autocast(torch, rt, tiny):
     assert rt.usage(model).computed == DISTINCT
 
 
-def test_many_copies_add_up_their_gradients_in_bfloat16(torch, rt, tiny):
-    """A sum in bfloat16 would stop growing at 256 of them."""
+def test_many_copies_in_bfloat16_whose_logits_are_changed_in_place(torch, rt, tiny):
     model, ids = rt.enable(tiny("llama", "CausalLM").bfloat16()), torch.tensor([ROWS[0]])
     gradients = [
         torch.autograd.grad(model(x).logits.div_(len(x)).sum(), model.model.norm.weight)

@@ -1,5 +1,6 @@
 """Hooks for torch's pytrees, checkpoints, indexing and modules."""
 
+import sys
 from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
@@ -18,9 +19,16 @@ from ragged._types import Array
 COMPILED_MODULES = "torch._dynamo"
 
 
-def forward_hooks(module: Any) -> list[object]:
-    """Those that run before a module, and after it. torch has no public way to list them."""
-    return [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
+def hooks_of(module: Any) -> list[object]:
+    """Its own and the global ones, of both passes. torch has no public way to list them."""
+    everywhere = sys.modules["torch.nn.modules.module"]
+    tables = (
+        *(module._forward_pre_hooks, everywhere._global_forward_pre_hooks),
+        *(module._forward_hooks, everywhere._global_forward_hooks),
+        *(module._backward_pre_hooks, everywhere._global_backward_pre_hooks),
+        *(module._backward_hooks, everywhere._global_backward_hooks),
+    )
+    return [hook for table in tables if table for hook in list(table.values())]
 
 
 def add_pytree(_: ModuleType) -> None:
