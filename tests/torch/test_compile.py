@@ -326,3 +326,13 @@ def test_the_example_under_inductor(torch, compile_, monkeypatch):
         shapes.add((len(ids), ids.lod.num_items))
     assert len(shapes) > 45
     assert compile_.count() <= 2
+
+
+def test_a_process_group_that_starts_after_the_first_compiling(torch, compile_, tmp_path):
+    """It makes Dynamo forget what it was told about functions and files."""
+    x, distributed = rg.tensor([[1.0, 2.0], [3.0]]).to("torch"), torch.distributed
+    compile_(lambda x: rg.softmax(x * 2), fullgraph=True)(x)
+    store = distributed.FileStore(str(tmp_path / "store"), 1)
+    distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+    distributed.destroy_process_group()
+    assert_same(torch, compile_(lambda x: rg.softmax(x * 3), fullgraph=True)(x), rg.softmax(x * 3))

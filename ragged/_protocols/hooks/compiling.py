@@ -80,13 +80,27 @@ def _add_for_operators(stand_ins: Any) -> None:
     patch("torch._dynamo.variables:BuiltinVariable._handle_insert_op_in_graph", _call_operator)
     if not hasattr(private("torch._dynamo.variables:BuiltinVariable"), "call_invert"):  # for `~x`
         replace("torch._dynamo.variables:BuiltinVariable.call_invert", _call_invert)
-    package = Path(ragged.__file__).parent
-    readable = ((package / f"{name}.py").as_posix() for name in _READABLE.split())
-    private("torch._dynamo.trace_rules:get_mod_inlinelist")().update(readable)
+    _mark_readable()
+    rules = private("torch._dynamo.trace_rules:get_torch_obj_rule_map")
+    patch("torch._dynamo.trace_rules:clear_lru_cache", partial(_keep_our_rules, rules))
     torch.compiler.allow_in_graph(in_graph.run)
     for name in (*_METHODS, *_OPERATORS):
         in_graph.BY_NAME[name] = method = getattr(RaggedTensor, name)
         setattr(RaggedTensor, name, stand_ins.with_stand_in(method, stand_ins.for_function(name)))
+
+
+def _mark_readable() -> None:
+    package = Path(ragged.__file__).parent
+    readable = ((package / f"{name}.py").as_posix() for name in _READABLE.split())
+    private("torch._dynamo.trace_rules:get_mod_inlinelist")().update(readable)
+
+
+def _keep_our_rules(rules: Any, usual: Any) -> None:
+    """Ours are in Dynamo's caches, which it clears when a process group starts."""
+    ours = {f: rules()[f] for f in in_graph.BY_NAME.values() if f in rules()}
+    usual()
+    rules().update(ours)
+    _mark_readable()
 
 
 def _add_the_others(stand_ins: Any) -> None:
