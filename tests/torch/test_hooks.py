@@ -43,6 +43,7 @@ EXPECTED = {
     f"renamed {DYNAMO}trace_rules:get_mod_inlinelist": BREAKS_THE_GRAPH,
     f"bypassed {DYNAMO}trace_rules:get_mod_inlinelist": BREAKS_THE_GRAPH,
     f"renamed {DYNAMO}trace_rules:clear_lru_cache": BREAKS_THE_GRAPH,
+    f"renamed {DYNAMO}trace_rules:get_torch_obj_rule_map": BREAKS_THE_GRAPH,
     f"renamed {DYNAMO}exc:Unsupported": TURNS_IT_OFF,
     f"renamed {DYNAMO}trace_rules:add": TURNS_IT_OFF,
     f"bypassed {DYNAMO}trace_rules:add": TURNS_IT_OFF,
