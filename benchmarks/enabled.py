@@ -19,12 +19,16 @@ from ragged.transformers import Collator, Usage, enable, model_inputs, usage
 
 MINILM, MPNET = "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"
 _SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _SAMPLE = Path(__file__).parents[1] / "examples/sample.conllu"
 _BATCH = 32
 
 # From the line that is added, or one that does nothing, and the texts.
 Program: TypeAlias = Callable[[Callable[[Any], Any], list[str]], Call]
+
+
+def smollm() -> Any:
+    return transformers.AutoModelForCausalLM.from_pretrained(_SMOLLM, dtype="float32")
 
 
 def _encoding(name: str, per_call: int, line: Callable[[Any], Any], texts: list[str]) -> Call:
@@ -90,8 +94,8 @@ def _training_a_classifier(line: Callable[[Any], Any], texts: list[str]) -> Call
 
 def _training_a_language_model(line: Callable[[Any], Any], texts: list[str]) -> Call:
     """The peer is not the stock model, but the one row that `model_inputs` makes."""
-    model = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype="float32")
-    ids = transformers.AutoTokenizer.from_pretrained(SMOLLM)(texts).input_ids
+    model = smollm()
+    ids = transformers.AutoTokenizer.from_pretrained(_SMOLLM)(texts).input_ids
 
     def one_row(samples: list[dict[str, list[int]]]) -> Any:
         rows = [sample["input_ids"] for sample in samples]

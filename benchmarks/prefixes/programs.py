@@ -12,14 +12,10 @@ import trl
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
-from benchmarks.enabled import SMOLLM, Program, one_epoch, race, sentences
+from benchmarks.enabled import Program, one_epoch, race, sentences, smollm
 from benchmarks.timing import Call
 
 _TRAINING = {"bf16": False, "logging_steps": 1}
-
-
-def _model() -> Any:
-    return transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype="float32")
 
 
 def _passages(texts: list[str], count: int) -> list[str]:
@@ -44,7 +40,7 @@ def _dpo(line: Callable[[Any], Any], texts: list[str]) -> Call:
     pairs = {"prompt": _passages(texts, 4), "chosen": answers[:4], "rejected": answers[4:]}
     settings = one_epoch(trl.DPOConfig, per_device_train_batch_size=4, **_TRAINING)
     data = datasets.Dataset.from_dict(pairs)
-    return _losses(trl.DPOTrainer(line(_model()), line(_model()), settings, train_dataset=data))
+    return _losses(trl.DPOTrainer(line(smollm()), line(smollm()), settings, train_dataset=data))
 
 
 def _grpo(line: Callable[[Any], Any], texts: list[str]) -> Call:
@@ -54,7 +50,7 @@ def _grpo(line: Callable[[Any], Any], texts: list[str]) -> Call:
     sizes = {"per_device_train_batch_size": 8, "num_generations": 8, "max_completion_length": 32}
     settings = one_epoch(trl.GRPOConfig, **sizes, **_TRAINING)
     data = datasets.Dataset.from_dict({"prompt": _passages(texts, 1)})
-    return _losses(trl.GRPOTrainer(line(_model()), reward, settings, data))
+    return _losses(trl.GRPOTrainer(line(smollm()), reward, settings, data))
 
 
 def _lm_eval(line: Callable[[Any], Any], texts: list[str]) -> Call:
@@ -62,7 +58,7 @@ def _lm_eval(line: Callable[[Any], Any], texts: list[str]) -> Call:
     (passage,), options = _passages(texts, 1), [" ".join(x.split()[:3]) for x in texts[8:40]]
     pairs = [(f"{passage}\n{texts[i // 4]}\nAnswer:", f" {x}") for i, x in enumerate(options)]
     requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
-    model = line(HFLM(_model(), batch_size=16))
+    model = line(HFLM(smollm(), batch_size=16))
     return lambda: np.array(model.loglikelihood(requests, disable_tqdm=True))
 
 

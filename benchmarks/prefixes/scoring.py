@@ -11,7 +11,7 @@ import torch
 import transformers
 
 import ragged as rg
-from benchmarks.enabled import SMOLLM
+from benchmarks.enabled import smollm
 from benchmarks.harness import Contest, check_agreement
 from benchmarks.timing import Call, time_in_turn
 from ragged.transformers import enable, log_probs, usage
@@ -113,7 +113,7 @@ def _row(name: str, job: Job, stock: Any, rounds: int) -> str:
 
 
 def report(only: str, check_only: bool) -> None:
-    stock = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype="float32")
+    stock = smollm()
     if check_only:
         print(_row("", _job(8, [10, 12], 2, range(2, 4), False), stock, 0), flush=True)
         return

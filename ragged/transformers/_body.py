@@ -26,11 +26,7 @@ from ragged.transformers._families import (
 )
 from ragged.transformers._models import is_causal, parameters_of
 from ragged.transformers._outputs import NoCache, merged
-from ragged.transformers._parts import (
-    check_unwatched,
-    foreign_kinds,
-    parts_of,
-)
+from ragged.transformers._parts import check_unwatched, foreign_kinds, parts_of
 from ragged.transformers._sharing import Shared, find_shared, why_copies_may_differ
 from ragged.transformers._switch import Scope, Switch, scope_of
 from ragged.transformers._tokens import (

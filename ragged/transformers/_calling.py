@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ragged._backend import is_torch
 from ragged._errors import RaggedError
 from ragged._ops.expand import expand
 from ragged._ops.operands import TensorLike, one_level
@@ -13,7 +12,7 @@ from ragged._text.packing import Packed
 from ragged._types import Side
 from ragged.transformers._enabling import switched_on
 from ragged.transformers._families import Config, Model
-from ragged.transformers._keywords import guard, keywords_for
+from ragged.transformers._keywords import call_for, guard, keywords_for
 from ragged.transformers._layout import Layout, read_batch
 from ragged.transformers._models import (
     PER_TOKEN_HEADS,
@@ -142,5 +141,4 @@ def _laid_out(model: Model, batch: Any, fields: dict[str, Any]) -> tuple[Layout,
         raise RaggedError(f"{kind.__name__} takes the tensor itself, and not a Packed")
     is_one_row = is_per_token and not is_watched(switch.body.get_input_embeddings())
     layout = Layout(batch, None if is_one_row else _side(kind, model.config))
-    keywords, device = keywords_for(kind, model.config, layout, fields), model.device
-    return layout, {name: x.to(device) if is_torch(x) else x for name, x in keywords.items()}
+    return layout, call_for(model, layout, fields)

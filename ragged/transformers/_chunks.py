@@ -9,6 +9,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn.functional import linear
 from torch.utils.checkpoint import checkpoint
 
+from ragged._backend import backend_of
 from ragged._types import Array
 from ragged.transformers._families import Model
 
@@ -24,7 +25,7 @@ class Scaling(NamedTuple):
     temperature: float = 1.0
 
     def of(self, logits: Array) -> Array:
-        logits, factor = logits.to(torch.promote_types(logits.dtype, torch.float32)), self.factor
+        logits, factor = backend_of(logits).at_least_float32(logits), self.factor
         if self.cap is not None:
             logits, factor = torch.tanh(logits * (factor / self.cap)), self.cap
         return logits if factor == self.temperature else logits * (factor / self.temperature)

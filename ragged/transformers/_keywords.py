@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ragged._arguments import MAX_SIZE
-from ragged._backend import to_host
+from ragged._backend import is_torch, to_host
 from ragged._backend.dtypes import is_float
 from ragged._errors import AlignmentError, EmptySequenceError, RaggedError
 from ragged._lod import describe_at, innermost
@@ -14,7 +14,7 @@ from ragged._lod.alignment import check_batch_sizes, first_longer
 from ragged._ops.operands import as_operand
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, HostArray
-from ragged.transformers._families import FAMILIES, Config, Family
+from ragged.transformers._families import FAMILIES, Config, Family, Model
 from ragged.transformers._layout import Layout
 from ragged.transformers._models import VOCABULARY_HEADS, Head, head_of, is_decoder, parameters_of
 from ragged.transformers._positions import own_positions
@@ -54,6 +54,12 @@ def keywords_for(kind: type, config: Config, layout: Layout, fields: dict[str, A
         return keywords | {"attention_mask": torch.from_numpy(tokens.mask).long()}
     apart = guard(config, tokens.shape[0], has_own_positions="position_ids" in fields)
     return keywords | flash_keywords(tokens.sequences) | apart
+
+
+def call_for(model: Model, layout: Layout, fields: dict[str, Any]) -> Call:
+    """`keywords_for` that model, on its device."""
+    keywords, device = keywords_for(type(model), model.config, layout, fields), model.device
+    return {name: x.to(device) if is_torch(x) else x for name, x in keywords.items()}
 
 
 def guard(config: Config, rows: int, has_own_positions: bool = False) -> Call:

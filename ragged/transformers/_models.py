@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 
 from ragged._errors import RaggedError
 from ragged._protocols.hooks.containers import COMPILED_MODULES
-from ragged.transformers._families import Config, Model
+from ragged.transformers._families import Config, Model, masks_causally
 
 
 class Head(Enum):
@@ -131,6 +131,11 @@ def is_decoder(config: Config) -> bool:
 def is_causal(body: Model) -> bool:
     flags = (vars(part)["is_causal"] for part in body.modules() if "is_causal" in vars(part))
     return bool(next(flags, is_decoder(body.config)) and getattr(body.config, "is_causal", True))
+
+
+def sees_only_earlier(model: Model) -> bool:
+    """For a listed model: whether its mask and its layers both hide the later tokens."""
+    return masks_causally(model.config) and is_causal(model)
 
 
 def takes_last_place(kind: type, config: Config) -> bool:

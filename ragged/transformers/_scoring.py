@@ -20,10 +20,10 @@ from ragged._types import Array, Integers
 from ragged.transformers._body import check_length
 from ragged.transformers._chunks import Scaling, chosen_log_probs
 from ragged.transformers._enabling import switched_on, uncounted
-from ragged.transformers._families import Config, Model, family_of, masks_causally
-from ragged.transformers._keywords import keywords_for, longest_for, table_rows
+from ragged.transformers._families import Config, Model, family_of
+from ragged.transformers._keywords import call_for, longest_for, table_rows
 from ragged.transformers._layout import Layout, read_ids
-from ragged.transformers._models import is_causal, wrapped_in
+from ragged.transformers._models import sees_only_earlier, wrapped_in
 from ragged.transformers._output_layer import Linked, Tap
 from ragged.transformers._parts import is_watched, parts_of, runs_known_code
 from ragged.transformers._switch import Scope, switch_of, within
@@ -39,8 +39,8 @@ def log_probs(
     """The float32 log-probability of each token of `completions`, after its prompt, with their LoD.
 
     `prompts` are ids of depth 1. `completions` has depth 1 for one completion to a prompt, or 2 for
-    any number. The logits are divided by `temperature`, and are never all held at once. Gradients
-    flow unless you turn them off.
+    any number. The logits are divided by `temperature`. If they are many, the library's own heads
+    make a chunk at a time. Gradients flow unless you turn them off.
 
     It takes any causal language model, and enables it if it can. What the sequences share is then
     computed once.
@@ -78,7 +78,7 @@ def _causal_model_in(holder: Model) -> Model:
 def _is_causal(model: Model) -> bool:
     """What other types say of themselves is wrong both ways, so they are tried, once."""
     if family_of(model.config):
-        return masks_causally(model.config) and is_causal(model)
+        return sees_only_earlier(model)
     if model not in _TRIED:
         with uncounted([model] if switch_of(model) else []):
             _TRIED[model] = not sees_later_tokens(model)
@@ -142,8 +142,7 @@ def _scores(
     """Of the last `counts` tokens of each sequence. Padding on the right changes none of them."""
     inputs = whole[:, :-1]
     layout = Layout(inputs, "right")
-    call = keywords_for(type(model), model.config, layout, {"input_ids": inputs})
-    call = {name: x.to(model.device) if torch.is_tensor(x) else x for name, x in call.items()}
+    call = call_for(model, layout, {"input_ids": inputs})
     targets = torch.from_numpy(whole.values[_lasts(whole.lod, counts)])
 
     def run() -> Array:

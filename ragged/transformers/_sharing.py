@@ -11,8 +11,8 @@ from ragged._ops.reduce import first
 from ragged._tensor.tensor import RaggedTensor
 from ragged._text.prefixes import prefix_tree
 from ragged._types import Integers
-from ragged.transformers._families import FAMILIES, Config, Model, masks_causally
-from ragged.transformers._models import is_causal
+from ragged.transformers._families import FAMILIES, Config, Model
+from ragged.transformers._models import sees_only_earlier
 from ragged.transformers._parts import draws_noise, foreign_kinds, is_watched, parts_of
 from ragged.transformers._positions import positions_in_batch
 from ragged.transformers._tokens import Call, Tokens, fits
@@ -35,7 +35,9 @@ class Shared(NamedTuple):
 def find_shared(body: Model, call: Call, tokens: Tokens) -> Shared | None:
     """For a listed model. None if it could not share, or would gain too little."""
     ids, count = call.get("input_ids"), len(tokens.places)
-    if ids is None or ids.is_meta or len(tokens.sequences) < 2 or not _sees_no_later(body, call):
+    if ids is None or ids.is_meta or len(tokens.sequences) < 2:
+        return None
+    if not sees_only_earlier(body) or call.get("is_causal") is False:
         return None
     least = max(count * _LEAST_SHARE, 1 if ids.is_cpu else _LEAST_OFF_A_CPU)
     if count <= least or (ids.is_cuda and torch.cuda.is_current_stream_capturing()):
@@ -64,10 +66,6 @@ def why_copies_may_differ(body: Model) -> str | None:
     if any(map(is_watched, parts)):
         return "a hook"
     return "a layer that is not the library's own" if foreign_kinds(body, parts) else None
-
-
-def _sees_no_later(body: Model, call: Call) -> bool:
-    return masks_causally(body.config) and is_causal(body) and call.get("is_causal") is not False
 
 
 def _has_relative_positions(config: Config) -> bool:

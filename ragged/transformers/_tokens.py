@@ -183,15 +183,15 @@ def _given_sequences(call: Call, size: int) -> LoD:
 
 
 def _cut_by_positions(shape: tuple[int, ...], call: Call) -> Tokens:
-    positions, whole = call.get("position_ids"), masked(np.ones(shape, bool))
+    positions = call.get("position_ids")
     if positions is None and not needs_unpacking(call):
-        return whole
+        return masked(np.ones(shape, bool))
     if positions is None or positions.shape not in (shape, (1, shape[1])):
         raise Obstacle(NO_PADDING)
     steps = np.diff(positions.expand(shape).numpy(force=True))
     if not (steps < 1).any() and not needs_unpacking(call):
         if (steps > 1).any():  # where some models cut the row, and others do not
             raise Obstacle(NO_PADDING)
-        return whole
+        return masked(np.ones(shape, bool))
     starts = np.flatnonzero(np.insert(steps < 1, 0, True, axis=1))
     return packed(shape, LoD.from_offsets(np.append(starts, prod(shape))))
