@@ -4,7 +4,7 @@ import os
 import shutil
 import warnings
 from collections import Counter
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -228,8 +228,7 @@ def on_torch(request, torch, monkeypatch):
     if engine is None and request.config.getoption("gpu"):
         device = "cuda"
     else:
-        monkeypatch.setattr(engines, "_torchs_stream", nullcontext)
-        engine = engine or engines.on_cupy.__wrapped__()
+        engine = engines.on_cupy.__wrapped__() if engine is None else engine
         monkeypatch.setattr(differentiable, "engine_for", lambda _: engine)
     return lambda x: (x if isinstance(x, rg.RaggedTensor) else rg.group(x, [len(x)])).to(
         "torch", device

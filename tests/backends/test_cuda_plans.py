@@ -13,7 +13,7 @@ from tests.support.helpers import EDGE_LENGTHS, host, random_tensor
 
 # Runs of equal lengths, which fill a pack with sequences or with items.
 mixed_lengths = st.lists(
-    st.tuples(st.sampled_from([3, 20, *EDGE_LENGTHS]), st.sampled_from([1, 2, 9, 300, 1100]))
+    st.tuples(st.sampled_from([3, 20, *EDGE_LENGTHS]), st.sampled_from([1, 2, 9, 300, 2100]))
 ).map(lambda runs: [length for length, count in runs for _ in range(count)])
 
 
@@ -25,7 +25,7 @@ def binned_one_by_one(lengths):
             (blocks if length <= 4096 else too_long).append([begin, end, s, -1])
             continue
         start, _, first, count = packs[-1] if packs else (0, 0, -1, 0)
-        if first + count == s and count < 1024 and end - start <= 4096:
+        if first + count == s and count < 2048 and end - start <= 4096:
             packs[-1] = [start, end, first, count + 1]
         else:
             packs.append([begin, end, s, 1])
@@ -33,7 +33,7 @@ def binned_one_by_one(lengths):
 
 
 @given(mixed_lengths)
-@example([0] * 2049)
+@example([0] * 4097)
 @example([512] * 8 + [0, 1, 513, 0, 4096, 4097, 256, 257])
 def test_sequences_are_binned_by_length(lengths):
     level = level_from_lengths(lengths)
@@ -70,7 +70,7 @@ def a_step(x):
         *((each, BATCH, (), 1, 1) for each in (rg.softmax, rg.sum, rg.cumsum, expand)),
         *((each, BATCH, (8,), 1, 1) for each in (rg.softmax, rg.sum, rg.cumsum, expand)),
         (a_step, BATCH, (), 2, 3),
-        (rg.sort, BATCH, (), 1, 5),
+        (rg.sort, BATCH, (), 1, 1),
         (rg.softmax, MANY, (), 2, 1),  # these offsets are not copied to join the table
         (expand, MANY, (), 2, 1),
         (rg.sum, MIXED[:2], (), 1, 2),

@@ -96,9 +96,10 @@ def plant(file, old, new):
 
     source = launch.source_of(file)
     assert old in source
-    launch._kernel = lambda _, name, device: compile_kernels(source.replace(old, new, 1), (name,))[
-        name
-    ]
+    changed = source.replace(old, new, 1)
+    launch._kernel = lambda _, name, device: (
+        lambda *arguments, stream: compile_kernels(changed, (name,))[name](*arguments)
+    )
 
 
 def with_planted(file, old, new, code, env=None):
@@ -120,7 +121,7 @@ def test_the_emulator_exposes_a_missing_barrier(toolchain):
 
 def test_the_emulator_exposes_an_overrun(toolchain):
     code = "print(rg.sum(rg.tensor([[1.0] * 3000]).to('cupy')).tolist())"
-    bound, env = "lane + k * Lanes < size ? source", sanitizer_environment()
+    bound, env = "lane + k * Lanes < size) visit", sanitizer_environment()
     assert with_planted("compute.cu", bound, bound, code, env).stdout == "[3000.0]\n"
     overrun = with_planted("compute.cu", bound, bound.replace("<", "<="), code, env)
     assert "heap-buffer-overflow" in overrun.stderr

@@ -6,13 +6,15 @@ Everything runs on the array's device and the caller's stream. Only `to_host`, `
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, TypeVar
 
 import cupy
 import numpy as np
 
 from ragged._backend.cuda import compute, move, plans, sorting, ufuncs
-from ragged._backend.dtypes import is_number, sum_dtype
+from ragged._backend.cuda.launch import on_stream, stream_of
+from ragged._backend.dtypes import is_number
 from ragged._backend.primitives import (
     Primitive,
     moving,
@@ -23,9 +25,9 @@ from ragged._backend.primitives import (
     scanning,
 )
 from ragged._backend.protocol import Backend
-from ragged._core import Segments
+from ragged._core import Segments, first_array
 from ragged._errors import BackendError
-from ragged._types import Array, Dtype, HostArray
+from ragged._types import Array, HostArray
 
 _Result = TypeVar("_Result")
 
@@ -34,7 +36,7 @@ def _on_its_device(function: Callable[..., _Result]) -> Callable[..., _Result]:
     """CuPy works on the current device, which need not be the one that has the arrays."""
 
     def call(*arguments: object) -> _Result:
-        with next(x for x in arguments if isinstance(x, cupy.ndarray)).device:
+        with first_array(arguments).device:
             return function(*arguments)
 
     return call
@@ -46,12 +48,15 @@ class CudaBackend(Backend):
     kind, xp = "cuda", cupy
 
     elementwise = staticmethod(ufuncs.elementwise)
-    in_one_step = _on_its_device(Backend.in_one_step)
     astype, empty = _on_its_device(Backend.astype), _on_its_device(Backend.empty)
     arange = _on_its_device(Backend.arange)
 
     def dispatch(self, primitive: Primitive[..., _Result]) -> Callable[..., _Result]:
-        return _on_its_device(super().dispatch(primitive))
+        return primitive.kernel_or(_on_its_device(partial(primitive.portable, self)), self.kind)
+
+    def in_one_step(self, steps: Callable[..., _Result], /, *arguments: object) -> _Result:
+        with first_array(arguments).device:
+            return steps(self, *arguments)
 
     def to_device(self, array: Array, device: Any = None) -> Array:
         """A NumPy or CuPy array on that device: by default where it is, or else the current one."""
@@ -86,33 +91,23 @@ class CudaBackend(Backend):
 
     @_on_its_device
     def offsets(self, segments: Segments, like: Array) -> Array:
-        return plans.offsets(segments)
+        return plans.offsets(stream_of(like), segments)
 
     def memory_size(self, like: Array) -> int:
         return int(like.device.mem_info[1])
 
 
-def _is_plain_sum(name: str, values: Array, _: Segments, dtype: Dtype, *options: float) -> bool:
-    """The definition of any other sum comes back to the kernel for the plain one within it."""
-    return name == "sum" and options == (False, False, 1) and dtype == sum_dtype(values.dtype)
-
-
-def _item_positions(segments: Segments, like: Array) -> Array:
-    numbers = cupy.arange(segments.longest, dtype=np.int64)
-    return move.take_ranges(numbers, cupy.zeros(segments.count, np.int64), segments)
-
-
-moving.compress.add_kernel("cuda", lambda x, mask, _: move.take(x, cupy.flatnonzero(mask)))
-moving.put_ranges.add_kernel("cuda", move.put_ranges)
-moving.repeat.add_kernel("cuda", move.repeat)
-moving.repeat_into.add_kernel("cuda", move.repeat_into)
-moving.take.add_kernel("cuda", move.take)
-moving.take_ranges.add_kernel("cuda", move.take_ranges)
-normalising.softmax.add_kernel("cuda", compute.softmax)
-normalising.softmax_into.add_kernel("cuda", compute.softmax_into)
-normalising.softmax_workspace.add_kernel("cuda", compute.softmax_workspace)
-numbering.item_positions.add_kernel("cuda", _item_positions)
-ordering.argsort.add_kernel("cuda", sorting.argsort)
-reducing.reduce.add_kernel("cuda", compute.reduce)
-reducing.weighted_sum.add_kernel("cuda", compute.weighted_sum)
-scanning.scan.add_kernel("cuda", lambda _, x, level, *__: compute.cumsum(x, level), _is_plain_sum)
+moving.put_ranges.add_kernel("cuda", on_stream(move.put_ranges))
+moving.repeat.add_kernel("cuda", on_stream(move.repeat))
+moving.repeat_into.add_kernel("cuda", on_stream(move.repeat_into))
+moving.take.add_kernel("cuda", on_stream(move.take))
+moving.take_ranges.add_kernel("cuda", on_stream(move.take_ranges))
+normalising.softmax.add_kernel("cuda", on_stream(compute.softmax))
+normalising.softmax_into.add_kernel("cuda", on_stream(compute.softmax_into))
+normalising.softmax_workspace.add_kernel("cuda", on_stream(compute.softmax_workspace))
+numbering.item_positions.add_kernel("cuda", on_stream(move.item_positions))
+ordering.argsort.add_kernel("cuda", on_stream(sorting.argsort))
+ordering.sort.add_kernel("cuda", on_stream(sorting.sort))
+reducing.reduce.add_kernel("cuda", on_stream(compute.reduce))
+reducing.weighted_sum.add_kernel("cuda", on_stream(compute.weighted_sum))
+scanning.scan.add_kernel("cuda", on_stream(compute.scan), compute.can_scan)

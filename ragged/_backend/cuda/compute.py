@@ -1,24 +1,18 @@
-"""Softmax, the reductions and running sums: the launches of compute.cu."""
+"""Softmax, the reductions and scans: the launches of compute.cu."""
 
+import sys
+from functools import cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
-import cupy
 import numpy as np
 
 from ragged._backend import dtypes
-from ragged._backend.cuda import plans
-from ragged._backend.cuda.launch import (
-    NO_ARRAY,
-    check_rows,
-    column_stride,
-    could_overwrite,
-    describe,
-    launch,
-    readable,
-)
+from ragged._backend.cuda import plans, tables
+from ragged._backend.cuda.launch import NO_ARRAY, launch
 from ragged._backend.cuda.limits import THREADS
-from ragged._core import Segments
+from ragged._backend.streams import Stream
+from ragged._core import Segments, View, readable_view
 from ragged._errors import RaggedError
 from ragged._types import Array, Dtype
 
@@ -39,157 +33,191 @@ RECIPES = {
     "logsumexp": "LogSumExp<{}>",
     "softmax": "Softmax<{}, false>",
     "log_softmax": "Softmax<{}, true>",
-    "cumsum": "Cumsum<{}>",
+    "cumsum": "Running<{}, Add>",
+    "decaying sum": "Running<{}, Decay>",
+    "cummax": "Running<{}, Max>",
+    "cummin": "Running<{}, Min>",
 }
 _NUMBER_TYPES = {"float32": "float", "float64": "double", "int64": "Index", "uint64": "Unsigned"}
 _STORED_TYPES = {"float16": "Half", "bfloat16": "BFloat16", "float32": "float", "float64": "double"}
-_COMPARISONS = {"max", "min", "argmax", "argmin", "any", "all"}
+_COMPARISONS = {"max", "min", "argmax", "argmin", "any", "all", "cummax", "cummin"}
 _STATE_BYTES = 24  # the most that any recipe's state takes
 
 
 def number_dtype(operation: str, source: Dtype, result: Dtype) -> Dtype:
     """The dtype to compute in. Integer sums wrap around, which only unsigned ones may in C++."""
+    if operation == "decaying sum":  # in float32, a decay of 0.9999 is out in its fourth digit
+        return dtypes.FLOAT64
     model = source if operation in _COMPARISONS else result
     if dtypes.is_float(model):
         return dtypes.accumulator_dtype(model)
     return dtypes.INT64 if operation in _COMPARISONS and source.kind == "i" else dtypes.UINT64
 
 
-def template_arguments(operation: str, source: Dtype, result: Dtype) -> tuple[str, str]:
-    """The recipe, and the type that the values are read as."""
+@cache
+def template_arguments(operation: str, source: Any, result: Any) -> tuple[str, str]:
+    """The recipe, and the type that the values are read as. The dtypes may be torch's."""
+    source, result = dtypes.as_dtype(source), dtypes.as_dtype(result)
     number = number_dtype(operation, source, result)
     is_direct = dtypes.is_float(source) and dtypes.accumulator_dtype(source) == number
     stored = _STORED_TYPES[source.type.__name__] if is_direct else "Any"
     return RECIPES[operation].format(_NUMBER_TYPES[number.type.__name__]), stored
 
 
-class _Job:
-    """The launches that run one recipe from `x`, with any weights `w`, to `out`."""
+class _Job(NamedTuple):
+    """A recipe and its arrays, for the sequences that are too long for one piece."""
 
-    def __init__(
-        self, name: str, x: Array, segments: Segments, out: Array, w: Array = None, ddof: float = 0
-    ) -> None:
-        check_rows(x, segments.total)
-        self.recipe, self.stored = template_arguments(name, x.dtype, out.dtype)
-        self.segments, self.cols, self.ddof = segments, prod(x.shape[1:]), float(ddof)
-        self.is_wide = self.cols != 1
-        self.plan = plans.plan(segments, self.is_wide)
-        weighting: tuple[Any, int] = NO_ARRAY, 1
-        if w is not None and self.cols:
-            check_rows(w, segments.total)
-            weighting = describe(w), self.cols // prod(w.shape[1:])
-        self.arrays = describe(x), describe(out), *weighting
+    stream: Stream
+    recipe: str
+    stored: str
+    cols: int
+    fields: tuple[Any, ...]  # those of `Job` in compute.cu that no launch changes
 
-    def reduce(self) -> None:
-        self.run_uncut()
-        if len(self.plan.too_long):
-            self.merge_pieces(plans.cut(self.segments, self.is_wide), None, finish=True)
-
-    def run_uncut(self) -> None:
-        """Does all that is to be done for the sequences that fit in one piece."""
-        offsets, packs, blocks, _ = self.plan
-        if self.is_wide and offsets is not None:
-            self.launch("columns", self.segments.count, offsets, None)
-        if packs is not None:
-            self.launch("packs", len(packs), offsets, packs)
-        if blocks is not None:
-            self.run_pieces(blocks)
-
-    def run_pieces(self, pieces: Array, states: Array = None, is_partial: bool = False) -> None:
+    def run_pieces(self, pieces: plans.Table, states: Any, is_partial: bool = False) -> None:
         """With `is_partial`, it only writes the state of each piece. Otherwise it reads them."""
-        kernel = "columns" if self.is_wide else "blocks"
-        self.launch(kernel, len(pieces), None, pieces, states, is_partial)
+        kernel, lanes = ("blocks", THREADS) if self.cols == 1 else ("columns", self.cols)
+        job = self.fields, None, pieces.address, pieces.rows, states, is_partial
+        name = f"{kernel}<{self.recipe}, {self.stored}>"
+        launch(self.stream, "compute.cu", name, pieces.rows * lanes, job)
 
-    def merge_pieces(self, cut: plans.Cut, workspace: Array | None, finish: bool) -> Array:
-        """Works out the states of the cut sequences, and finishes them or returns them."""
-        if workspace is None:
-            workspace = cupy.empty(_workspace_bytes(cut, self.cols), np.uint8)
-        boundary = len(cut.pieces) * self.cols * _STATE_BYTES
-        states, spare = workspace[:boundary], workspace[boundary:]
+    def merge_pieces(self, cut: plans.Cut, workspace: Array, finish: bool) -> int:
+        """Works out the states of the cut sequences, and finishes them or says where they are."""
+        states = View(workspace).address
+        spare = states + cut.pieces.rows * self.cols * _STATE_BYTES
         self.run_pieces(cut.pieces, states, is_partial=True)
         for groups in cut.merges:
             merged = None if finish and groups is cut.merges[-1] else spare
-            count = len(groups) - 1
-            job = self.struct(count, offsets=groups, pieces=cut.wholes, states=states)
-            launch("compute.cu", f"merge<{self.recipe}>", count * self.cols, job, merged)
+            count = groups.rows - 1
+            job = self.fields, groups.address, cut.wholes.address, count, states, False
+            name = f"merge<{self.recipe}>"
+            launch(self.stream, "compute.cu", name, count * self.cols, job, merged)
             states, spare = spare, states
         return states
 
-    def launch(self, kernel: str, count: int, *fields: Any) -> None:
-        threads = count * (self.cols if self.is_wide else THREADS)
-        name = f"{kernel}<{self.recipe}, {self.stored}>"
-        launch("compute.cu", name, threads, self.struct(count, *fields))
 
-    def struct(
-        self, count: int, offsets: Array, pieces: Array, states: Array = None, partial: bool = False
-    ) -> tuple[Any, ...]:
-        """The fields of `Job` in compute.cu."""
-        return *self.arrays, offsets, pieces, count, states, partial, self.ddof
+def _run_uncut(
+    stream: Stream,
+    operation: str,
+    x: View,
+    segments: Segments,
+    out: View,
+    parameter: float = 0,
+    is_reversed: bool = False,
+    weights: View | None = None,
+) -> _Job | None:
+    """Runs the sequences that fit in one piece, and returns a job for any others."""
+    if not (cols := x.cols):
+        return None
+    recipe, stored = template_arguments(operation, x.array.dtype, out.array.dtype)
+    weighting = (NO_ARRAY, 1) if weights is None else (weights, cols // weights.cols)
+    fields = x, out, weighting, float(parameter), is_reversed
+    offsets, packs, blocks, too_long = plans.plan(stream, segments, cols != 1)
+    if offsets.rows:
+        wide = "columns", None, segments.count, cols
+        kernel, table, count, lanes = wide if cols > 1 else ("packs", *packs[:2], THREADS)
+        job = fields, offsets.address, table, count, None, False
+        launch(stream, "compute.cu", f"{kernel}<{recipe}, {stored}>", count * lanes, job)
+    if blocks.rows:
+        _Job(stream, recipe, stored, cols, fields).run_pieces(blocks, None)
+    return _Job(stream, recipe, stored, cols, fields) if len(too_long) else None
 
 
-def _workspace_bytes(cut: plans.Cut, cols: int) -> int:
-    return (len(cut.pieces) + len(cut.merges[0]) - 1) * cols * _STATE_BYTES
-
-
-def softmax_workspace(values: Array, segments: Segments) -> int:
+def softmax_workspace(stream: Stream, values: Array, segments: Segments) -> int:
     cols = prod(values.shape[1:])
     # Uploading the plans now leaves the call itself nothing to allocate.
-    if not len(plans.plan(segments, cols != 1).too_long):
+    if not len(plans.plan(stream, segments, cols != 1).too_long):
         return 0
-    return _workspace_bytes(plans.cut(segments, cols != 1), cols)
+    cut = plans.cut(stream, segments, cols != 1)
+    return (cut.pieces.rows + cut.merges[0].rows - 1) * cols * _STATE_BYTES
 
 
-def softmax(values: Array, segments: Segments, logarithm: bool) -> Array:
-    out = cupy.empty(values.shape, dtypes.float_dtype(values.dtype))
-    softmax_into(out, values, segments, logarithm, None)
+def _new_workspace(stream: Stream, values: Array, segments: Segments) -> Array:
+    return stream.empty((softmax_workspace(stream, values, segments),), np.uint8)
+
+
+def softmax(stream: Stream, values: Array, segments: Segments, logarithm: bool) -> Array:
+    out = stream.empty(values.shape, dtypes.float_dtype(dtypes.as_dtype(values.dtype)))
+    softmax_into(stream, out, values, segments, logarithm, None)
     return out
 
 
 def softmax_into(
-    out: Array, values: Array, segments: Segments, logarithm: bool, workspace: Array | None
+    stream: Stream, out: Array, x: Array, segments: Segments, logarithm: bool, workspace: Array
 ) -> None:
     if workspace is not None:
-        workspace = _as_bytes(workspace, values, out)
-    if column_stride(out) is None:
-        out[...] = softmax(values, segments, logarithm)
+        _check_workspace(workspace, x, out)
+    if not (target := View(out)).is_regular:
+        out[...] = softmax(stream, x, segments, logarithm)
         return
-    values = readable(values, out, in_place=True)
-    job = _Job("log_softmax" if logarithm else "softmax", values, segments, out)
-    job.run_uncut()
-    if len(job.plan.too_long):
-        cut = plans.cut(segments, job.is_wide)
+    source = readable_view(stream, x, segments.total, target, in_place=True)
+    operation = "log_softmax" if logarithm else "softmax"
+    if job := _run_uncut(stream, operation, source, segments, target):
+        cut = plans.cut(stream, segments, job.cols != 1)
+        workspace = _new_workspace(stream, x, segments) if workspace is None else workspace
         job.run_pieces(cut.pieces, job.merge_pieces(cut, workspace, finish=False))
 
 
-def _as_bytes(workspace: Array, *others: Array) -> Array:
-    if not workspace.flags.c_contiguous or workspace.data.ptr % 8:
+def _check_workspace(workspace: Array, *others: Array) -> None:
+    view = View(workspace)
+    if not view.is_contiguous or view.address % 8:
         raise RaggedError("the workspace must be contiguous and aligned to 8 bytes")
-    if any(could_overwrite(other, workspace) for other in others):
+    if any(view.overlaps(View(other)) for other in others):
         raise RaggedError("the workspace must not overlap x or out")
-    return workspace.reshape(workspace.size).view(np.uint8)
 
 
-def reduce(name: str, values: Array, segments: Segments, dtype: Dtype, ddof: float = 0) -> Array:
-    out = cupy.empty((segments.count, *values.shape[1:]), dtype)
-    _Job(name, readable(values), segments, out, ddof=ddof).reduce()
+def reduce(
+    stream: Stream,
+    name: str,
+    values: Array,
+    segments: Segments,
+    dtype: Dtype,
+    ddof: float = 0,
+    weights: View | None = None,
+) -> Array:
+    out = stream.empty((segments.count, *values.shape[1:]), dtype)
+    source = readable_view(stream, values, segments.total)
+    if job := _run_uncut(stream, name, source, segments, View(out), ddof, weights=weights):
+        cut = plans.cut(stream, segments, job.cols != 1)
+        job.merge_pieces(cut, _new_workspace(stream, values, segments), finish=True)
     return out
 
 
-def weighted_sum(values: Array, weights: Array, segments: Segments, dtype: Dtype) -> Array:
-    out = cupy.empty((segments.count, *values.shape[1:]), dtype)
-    _Job("weighted sum", readable(values), segments, out, readable(weights)).reduce()
+def weighted_sum(stream: Stream, x: Array, w: Array, segments: Segments, dtype: Dtype) -> Array:
+    weights = readable_view(stream, w, segments.total)
+    return reduce(stream, "weighted sum", x, segments, dtype, weights=weights)
+
+
+def can_scan(name: str, values: Array, _: Segments, dtype: Dtype, *options: float) -> bool:
+    """The definition of an exclusive sum comes back to the kernel for the plain one within it."""
+    source, is_exclusive = dtypes.as_dtype(values.dtype), options[1]
+    return not is_exclusive and (source == dtype or not dtypes.is_float(source))
+
+
+def scan(
+    stream: Stream,
+    name: str,
+    values: Array,
+    segments: Segments,
+    dtype: Dtype,
+    reverse: bool,
+    exclusive: bool,
+    decay: float,
+) -> Array:
+    operation = f"cum{name}" if decay == 1 else "decaying sum"
+    out, source = stream.empty(values.shape, dtype), readable_view(stream, values, segments.total)
+    if job := _run_uncut(stream, operation, source, segments, View(out), decay, reverse):
+        # Each piece carries on from a scan of the last results of the pieces by themselves.
+        pieces, counts = plans.chained(stream, segments, job.cols != 1, reverse)
+        wide = number_dtype(operation, dtypes.as_dtype(values.dtype), dtype)
+        lasts = stream.empty((pieces.rows, job.cols), wide)
+        job.run_pieces(pieces, lasts, is_partial=True)
+        per_piece = _power(decay, tables.piece_size(job.cols != 1))
+        job.run_pieces(pieces, scan(stream, name, lasts, counts, wide, reverse, False, per_piece))
     return out
 
 
-def cumsum(values: Array, segments: Segments) -> Array:
-    values, out = readable(values), cupy.empty(values.shape, dtypes.sum_dtype(values.dtype))
-    job = _Job("cumsum", values, segments, out)
-    job.run_uncut()
-    if len(job.plan.too_long):
-        # Each piece carries on from the running sum of the totals of those before it.
-        pieces, pieces_per_whole = plans.chained(segments, job.is_wide)
-        wide = number_dtype("cumsum", values.dtype, out.dtype)
-        totals = cupy.empty((len(pieces), *values.shape[1:]), wide)
-        _Job("sum", values, segments, totals).run_pieces(pieces)
-        job.run_pieces(pieces, cumsum(totals, pieces_per_whole))
-    return out
+def _power(decay: float, even_exponent: int) -> float:
+    """If it became 0 or infinite, an infinite or zero sum would turn into NaN."""
+    with np.errstate(all="ignore"):
+        power = np.float64(decay) ** even_exponent
+    return decay and float(power.clip(sys.float_info.min, sys.float_info.max))

@@ -1,34 +1,68 @@
-"""Compiles kernels at first use, and hands them their arguments."""
+"""Compiles kernels at first use, and launches them on CuPy's arrays or torch's."""
 
 import re
-import struct
-from functools import cache
+import threading
+from collections.abc import Callable
+from functools import cache, lru_cache
 from importlib.resources import files
-from math import prod
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import cupy
-import numpy as np
 
 from ragged._backend.cuda import limits
 from ragged._backend.cuda.limits import THREADS
-from ragged._errors import RaggedError, resized
-from ragged._types import Array, Dtype
-
-# The dtypes that kernels compute on. The code of each is its place here, with floats last.
-_DTYPES = (
-    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-    *("float16", "bfloat16", "float32", "float64"),
-)
+from ragged._backend.streams import STREAM_OF, Stream
+from ragged._core import GPU_DTYPES, by_value, first_array, library_of
+from ragged._types import Array
 
 # The kernels get these numbers as macros, so that each is stated once.
 OPTIONS = (
     "--std=c++17",
     *(f"-D{name}={size}" for name, size in vars(limits).items() if name.isupper()),
-    *(f"-DDTYPE_{name.upper()}={code}" for code, name in enumerate(_DTYPES)),
+    *(f"-DDTYPE_{name.upper()}={code}" for code, name in enumerate(GPU_DTYPES)),
 )
 
-NO_ARRAY = (0, 0, 0, 0, 0)  # what `describe` would give for an array that is absent
+NO_ARRAY = (0, 0, 0, 0, 0)  # in place of the view of an array that is absent
+
+_Args = ParamSpec("_Args")
+_Result = TypeVar("_Result")
+
+
+class CupyStream(Stream):
+    empty, upload = staticmethod(cupy.empty), staticmethod(cupy.asarray)
+
+    def __init__(self, device: int, handle: int, thread: int | None) -> None:
+        self.device, self.handle = device, handle
+        # Holding the stream keeps another from taking its handle.
+        self._held = cupy.cuda.get_current_stream(device)
+
+
+_cupy_stream = lru_cache(64)(CupyStream)
+
+
+def stream_of(array: Array) -> Stream:
+    device = array.device.id
+    handle = cupy.cuda.get_current_stream(device).ptr
+    is_per_thread = handle == cupy.cuda.Stream.ptds.ptr
+    return _cupy_stream(device, handle, threading.get_ident() if is_per_thread else None)
+
+
+STREAM_OF["cupy"] = stream_of
+
+
+def on_stream(function: Callable[Concatenate[Stream, _Args], _Result]) -> Callable[_Args, _Result]:
+    """Makes a kernel of a function that takes a stream first. It runs on that stream's device."""
+
+    def kernel(*arguments: _Args.args, **options: _Args.kwargs) -> _Result:
+        like = first_array(arguments)
+        stream = STREAM_OF[library_of(like)](like)
+        if stream.device == cupy.cuda.runtime.getDevice():
+            return function(stream, *arguments, **options)
+        with cupy.cuda.Device(stream.device):
+            return function(stream, *arguments, **options)
+
+    return kernel
 
 
 def source_of(file: str) -> str:
@@ -52,85 +86,14 @@ def _kernel(file: str, name: str, device: int) -> Any:
     return module.get_function(name)
 
 
-def launch(file: str, name: str, threads: int, *arguments: Any) -> None:
-    """Runs at least this many threads, on the current device and stream.
+@lru_cache(64)
+def _in_cupy(stream: Stream) -> Any:
+    protocol = SimpleNamespace(__cuda_stream__=lambda: (0, stream.handle))
+    return cupy.cuda.Stream.from_external(protocol)
 
-    An argument is a tuple for a struct, or an int, a float, an array or None. All take 8 bytes.
-    """
+
+def launch(stream: Stream, file: str, name: str, threads: int, *arguments: Any) -> None:
+    """Runs at least this many threads. `by_value` says what the arguments may be."""
     if threads:  # CuPy would run an empty grid as one block
-        kernel = _kernel(file, name, cupy.cuda.runtime.getDevice())
-        kernel((-(-threads // THREADS),), (THREADS,), tuple(map(_by_value, arguments)))
-
-
-def _by_value(argument: Any) -> Any:
-    data = _bytes_of(argument)
-    return np.frombuffer(data, _struct_dtype(len(data)))
-
-
-@cache
-def _struct_dtype(size: int) -> Dtype:
-    return np.dtype([("words", np.int64, (size // 8,))])
-
-
-def _bytes_of(argument: Any) -> bytes:
-    if isinstance(argument, tuple):
-        return b"".join(map(_bytes_of, argument))
-    if isinstance(argument, cupy.ndarray):
-        return struct.pack("Q", argument.data.ptr)
-    return struct.pack("d" if isinstance(argument, float) else "q", argument or 0)
-
-
-@cache
-def _dtype_code(dtype: Dtype) -> int:
-    return _DTYPES.index(dtype.name) if dtype.name in _DTYPES else -1
-
-
-def check_rows(array: Array, expected: int) -> None:
-    if len(array) != expected:
-        raise resized(len(array), expected)
-
-
-def column_stride(array: Array) -> int | None:
-    """The stride that steps through all the elements of an item, if there is one."""
-    stride, cols = int(array.itemsize), 1
-    for size, step in zip(array.shape[:0:-1], array.strides[:0:-1], strict=True):
-        if size != 1 and cols == 1:
-            stride = step
-        elif size != 1 and step != cols * stride and array.size:
-            return None
-        cols *= size
-    return stride
-
-
-def describe(array: Array) -> tuple[Any, ...]:
-    """The fields of the kernels' `Array` struct. `array` must have a column stride."""
-    if array.data.ptr % array.dtype.alignment:
-        raise RaggedError("the GPU cannot read values that are not aligned for their dtype")
-    cols = prod(array.shape[1:])
-    return array, cols, array.strides[0], column_stride(array), _dtype_code(array.dtype)
-
-
-def readable(array: Array, out: Array | None = None, in_place: bool = False) -> Array:
-    """`array`, or a copy if it has no column stride or writing to `out` could change it."""
-    is_at_risk = could_overwrite(out, array, in_place)
-    return array.copy() if is_at_risk or column_stride(array) is None else array
-
-
-def could_overwrite(out: Array | None, array: Array, in_place: bool = False) -> bool:
-    """Whether writing `out` could change `array`. With `in_place`, they may be the same view."""
-    if out is None or out.size == 0 or array.size == 0:
-        return False
-    # cupy.may_share_memory is false for two parts of a tensor that each came through DLPack.
-    (start, stop), (out_start, out_stop) = _byte_range(array), _byte_range(out)
-    overlaps = start < out_stop and out_start < stop
-    return overlaps and not (in_place and _layout(array) == _layout(out))
-
-
-def _byte_range(array: Array) -> tuple[int, int]:
-    reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
-    start = array.data.ptr + sum(reach for reach in reaches if reach < 0)
-    return start, start + sum(map(abs, reaches)) + array.itemsize
-
-
-def _layout(array: Array) -> tuple[Any, ...]:
-    return array.data.ptr, array.shape, array.strides, array.itemsize
+        kernel, blocks = _kernel(file, name, stream.device), -(-threads // THREADS)
+        kernel((blocks,), (THREADS,), by_value(arguments), stream=_in_cupy(stream))

@@ -1,7 +1,7 @@
 """Divides a level's sequences among the kernels, on the host. `plans.py` uploads the result.
 
 compute.cu says what a pack and a piece are, and which lengths go to which kernel. A table of either
-has a row for each, with the fields of its `Piece`.
+has a row for each, with the fields of `Piece` in arrays.cuh.
 """
 
 from typing import NamedTuple
@@ -53,12 +53,12 @@ def cut(wholes: Integers, size: int) -> tuple[Integers, list[Integers]]:
     return np.stack([begins, ends, wholes[slots, 2], slots], axis=1), [*merges, groups.offsets]
 
 
-def chained(wholes: Integers, size: int) -> tuple[Integers, Segments]:
-    """Their pieces as sequences, whose slot is the piece before; and how many each whole has."""
+def chained(wholes: Integers, size: int, is_reversed: bool) -> tuple[Integers, Segments]:
+    """Their pieces, whose slot is the one that is scanned before; and how many each whole has."""
     begins, ends, counts = _split(wholes[:, 0], wholes[:, 1], size)
     numbers = np.arange(counts.total)
-    slots = numbers - 1
-    slots[counts.offsets[:-1]] = -1
+    slots = numbers + (1 if is_reversed else -1)
+    slots[counts.offsets[1:] - 1 if is_reversed else counts.offsets[:-1]] = -1
     return np.stack([begins, ends, numbers, slots], axis=1), counts
 
 

@@ -7,9 +7,9 @@ import cupy
 import numpy as np
 
 from ragged._backend.cuda import move
-from ragged._backend.cuda.launch import NO_ARRAY, could_overwrite, describe, launch, readable
+from ragged._backend.cuda.launch import NO_ARRAY, launch, stream_of
 from ragged._backend.dtypes import FLOAT64, is_float, is_number
-from ragged._core import Repeated
+from ragged._core import Repeated, View, readable_view
 from ragged._errors import BackendError
 from ragged._types import Array, Dtype
 
@@ -61,7 +61,7 @@ def _in_cupy(function: Callable[..., Any]) -> Any:
 def _as_cupy_takes(operand: Any) -> Any:
     """An operand as an array on the device, or a scalar."""
     if isinstance(operand, Repeated):
-        return move.repeat(operand.rows, operand.segments)
+        return move.repeat(stream_of(operand.rows), operand.rows, operand.segments)
     if isinstance(operand, cupy.ndarray):
         return operand
     if not is_number(np.asarray(operand).dtype) and not isinstance(operand, int):
@@ -73,7 +73,8 @@ def _copy_if_overwritten(operand: Any, outs: Sequence[Array | None]) -> Any:
     """CuPy copies an operand that overlaps `out` too, but it does not see every overlap."""
     if not isinstance(operand, cupy.ndarray):
         return operand
-    is_at_risk = any(could_overwrite(out, operand, in_place=True) for out in outs)
+    view = View(operand)
+    is_at_risk = any(view.overlaps(View(out), in_place=True) for out in outs if out is not None)
     return operand.copy() if is_at_risk else operand
 
 
@@ -96,15 +97,16 @@ def _divide(
     operands: Sequence[Any], shape: tuple[int, ...], dtype: Dtype, wanted: list[int]
 ) -> list[Array]:
     """The `wanted` ones of the floored quotient (0) and the remainder (1), as NumPy has them."""
-    inputs = []
+    results = {which: cupy.empty(shape, dtype) for which in wanted}
+    stream, inputs = stream_of(results[wanted[0]]), []
     for x in operands:
         array = x if isinstance(x, cupy.ndarray) else cupy.asarray(np.asarray(x, dtype))
-        inputs.append(describe(readable(cupy.broadcast_to(array.astype(dtype, copy=False), shape))))
-    results = {which: cupy.empty(shape, dtype) for which in wanted}
-    outputs = [describe(results[which]) if which in results else NO_ARRAY for which in (0, 1)]
+        array = cupy.broadcast_to(array.astype(dtype, copy=False), shape)
+        inputs.append(readable_view(stream, array))
+    outputs = [View(results[which]) if which in results else NO_ARRAY for which in (0, 1)]
     size = results[wanted[0]].size
     kernel = f"divide<{'double' if dtype == FLOAT64 else 'float'}>"
-    launch("divide.cu", kernel, size, *inputs, *outputs, size)
+    launch(stream, "divide.cu", kernel, size, *inputs, *outputs, size)
     return list(results.values())
 
 

@@ -53,7 +53,7 @@ def _compress_accepts(backend: Backend, values: Array, mask: Array, count: int) 
 )
 def compress(backend: Backend, values: Array, mask: Array, count: int, /) -> Array:
     """The `count` rows whose mask is true."""
-    return backend.get_rows(values, mask)
+    return backend.take(values, backend.xp.where(mask)[0])
 
 
 def _take_within_accepts(

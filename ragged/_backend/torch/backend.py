@@ -12,7 +12,7 @@ import torch
 from ragged._backend.dtypes import FLOAT32, FLOAT64
 from ragged._backend.primitives import AnyPrimitive, with_item_axes
 from ragged._backend.protocol import Backend
-from ragged._backend.torch import bridge, differentiable, functions, ufuncs
+from ragged._backend.torch import bridge, differentiable, functions, streams, ufuncs
 from ragged._config import memory_limit
 from ragged._core import Segments, is_torch, torch_tensors_in
 from ragged._errors import BackendError
@@ -61,18 +61,20 @@ class TorchBackend(Backend):
         return self.to_host(tensor)
 
     def from_host(self, array: HostArray, like: Array) -> Array:
-        return self.to_device(array, None if like.is_cpu else like.device)
+        if like.is_cpu or modes.is_intercepted():
+            return self.to_device(array, None if like.is_cpu else like.device)
+        return streams.stream_of(like).upload(array)
 
     def to_host(self, array: Array) -> HostArray:
         return bridge.to_host(array)
 
     def offsets(self, segments: Segments, like: Array) -> Array:
         if is_traced(segments):
-            return tensor_of(segments).to(like.device)
+            return tensor_of(segments).to(like.device, non_blocking=like.is_cuda)
         # A tensor that is made under a tracer or a transform is of no use later, so is not cached.
         if modes.is_intercepted() or modes.is_transformed():
             return self.from_host(segments.offsets, like)
-        key = "torch", like.device
+        key = streams.stream_of(like), "torch"
         if key not in segments.cache:
             with torch.inference_mode(False):  # or autograd could not use them later
                 segments.cache[key] = self.from_host(segments.offsets, like)

@@ -10,7 +10,7 @@ from ragged._backend.cpu import CPU
 from ragged._backend.primitives import AnyPrimitive, Backward, Spec
 from ragged._backend.protocol import Backend
 from ragged._backend.torch import bridge, engines, op_arguments
-from ragged._core import is_torch, torch_tensors_in
+from ragged._core import first_array, is_torch, torch_tensors_in
 from ragged._protocols.hooks import modes
 from ragged._types import Array
 
@@ -24,15 +24,11 @@ def engine_for(tensor: Array) -> engines.Engine:
 
 def run(backend: Backend, primitive: AnyPrimitive, arguments: Sequence[Any]) -> Any:
     """Calls a kernel if the device has one, and else the portable definition, outside autograd."""
-    first = torch_tensors_in(arguments)[0]
-    engine = engine_for(first)
-    if (kernel := engine.kernels.get(primitive.name)) is None:
-        with torch.no_grad():
-            return primitive.portable(backend, *arguments)
-    if engine.context is None:
-        return engine.run(kernel, arguments)
-    with engine.context(first.device):
-        return engine.run(kernel, arguments)
+    kernel, when = engine_for(first_array(arguments)).get(primitive.name, (None, None))
+    if kernel is not None and (when is None or when(*arguments)):
+        return kernel(*arguments)
+    with torch.no_grad():
+        return primitive.portable(backend, *arguments)
 
 
 def call(backend: Backend, primitive: AnyPrimitive, *arguments: Any) -> Any:
@@ -48,7 +44,7 @@ def call(backend: Backend, primitive: AnyPrimitive, *arguments: Any) -> Any:
 
 def _call_composite(backend: Backend, primitive: AnyPrimitive, arguments: Sequence[Any]) -> Any:
     tensors = torch_tensors_in(arguments)
-    has_kernel = primitive.name in engine_for(tensors[0]).kernels
+    has_kernel = primitive.name in engine_for(tensors[0])
     if not (has_kernel and all(map(bridge.is_plain, tensors))) or _is_watched(tensors):
         return primitive.portable(backend, *arguments)
     if primitive.overwrites:  # autograd does not see a kernel write
@@ -62,7 +58,7 @@ def _is_watched(tensors: list[Array]) -> bool:
 
 def in_one_step(backend: Backend, steps: Callable[..., Any], /, *arguments: Any) -> Any:
     if numpy_can_stand_in(torch_tensors_in(arguments)):
-        return engines.ON_CPU.run(steps, (CPU, *arguments))
+        return engines.in_numpy(steps, CPU, *arguments)
     return steps(backend, *arguments)
 
 

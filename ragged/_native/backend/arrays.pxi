@@ -67,22 +67,26 @@ cdef bint is_bfloat16(cnp.dtype dtype) noexcept:
 
 cdef bint describe(cnp.ndarray array, Array* view) except -1:
     """Fills in `view`. False if no single stride steps through the elements of an item."""
-    cdef int axis
-    cdef bint regular = True
     if array.ndim == 0:
         raise ValueError("the values have no axis of items")
     if PyDataType_REFCHK(array.descr):
         raise TypeError("the kernels cannot take values that hold references")
     view.data, view.dtype = array.data, dtype_code(array)
-    view.rows, view.row_stride = array.shape[0], array.strides[0]
     view.element_size = cnp.PyArray_ITEMSIZE(array)
+    return describe_axes(view, array.ndim, array.shape, array.strides)
+
+
+cdef bint describe_axes(Array* view, int ndim, cnp.npy_intp* shape, cnp.npy_intp* strides) noexcept:
+    cdef int axis
+    cdef bint regular = True
+    view.rows, view.row_stride = shape[0], strides[0]
     view.cols, view.col_stride = 1, view.element_size
-    for axis in range(array.ndim - 1, 0, -1):
-        if view.cols == 1 and array.shape[axis] != 1:
-            view.col_stride = array.strides[axis]
-        elif array.shape[axis] != 1 and array.strides[axis] != view.cols * view.col_stride:
+    for axis in range(ndim - 1, 0, -1):
+        if view.cols == 1 and shape[axis] != 1:
+            view.col_stride = strides[axis]
+        elif shape[axis] != 1 and strides[axis] != view.cols * view.col_stride:
             regular = False
-        view.cols *= array.shape[axis]
+        view.cols *= shape[axis]
     return regular or view.rows * view.cols == 0
 
 

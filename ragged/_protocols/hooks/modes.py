@@ -54,6 +54,16 @@ is_transformed: Callable[[], bool] = _is_transformed_in_public
 with suppress(NotImplementedError):
     is_transformed = private("torch._C:_are_functorch_transforms_active")
 
+
+def _stream_handle_in_public(device: int) -> int:
+    return int(torch.cuda.current_stream(device).cuda_stream)
+
+
+# CUDA's own name for the current stream of a device.
+stream_handle: Callable[[int], int] = _stream_handle_in_public
+with suppress(NotImplementedError):
+    stream_handle = private("torch._C:_cuda_getCurrentRawStream")
+
 _has_dual_level = False
 with suppress(NotImplementedError):
     _has_dual_level = isinstance(private("torch.autograd.forward_ad:_current_level"), int)

@@ -5,9 +5,7 @@ and counts allocations, uploads, launches and waits for the device. It is also a
 overlap between arrays that were imported separately.
 """
 
-import ctypes
 from collections import Counter
-from contextlib import contextmanager
 from functools import cache
 from itertools import product
 from types import SimpleNamespace
@@ -19,7 +17,6 @@ from tests.support.emulator.compiler import compile_kernels
 
 events = Counter()
 _current_devices = [0]
-_allocators = []
 _stream = SimpleNamespace(ptr=0)
 
 
@@ -183,35 +180,19 @@ def _refusing_races(ufunc):
     return call
 
 
-@contextmanager
-def _using_allocator(allocator):
-    _allocators.append(allocator)
-    try:
-        yield
-    finally:
-        _allocators.pop()
-
-
-def _unowned_memory(pointer, size, owner, device_id):
-    memory = (ctypes.c_char * size).from_address(pointer)
-    memory.owner = owner
-    return memory
-
-
 def empty(shape, dtype):
     array = np.empty(shape, dtype)
-    if _allocators and array.size:
-        memory = _allocators[-1](array.nbytes)
-        array = np.frombuffer(memory, dtype).reshape(shape)
     array.reshape(-1).view(np.uint8).fill(0xAB)  # so that what is never written looks it
     return _wrap(array)
 
 
-flatnonzero = _on_device(np.flatnonzero, waits=True)
+def where(condition, *choices):
+    return _on_device(np.where, waits=not choices)(condition, *choices)
+
+
 _METHODS = "all any argmax astype clip copy reshape sum swapaxes view"
 _FUNCTIONS = """
-    amax arange ascontiguousarray broadcast_to concatenate copyto isclose isin where zeros
-    zeros_like
+    amax arange ascontiguousarray broadcast_to concatenate copyto isclose isin zeros zeros_like
 """
 
 
@@ -239,7 +220,8 @@ class RawModule:
     def get_function(self, name):
         kernel = compile_kernels(self.code, _listed_names()[self.code])[name]
 
-        def launch(*arguments):
+        def launch(*arguments, stream):
+            events["launches on", stream.ptr] += 1
             events["launches"] += 1
             kernel(*arguments)
 
@@ -248,11 +230,11 @@ class RawModule:
 
 cuda = SimpleNamespace(
     Device=Device,
-    MemoryPointer=lambda memory, offset: memoryview(memory)[offset:],
-    UnownedMemory=_unowned_memory,
-    using_allocator=_using_allocator,
-    Stream=SimpleNamespace(ptds=SimpleNamespace(ptr=2)),
-    get_current_stream=lambda: _stream,
+    Stream=SimpleNamespace(
+        ptds=SimpleNamespace(ptr=2),
+        from_external=lambda stream: SimpleNamespace(ptr=stream.__cuda_stream__()[1]),
+    ),
+    get_current_stream=lambda device=None: _stream,
     nvrtc=SimpleNamespace(getVersion=lambda: (13, 0)),
     runtime=SimpleNamespace(
         driverGetVersion=lambda: 13000, getDeviceCount=lambda: 2, getDevice=lambda: Device().id

@@ -13,7 +13,9 @@ def result_dtypes(operation, source):
         return [*map(sum_dtype, products), *(accumulator_dtype(float_dtype(p)) for p in products)]
     if operation == "sum":  # also of the weights of a mean
         return result_dtypes("weighted sum", source)
-    return [sum_dtype(source) if operation in ("prod", "cumsum") else float_dtype(source)]
+    if operation == "cumsum":  # or with a decay of 1
+        return [sum_dtype(source), float_dtype(source)]
+    return [sum_dtype(source) if operation == "prod" else float_dtype(source)]
 
 
 @cache
@@ -28,13 +30,18 @@ def instantiations():
     computing = [
         f"{kernel}<{recipe}, {stored}>" for recipe, stored in sorted(recipes) for kernel in kernels
     ]
-    merges = sorted({f"merge<{recipe}>" for recipe, _ in recipes if "Cumsum" not in recipe})
+    merges = sorted({f"merge<{recipe}>" for recipe, _ in recipes if "Running" not in recipe})
     modes = ("repeat", "take_ranges", "put_ranges")
     moving = [f"move<{word}, {mode}>" for word in move.WORDS.values() for mode in modes]
-    moving += [f"spread<{word}>" for size, word in move.WORDS.items() if size < 16]
+    words = [word for size, word in move.WORDS.items() if size < 16]
     return {
         "compute.cu": (*computing, *merges),
-        "move.cu": (*moving, *(f"take<{word}>" for word in move.WORDS.values())),
-        "sort.cu": ("sort_runs", "merge_runs"),
+        "move.cu": (
+            *moving,
+            "number",
+            *(f"spread<{word}>" for word in words),
+            *(f"take<{word}>" for word in move.WORDS.values()),
+        ),
+        "sort.cu": tuple(f"{k}<{word}>" for k in ("sort_pieces", "merge_runs") for word in words),
         "divide.cu": ("divide<float>", "divide<double>"),
     }

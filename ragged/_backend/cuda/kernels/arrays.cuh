@@ -110,4 +110,10 @@ __device__ void store(char* address, Index dtype, T value) {
   }
 }
 
+// Rows [begin, end) of a sequence, or of a pack: `slot` short sequences, starting with `sequence`.
+// tables.py says what `slot` is for the pieces of a long one.
+struct Piece {
+  Index begin, end, sequence, slot;
+};
+
 __device__ inline Index thread_number() { return Index(blockIdx.x) * kThreads + threadIdx.x; }

@@ -1,6 +1,7 @@
 // Runs a recipe over every sequence. tables.py bins them by length.
 //
-//   single numbers   up to kTiny items     four lanes  } `packs`
+//   single numbers   up to kFew items      a thread    }
+//                    up to kTiny           four lanes  } `packs`
 //                    up to 32 * kChain     a warp      }
 //                    up to kPiece          a block       `blocks`
 //   wider items      up to kColumnPiece    a thread      `columns`, for each column
@@ -9,24 +10,23 @@
 // Anything longer is cut into pieces, whose states `merge` joins.
 #include "recipes.cuh"
 
-constexpr int kTiny = 4 * kChain, kPiece = BLOCK_ITEMS;
+constexpr int kFew = FEW, kTiny = 4 * kChain;
 constexpr int kPackSequences = PACK_SEQUENCES, kColumnPiece = COLUMN_ITEMS;
-
-// Rows [begin, end) of a sequence. `slot` is the row of the state that they are to be emitted with,
-// or -1 if they are to work it out. A pack has `slot` sequences, starting with `sequence`.
-struct Piece {
-  Index begin, end, sequence, slot;
-};
 
 struct Job {
   Array values, out, weights;
   Index span;  // how many columns share a weight
+  double parameter;
+  Index is_reversed;
   const Index* offsets;
   const Piece* pieces;
   Index count;
-  void* states;
+  void* states;      // a piece is emitted with the row of these in its `slot`, unless that is -1
   Index is_partial;  // whether to stop at the state of each piece
-  double ddof;
+
+  __device__ Extent extent(Index begin, Index end) const {
+    return {begin, end - begin, parameter, is_reversed != 0};
+  }
 };
 
 // How many blocks a multiprocessor should have registers for. Wider numbers would spill.
@@ -58,23 +58,32 @@ __device__ auto column_sink(const Job& job, Index begin, Index col) {
 
 template <class R>
 __device__ void finish(const Job& job, const Piece& whole, Index col, typename R::State state) {
-  const Extent extent = {whole.begin, whole.end - whole.begin, job.ddof};
-  store(job.out.at(whole.sequence, col), job.out.dtype, R::finish(state, extent));
+  const auto result = R::finish(state, job.extent(whole.begin, whole.end));
+  store(job.out.at(whole.sequence, col), job.out.dtype, result);
 }
 
 template <class R, class Stored, int Lanes, int Held>
 __device__ void run_piece(const Job& job, const Piece& piece, Index number, Index col) {
   const auto source = column_source<R, Stored>(job, piece.begin, col);
   const Team<typename R::T, Lanes, Held, decltype(source)> team(source, piece.end - piece.begin);
+  const Extent extent = job.extent(piece.begin, piece.end);
   auto* const states = static_cast<typename R::State*>(job.states);
-  const bool is_known = R::kMaps && !job.is_partial && piece.slot >= 0;
-  const auto state =
-      is_known ? states[piece.slot * job.values.cols + col] : R::of(team, piece.begin);
+  if constexpr (R::kMaps) {
+    if (!job.is_partial) {
+      const auto sink = column_sink<Stored>(job, piece.begin, col);
+      if (piece.slot < 0) {
+        R::map(team, extent, sink);
+      } else {
+        R::emit(team, states[piece.slot * job.values.cols + col], extent, sink);
+      }
+      return;
+    }
+  }
+  const auto state = R::of(team, extent);
+  if (team.lane != 0) return;
   if (job.is_partial) {
-    if (team.lane == 0) states[number * job.values.cols + col] = state;
-  } else if constexpr (R::kMaps) {
-    R::emit(team, state, column_sink<Stored>(job, piece.begin, col));
-  } else if (team.lane == 0) {
+    states[number * job.values.cols + col] = state;
+  } else if constexpr (!R::kMaps) {
     finish<R>(job, piece, col, state);
   }
 }
@@ -87,19 +96,19 @@ __global__ void __launch_bounds__(kThreads, blocks_at_once<R>(8)) blocks(const J
 
 // With no table of pieces, this takes every sequence that is short enough to be one.
 template <class R, class Stored>
-__global__ void __launch_bounds__(kThreads, blocks_at_once<R>(4)) columns(const Job job) {
+__global__ void __launch_bounds__(kThreads, blocks_at_once<R>(OCC)) columns(const Job job) {
   const Index number = thread_number() / job.values.cols, col = thread_number() % job.values.cols;
   if (number >= job.count) return;
   const Piece piece = job.pieces ? job.pieces[number]
                                  : Piece{job.offsets[number], job.offsets[number + 1], number, -1};
   if (piece.end - piece.begin > kColumnPiece) return;
-  run_piece<R, Stored, 1, kSame<Stored, Any> ? 1 : 32>(job, piece, number, col);
+  run_piece<R, Stored, 1, kSame<Stored, Any> ? 1 : HELD>(job, piece, number, col);
 }
 
 // Short sequences that lie side by side, staged so that memory is read and written in whole lines.
 template <class T>
 struct Pack {
-  T items[kPiece];
+  T items[BLOCK_ITEMS];
   short starts[kPackSequences + 1];
 };
 
@@ -110,16 +119,18 @@ __device__ void run_packed(const Job& job, const Piece& pack, int s, bool is_min
   const int start = is_mine ? staged.starts[s] : 0, end = is_mine ? staged.starts[s + 1] : 0;
   const auto source = [items = staged.items + start](int i) { return items[i]; };
   const Team<T, Lanes, Held, decltype(source)> team(source, end - start);
-  const auto state = R::of(team, pack.begin + start);
+  const Piece whole = {pack.begin + start, pack.begin + end, pack.sequence + s, -1};
+  const Extent extent = job.extent(whole.begin, whole.end);
   if constexpr (R::kMaps) {
-    R::emit(team, state, [&](int i, T value) { staged.items[start + i] = value; });
-  } else if (is_mine && team.lane == 0) {
-    finish<R>(job, {pack.begin + start, pack.begin + end, pack.sequence + s, -1}, 0, state);
+    R::map(team, extent, [&](int i, T value) { staged.items[start + i] = value; });
+  } else {
+    const auto state = R::of(team, extent);
+    if (is_mine && team.lane == 0) finish<R>(job, whole, 0, state);
   }
 }
 
 template <class R, class Stored>
-__global__ void __launch_bounds__(kThreads) packs(const Job job) {
+__global__ void __launch_bounds__(kThreads, blocks_at_once<R>(POCC)) packs(const Job job) {
   using T = typename R::T;
   Pack<T>& staged = shared_memory<Pack<T>>();
   const Piece pack = job.pieces[blockIdx.x];
@@ -127,18 +138,27 @@ __global__ void __launch_bounds__(kThreads) packs(const Job job) {
 
   const auto source = column_source<R, Stored>(job, pack.begin, 0);
   const Team<T, kThreads, kSame<Stored, Any> ? 1 : kChain, decltype(source)> block(source, size);
-  for (int s = thread; s <= count; s += kThreads) {
-    staged.starts[s] = job.offsets[pack.sequence + s] - pack.begin;
-  }
+  // Only the low bits of the offsets matter, and a team has all its loads under way at once.
+  const auto start = [&](int s) { return int(job.offsets[pack.sequence + s]); };
+  const Team<int, kThreads, kPackSequences / kThreads, decltype(start)> starts(start, count);
   block.each([&](T item, int i) { staged.items[i] = item; });
+  starts.each([&](unsigned offset, int s) { staged.starts[s] = offset - unsigned(pack.begin); });
+  if (thread == 0) staged.starts[count] = size;
   __syncthreads();
 
   const auto length = [&](int s) {
     return s < count ? staged.starts[s + 1] - staged.starts[s] : -1;
   };
-  for (int first = thread / 32 * 8; first < count; first += kThreads / 4) {
-    const int s = first + thread % 32 / 4;
-    run_packed<R, 4, 8>(job, pack, s, s < count && length(s) <= kTiny);
+  // The warps take turns at eight sequences, and each looks at four of its turns at once.
+  constexpr int kTurn = 8 * kWarps;
+  for (int first = thread / 32 * 8; first < count; first += kThreads) {
+    const int s = first + thread % 32 / 8 * kTurn + thread % 8, items = length(s);
+    if (0 <= items && items <= kFew) run_packed<R, 1, 4>(job, pack, s, true);
+    unsigned waiting = __ballot_sync(kAllLanes, kFew < items && items <= kTiny);
+    for (int turn = first; waiting; turn += kTurn, waiting >>= 8) {
+      const int which = thread % 32 / 4;
+      if (waiting & 0xff) run_packed<R, 4, 8>(job, pack, turn + which, waiting >> which & 1);
+    }
   }
   for (int first = thread / 32; first < count; first += kThreads) {
     unsigned waiting = __ballot_sync(kAllLanes, length(first + thread % 32 * kWarps) > kTiny);

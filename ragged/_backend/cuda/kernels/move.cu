@@ -13,9 +13,9 @@ enum Mode { repeat, take_ranges, put_ranges };
 struct Move {
   Array source, out;
   Index row_lanes;  // threads to a row: a power of two
-  const Index* offsets;
   const Index* starts;
   Index step;
+  const Index* offsets;
   const Index* firsts;  // the sequence that holds each tile's first item, and then the very last
   Index tile_rows, total;
 };
@@ -90,6 +90,17 @@ __global__ void __launch_bounds__(kThreads) move(const Move job) {
   const int lanes = job.row_lanes;
   for (int i = threadIdx.x / lanes; i < size; i += kThreads / lanes) {
     copy_row<Word>(job.source, from(i), job.out, to(i), lanes);
+  }
+}
+
+// Writes the position of each item in its sequence.
+__global__ void __launch_bounds__(kThreads) number(const Move job) {
+  const Index begin = Index(blockIdx.x) * kTileRows, first = job.firsts[blockIdx.x];
+  const int size = Min::apply(Index(kTileRows), job.total - begin);
+  Owners& owners = shared_memory<Owners>();
+  owners.find(job.offsets + first, job.firsts[blockIdx.x + 1] - first + 1, begin, size);
+  for (int i = threadIdx.x; i < size; i += kThreads) {
+    store<Index>(job.out.at(begin + i, 0), DTYPE_INT64, begin + i - job.offsets[first + owners[i]]);
   }
 }
 

@@ -53,8 +53,9 @@ __device__ Scanned<T> scan_lanes(T value) {
 #pragma unroll
   for (int distance = 1; distance < Lanes && distance < 32; distance *= 2) {
     const T other = exchanged(result.total, distance);
-    if (threadIdx.x & distance) result.before = Op::apply(other, result.before);
-    result.total = Op::apply(result.total, other);
+    const bool is_later = threadIdx.x & distance;
+    if (is_later) result.before = Op::apply(other, result.before);
+    result.total = is_later ? Op::apply(other, result.total) : Op::apply(result.total, other);
   }
   if constexpr (Lanes > 32) {
     T* const per_warp = shared_memory<PerWarp<T>>().values;
@@ -78,20 +79,39 @@ struct Team {
   const int size, lane;
   T held[Held];
 
-  __device__ Team(Source source, int size) : source(source), size(size), lane(threadIdx.x % Lanes) {
+  __device__ Team(Source source, int size)
+      : Team(source, size, [=](int, int i) { return source(i); }) {}
+
+  // first(k, i) gives the item for register k, which is item i.
+  template <class F>
+  __device__ Team(Source source, int size, F first)
+      : source(source), size(size), lane(threadIdx.x % Lanes), held() {
+    each_held([&](int k, int i) { held[k] = first(k, i); });
+  }
+
+  // The team whose items are change(item). That is worked out once for those in registers.
+  template <class F>
+  __device__ auto mapped(F change) const {
+    const auto changed = [source = source, change](int i) { return change(source(i)); };
+    return Team<T, Lanes, Held, decltype(changed)>(changed, size,
+                                                   [&](int k, int) { return change(held[k]); });
+  }
+
+  template <class F>
+  __device__ void each_held(F visit) const {
 #pragma unroll
-    for (int k = 0; k < Held; ++k)
-      held[k] = lane + k * Lanes < size ? source(lane + k * Lanes) : T();
+    for (int k = 0; k < Held; ++k) {
+      // A branch is dearer than an instruction that is masked off, so only some steps have one.
+      if (k && k % STEP == 0 && k * Lanes >= size) break;
+      if (lane + k * Lanes < size) visit(k, lane + k * Lanes);
+    }
   }
 
   // Calls visit(item, i) on this thread's items.
   template <class F>
   __device__ void each(F visit) const {
-#pragma unroll
-    for (int k = 0; k < Held; ++k) {
-      if (lane + k * Lanes < size) visit(held[k], lane + k * Lanes);
-    }
-#pragma unroll(Lanes == 4 || Lanes == 32 ? 1 : 4)
+    each_held([&](int k, int i) { visit(held[k], i); });
+#pragma unroll(Held > 1 && Held < kChain ? 1 : 4)
     for (int i = lane + Held * Lanes; i < size; i += Lanes) visit(source(i), i);
   }
 
@@ -117,15 +137,17 @@ struct Team {
     return fold<Op>([](T item, int) { return item; });
   }
 
-  // Calls sink(i, carry + the sum of the items up to i).
-  template <class Sink>
-  __device__ void scan(T carry, Sink sink) const {
+  // Calls sink(i, the fold of `carry` and each term(item) as far as i), and returns the last.
+  template <class Op, class V, class F, class Sink>
+  __device__ V scan(V carry, bool is_reversed, F term, Sink sink) const {
     const int reach = Lanes == 1 || Lanes >= 32 ? size : fold_lanes<Max, 32>(size);
-    for (int i = lane; i - lane < reach; i += Lanes) {
-      const T item = i < size ? source(i) : T();
-      const Scanned<T> sums = scan_lanes<Add, Lanes>(item);
-      if (i < size) sink(i, carry + sums.before + item);
-      carry += sums.total;
+    for (int step = lane; step - lane < reach; step += Lanes) {
+      const int i = is_reversed ? size - 1 - step : step;
+      const V mine = step < size ? term(source(i)) : Op::template identity<V>();
+      const Scanned<V> folds = scan_lanes<Op, Lanes>(mine);
+      if (step < size) sink(i, Op::apply(Op::apply(carry, folds.before), mine));
+      carry = Op::apply(carry, folds.total);
     }
+    return carry;
   }
 };
