@@ -35,10 +35,11 @@ def main() -> None:
             rg.tensor([[0]]).to("cupy")
         except rg.BackendError as error:
             parser.error(str(error))
-        from benchmarks import gpu, gpu_attention
+        from benchmarks import gpu, gpu_attention, gpu_models
 
         gpu.report(arguments.only)
         gpu_attention.report(arguments.only)
+        gpu_models.report(arguments.only)
     elif arguments.plot or arguments.growth:
         from benchmarks import scaling
 

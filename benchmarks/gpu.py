@@ -1,9 +1,9 @@
-"""The CUDA kernels against a device-to-device copy, and against torch on the same memory."""
+"""The CUDA kernels against a copy within the GPU, and against torch and CUB on the same memory."""
 
 import hashlib
 import re
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,10 +13,13 @@ import numpy as np
 import torch
 
 import ragged as rg
+from benchmarks import cub
 from benchmarks.planning import lengths_of
 from benchmarks.timing import Call, time_in_turn
 
 DEVICE, ELEMENTS = "cuda", 256_000_000
+
+_lengths = cache(lengths_of)  # which takes seconds
 
 
 class TorchLevel:
@@ -74,10 +77,10 @@ class Workload:
         self.name = name.removesuffix(", new LoD")
         self.is_new, self.is_batch = name != self.name, "batch" in name
         item_shape = (256,) if "wide" in name else ()
-        self.lengths = lengths_of(self.name, ELEMENTS)
+        self.lengths = _lengths(self.name, ELEMENTS)
         self.values = torch.randn(int(self.lengths.sum()), *item_shape, device=DEVICE)
         self.rows = torch.randn(len(self.lengths), *item_shape, device=DEVICE)
-        # A batch stays in torch, as in a training loop, and pays for crossing to CuPy and back.
+        # A batch stays in torch, as in a training loop.
         self.our_values, self.our_rows = (
             array if self.is_batch else cupy.from_dlpack(array)
             for array in (self.values, self.rows)
@@ -87,6 +90,13 @@ class Workload:
 
     def x(self) -> rg.RaggedTensor:
         return rg.from_lengths(self.our_values, self.lengths) if self.is_new else self._x
+
+    @property
+    def suits_cub(self) -> bool:
+        return self.values.ndim == 1 and not (self.is_new or self.is_batch)
+
+    def for_cub(self) -> tuple[Any, Any]:
+        return self.our_values, cupy.from_dlpack(self._level.offsets)
 
     def level(self) -> TorchLevel:
         return TorchLevel(self.lengths, len(self.values)) if self.is_new else self._level
@@ -119,8 +129,19 @@ def _reduction(w: Workload, how: str) -> Row:
 
     peers: dict[str, Call] = {"segment_reduce": lambda: w.level().reduce(w.values, how)}
     peers |= {"segment_reduce by lengths": by_lengths} if w.is_new else {}
+    if how == "sum" and w.suits_cub:
+        peers["CUB"] = cub.segmented_sum(*w.for_cub(), w.level().longest)
     ours = getattr(rg, how)
     return Row(lambda: ours(w.x()), w.values.nbytes + w.rows.nbytes, peers)
+
+
+def _sort(w: Workload) -> Row:
+    peers = {"CUB": cub.segmented_sort(*w.for_cub())}
+    return Row(lambda: rg.sort(w.x()), 2 * w.values.nbytes, peers)
+
+
+def _returns(w: Workload) -> Row:
+    return Row(lambda: rg.cumsum(w.x(), reverse=True, decay=0.99), 2 * w.values.nbytes, {})
 
 
 def _floor_divide(w: Workload) -> Row:
@@ -150,7 +171,8 @@ _ON_SENTENCES: dict[str, Callable[[Workload], Row]] = {
     "cumsum": lambda w: Row(lambda: rg.cumsum(w.x()), 2 * w.values.nbytes, {}),
     "reverse": lambda w: Row(lambda: rg.reverse(w.x()), 2 * w.values.nbytes, {}),
     "first": lambda w: Row(lambda: rg.first(w.x()), 2 * w.rows.nbytes, {}),
-    "sort": lambda w: Row(lambda: rg.sort(w.x()), 2 * w.values.nbytes, {}),
+    "cummax": lambda w: Row(lambda: rg.cummax(w.x()), 2 * w.values.nbytes, {}),
+    "discounted returns": _returns,
     "x // y": _floor_divide,
     "pad to 32": _pad,
     "unpad": _unpad,
@@ -186,6 +208,7 @@ def _kernel_hash() -> str:
 
 def _print_rows(name: str, only: str, bandwidth: float) -> None:
     builders = _EVERYWHERE | (_ON_SENTENCES if name == "sentences" else {})
+    builders |= {"sort": _sort} if name in ("sentences", "long", "short") else {}
     operations = [operation for operation in builders if re.search(only, f"{operation} {name}")]
     if not operations:
         return
@@ -198,9 +221,8 @@ def _print_rows(name: str, only: str, bandwidth: float) -> None:
             result = ours()
             values = result.values if isinstance(result, rg.RaggedTensor) else result
             atol = 1e-3 if operation == "sum" else 0
-            torch.testing.assert_close(
-                torch.from_dlpack(values), peer(), rtol=1e-4, atol=atol, equal_nan=True
-            )
+            found, expected = torch.from_dlpack(values), torch.from_dlpack(peer())
+            torch.testing.assert_close(found, expected, rtol=1e-4, atol=atol, equal_nan=True)
         time, versus = race(ours, peers)
         share = "" if workload.is_batch else f"{bytes_moved / time / bandwidth:.0%}"
         print(f"| {operation} | {name} | {1e3 * time:.3g} | {share} | {versus} |", flush=True)
@@ -210,7 +232,7 @@ def report(only: str) -> None:
     bandwidth = _copy_bandwidth()
     print(f"{torch.cuda.get_device_name()}, CuPy {cupy.__version__}, torch {torch.__version__}")
     print(f"kernel source {_kernel_hash()}; a copy moves {bandwidth / 1e9:,.0f} GB/s\n")
-    print("| operation | workload | ms | of copy bandwidth | fastest in torch, ms | ratio |")
+    print("| operation | workload | ms | of copy bandwidth | fastest peer, ms | ratio |")
     print("|---|---|--:|--:|--:|--:|")
     for name in _WORKLOADS:
         _print_rows(name, only, bandwidth)

@@ -30,7 +30,7 @@ settings.load_profile("seeded")
 MARKERS = {
     "torch": ["torch"],
     "models": ["transformers"],
-    "cuda": ["cupy", "toolchain"],
+    "cuda": ["cupy", "toolchain", "gpu"],
     "interop": ["optional"],
     "paddle": ["real_paddle"],
     "heavy": ["heavy"],
@@ -210,6 +210,14 @@ def torch(request):
     if not request.config.getoption("torch"):
         pytest.skip("needs --torch, and the ner extra")
     return importlib.import_module("torch")
+
+
+@pytest.fixture
+def gpu(request, torch):
+    """torch's name for a real one."""
+    if not request.config.getoption("gpu"):
+        pytest.skip("needs a GPU and --gpu")
+    return "cuda"
 
 
 @pytest.fixture

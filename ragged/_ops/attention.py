@@ -6,7 +6,7 @@ from ragged._arguments import MAX_SIZE, as_finite, as_integer, settled
 from ragged._backend import Backend, backend_of, is_torch
 from ragged._backend.dtypes import float_dtype, product_dtype
 from ragged._backend.primitives import attending
-from ragged._backend.primitives.attending import SEED_LIMIT, AttentionOptions
+from ragged._backend.primitives.attending import AttentionOptions
 from ragged._errors import AlignmentError, BackendError, RaggedError, counted, describe_level
 from ragged._lod import LoD, in_items, level_index, named_after
 from ragged._lod.alignment import check_levels, check_same_structure
@@ -70,13 +70,13 @@ def attention(
     scale = max(width, 1) ** -0.5 if scale is None else as_finite(scale, "scale")
 
     backend, dropout = backend_of(*arrays), as_finite(dropout, "dropout")
-    seeds = _seeds(backend, with_heads[0], dropout)
+    _check_dropout(dropout, arrays[0])
     queries, keys, values = _in_one_dtype(backend, with_heads)
     if parents is not None:
         seen, of_keys = with_ancestors(of_keys, read_parents(parents, lod, level_index(lod, level)))
         keys, values = backend.rows_at(keys, seen), backend.rows_at(values, seen)
     options = AttentionOptions(of_queries, of_keys, left, right, scale, dropout)
-    result = attending.attention(backend, queries, keys, values, options, seeds)
+    result = attending.attend(backend, queries, keys, values, options)
     return trusted_tensor(result[:, 0] if arrays[0].ndim == 2 else result, lod)
 
 
@@ -140,14 +140,11 @@ def _reach(window: Any, causal: bool) -> tuple[int, int]:
     return left, 0 if causal else right
 
 
-def _seeds(backend: Backend, q: Array, dropout: float) -> Array | None:
+def _check_dropout(dropout: float, q: Array) -> None:
     if not 0 <= dropout <= 1:
         raise RaggedError(f"dropout must be from 0 to 1, not {dropout}")
-    if not dropout:
-        return None
-    if not is_torch(q):
+    if dropout and not is_torch(q):
         raise BackendError("dropout needs torch values; move q, k and v with .to('torch')")
-    return backend.xp.randint(SEED_LIMIT, q.shape[:2], device=q.device)
 
 
 def _in_one_dtype(backend: Backend, arrays: list[Array]) -> list[Array]:

@@ -7,17 +7,19 @@ import sys
 import warnings
 from typing import Any
 
+import torch
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from ragged._errors import RaggedError
 from ragged._lod import LoD, innermost, trusted_lod
 from ragged._ops.ancestors import with_ancestors
 from ragged._ops.attention import attention
-from ragged._ops.take import take
+from ragged._protocols.hooks.containers import modules_in
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, Integers
 from ragged.transformers._families import FAMILIES, Config, Model, masks_causally
-from ragged.transformers._tokens import Obstacle, is_empty_mask, on_device
+from ragged.transformers._host import on_device
+from ragged.transformers._tokens import Obstacle, is_empty_mask
 
 IMPLEMENTATION = "ragged"
 REPLACED = ("sdpa", "eager", IMPLEMENTATION)
@@ -40,7 +42,9 @@ class Row:
 
     def as_keys(self, values: Array) -> RaggedTensor:
         if self.key_numbers is not None:
-            values = take(values, self.key_numbers.to(values.device))
+            # The gradients of a key's copies are added up in float32 at least.
+            wide = values.to(torch.promote_types(values.dtype, torch.float32))
+            values = wide.index_select(0, self.key_numbers.to(values.device)).to(values.dtype)
         return RaggedTensor(values, self.keys)
 
 
@@ -72,7 +76,7 @@ def implementation_of(config: Config) -> str:
 
 
 def attention_layers(body: Model) -> list[Model]:
-    return [m for m in body.modules() if "Attention" in type(m).__name__ and "config" in vars(m)]
+    return [m for m in modules_in(body) if "Attention" in type(m).__name__ and "config" in vars(m)]
 
 
 def redirect(layers: list[Model]) -> None:
@@ -148,8 +152,8 @@ def _attend_within_sequences(
         # The size counts the token itself, except in a decoder that was told to see both ways.
         reach = sliding_window - (causal == module.is_causal)
         window = reach, reach
-    q = RaggedTensor(query[0].transpose(0, 1), ragged_row.sequences)
-    k, v = (ragged_row.as_keys(x[0].transpose(0, 1)) for x in (key, value))
+    q = RaggedTensor(query.squeeze(0).transpose(0, 1), ragged_row.sequences)
+    k, v = (ragged_row.as_keys(x.squeeze(0).transpose(0, 1)) for x in (key, value))
     result = attention(q, k, v, causal=causal, window=window, scale=scaling, dropout=dropout)
     ragged_row.layers_done += 1
     return result.values[None]

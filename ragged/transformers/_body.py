@@ -12,6 +12,7 @@ import torch
 
 from ragged._lod import innermost
 from ragged._ops.levels import positions
+from ragged._protocols.hooks.containers import modules_in
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Side
 from ragged.transformers import _attention, _groups, _row
@@ -24,9 +25,10 @@ from ragged.transformers._families import (
     Model,
     family_of,
 )
+from ragged.transformers._host import on_host
 from ragged.transformers._models import is_causal, parameters_of
 from ragged.transformers._outputs import NoCache, merged
-from ragged.transformers._parts import check_unwatched, foreign_kinds, parts_of
+from ragged.transformers._parts import check_unwatched, foreign_kinds
 from ragged.transformers._sharing import Shared, find_shared, why_copies_may_differ
 from ragged.transformers._switch import Scope, Switch, scope_of
 from ragged.transformers._tokens import (
@@ -40,7 +42,6 @@ from ragged.transformers._tokens import (
     fits,
     inputs_of,
     needs_unpacking,
-    on_device,
 )
 
 _CACHES = ("cache", "past_key_values", "cache_params")
@@ -115,7 +116,7 @@ class BodySwitch(Switch):
             check_wants_no_cache(body, call, tokens)
         _check_arguments(body, call, tokens)
         check_length(body.config, lambda: _longest(call, tokens))
-        parts = list(parts_of(body))
+        parts = modules_in(body)
         if not tokens.is_packed:
             _check_hidden_places(body, call, tokens, scope.pools)
         run = self.route(parts, tokens.side)
@@ -177,7 +178,7 @@ def _check_arguments(body: Model, call: Call, tokens: Tokens) -> None:
 
 def _longest(call: Call, tokens: Tokens) -> int:
     if call.get("position_ids") is not None:
-        return int(call["position_ids"].max()) + 1
+        return int(on_host(call["position_ids"]).max()) + 1
     return innermost(tokens.sequences).longest if tokens.is_packed else tokens.shape[1]
 
 
@@ -199,10 +200,13 @@ def _check_hidden_places(body: Model, call: Call, tokens: Tokens, is_pooled: boo
     """Raises `Obstacle` if the caller is likely to read a place that the mask hides."""
     ids, pad = call.get("input_ids"), getattr(body.config, "pad_token_id", None)
     mask, causal = tokens.mask, is_causal(body)
-    is_word = None if ids is None or pad is None else (ids != pad).numpy(force=True)
+    has_pooler = getattr(body, "pooler", None) is not None
+    if causal and not (has_pooler or is_pooled):
+        return
+    is_word = None if ids is None or pad is None else (on_host(ids) != pad).numpy(force=True)
     if not causal and is_word is not None and (is_word & ~mask).any():
         raise Obstacle("the mask hides other ids than config.pad_token_id")
-    if (has_pooler := getattr(body, "pooler", None) is not None) or is_pooled:
+    if has_pooler or is_pooled:
         # An encoder pools its first place, even if it is made causal. A decoder pools its last that
         # is not the pad id.
         is_encoder = has_pooler or FAMILIES.get(body.config.model_type, Family()).is_encoder
@@ -217,4 +221,4 @@ def _positions_only_mark_starts(call: Call, tokens: Tokens) -> bool:
     if given is None or not tokens.is_packed or call.get("cu_seq_lens_q") is not None:
         return False
     counted = positions(RaggedTensor(tokens.places, tokens.sequences)).values
-    return bool(torch.equal(tokens.gather(given), on_device(counted, given)))
+    return np.array_equal(tokens.gather(on_host(given)).numpy(force=True), counted)

@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple, TypeVar
 
 from ragged._errors import RaggedError
+from ragged._protocols.hooks.containers import modules_in
 from ragged.transformers._body import BodySwitch
 from ragged.transformers._families import Model
 from ragged.transformers._head import HeadSwitch
 from ragged.transformers._models import body_of, is_wrapper, models_in, reads_ids
-from ragged.transformers._parts import parts_of
 from ragged.transformers._switch import Switch, switch_of
 from ragged.transformers._tokens import Obstacle
 from ragged.transformers._trial import before_and_after
@@ -130,7 +130,7 @@ def _check(model: Model, body: Model) -> None:
     reasons = []
     for side in ("right", "left"):
         try:
-            switch_of(body).route(list(parts_of(body)), side)
+            switch_of(body).route(modules_in(body), side)
             if model is not body:
                 switch_of(model).check(side)
         except Obstacle as obstacle:

@@ -9,13 +9,13 @@ from ragged._core import range_indices
 from ragged._lod import innermost
 from ragged._types import Integers
 from ragged.transformers._families import Model
+from ragged.transformers._host import on_device
 from ragged.transformers._outputs import Part
 from ragged.transformers._tokens import (
     PER_TOKEN,
     Call,
     Tokens,
     inputs_of,
-    on_device,
     padded_on,
 )
 

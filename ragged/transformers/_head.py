@@ -9,9 +9,11 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from ragged._errors import RaggedError
+from ragged._protocols.hooks.containers import modules_in
 from ragged._types import Side
 from ragged.transformers._body import check_no_cache, check_wants_no_cache
 from ragged.transformers._families import FAMILIES, Model
+from ragged.transformers._host import moved, on_device, on_host
 from ragged.transformers._models import (
     PER_TOKEN_HEADS,
     VOCABULARY_HEADS,
@@ -26,7 +28,6 @@ from ragged.transformers._parts import (
     draws_noise,
     foreign_kinds,
     is_watched,
-    parts_of,
 )
 from ragged.transformers._sharing import Shared
 from ragged.transformers._switch import Scope, Switch, scope_of, switch_of, within
@@ -38,7 +39,6 @@ from ragged.transformers._tokens import (
     Tokens,
     find_tokens,
     needs_unpacking,
-    on_device,
     without_firsts,
 )
 
@@ -47,7 +47,7 @@ _ANSWER = ("start_positions", "end_positions")
 
 class HeadSwitch(Switch):
     def _foreign(self) -> frozenset[object]:
-        foreign = foreign_kinds(self.model, list(parts_of(self.model, without=self.body)))
+        foreign = foreign_kinds(self.model, modules_in(self.model, without=self.body))
         return foreign | ({self.replaced, vars(self.model).get("_loss_function")} - {None})
 
     def stock_head(self, is_packed: bool = False) -> Head:
@@ -60,7 +60,7 @@ class HeadSwitch(Switch):
 
     def check(self, side: Side) -> None:
         if (foreign := self._foreign()) or self.model.config.model_type not in FAMILIES:
-            check_unwatched(list(parts_of(self.model)), self.body.get_input_embeddings())
+            check_unwatched(modules_in(self.model), self.body.get_input_embeddings())
             self.check_by_trial(foreign, side)
 
     def _has_decoder(self) -> bool:
@@ -90,7 +90,8 @@ class HeadSwitch(Switch):
         if head is Head.NEXT_WORD:
             for name, shift in (("labels", 0), ("shift_labels", 1)):
                 if call.get(name) is not None and (tokens.is_packed or not shift):
-                    inner[name] = without_firsts(call[name], tokens, shift)
+                    labels = without_firsts(on_host(call[name]), tokens, shift)
+                    inner[name] = moved(labels, call[name].device)
         if scoring := scope_of(self.model):  # from `log_probs`, which needs no logits put back
             is_narrow = head_of(type(self.model)) is Head.NEXT_WORD and not is_watched(self.body)
             scope.wanted = scoring.wanted if is_narrow else None
@@ -112,14 +113,15 @@ class HeadSwitch(Switch):
     ) -> Narrowing | None:
         if head not in VOCABULARY_HEADS or not can_narrow(call):
             return None
-        parts = list(parts_of(self.model, without=self.body))
+        parts = modules_in(self.model, without=self.body)
         shared = None if draws_noise(parts) else shared
-        if any(map(is_watched, [self.body, *parts])) or not (tokens.has_padding or shared):
+        if is_watched(self.body, *parts) or not (tokens.has_padding or shared):
             return None
         check_unwatched(parts)
         return Narrowing(head, call, tokens, shared)
 
     def _run(self, scope: Scope, call: Call) -> Any:
+        scope.is_untouched = not self._foreign() and not is_watched(self.body)
         with within(scope):
             output = self.usual(**call | ({"attention_mask": None} if scope.packed else {}))
         if (scope.packed or scope.wanted) and not scope.was_reached:
@@ -151,12 +153,12 @@ def _check_labels(model: Model, call: Call, tokens: Tokens) -> None:
             if name == "labels" and head is Head.NEXT_WORD:
                 is_computed[:, 1:] &= mask[:, :-1]
                 is_computed[:, 0] = True  # which nothing predicts
-            if (call[name] != NO_LOSS).numpy(force=True)[~is_computed].any():
+            if (on_host(call[name]) != NO_LOSS).numpy(force=True)[~is_computed].any():
                 raise Obstacle("a label scores a place that the mask hides")
         elif call.get(name) is not None and head in VOCABULARY_HEADS:
             raise Obstacle(f"its {name} are not one for each place")
     for places in (call[name] for name in _ANSWER if call.get(name) is not None):
-        columns = places.flatten().numpy(force=True).clip(0, mask.shape[1])
+        columns = on_host(places).flatten().numpy(force=True).clip(0, mask.shape[1])
         if not np.insert(mask, mask.shape[1], True, axis=1)[np.arange(len(mask)), columns].all():
             raise Obstacle("a label scores a place that the mask hides")
 
@@ -182,7 +184,7 @@ def _last_place_pooled(model: Model, call: Call) -> Iterator[None]:
     """A decoder's classifier with no pad id refuses a batch, even if all its rows end together."""
     config, mask = model.config, call.get("attention_mask", ())
     is_one_of_those = takes_last_place(type(model), config) and getattr(mask, "ndim", 0) == 2
-    if not (is_one_of_those and mask[:, -1].all()):
+    if not (is_one_of_those and on_host(mask)[:, -1].all()):
         yield
         return
     config.pad_token_id = -1

@@ -15,6 +15,7 @@ from ragged._ops.operands import as_operand
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, HostArray
 from ragged.transformers._families import FAMILIES, Config, Family, Model
+from ragged.transformers._host import moved
 from ragged.transformers._layout import Layout
 from ragged.transformers._models import VOCABULARY_HEADS, Head, head_of, is_decoder, parameters_of
 from ragged.transformers._positions import own_positions
@@ -59,7 +60,7 @@ def keywords_for(kind: type, config: Config, layout: Layout, fields: dict[str, A
 def call_for(model: Model, layout: Layout, fields: dict[str, Any]) -> Call:
     """`keywords_for` that model, on its device."""
     keywords, device = keywords_for(type(model), model.config, layout, fields), model.device
-    return {name: x.to(device) if is_torch(x) else x for name, x in keywords.items()}
+    return {name: moved(x, device) if is_torch(x) else x for name, x in keywords.items()}
 
 
 def guard(config: Config, rows: int, has_own_positions: bool = False) -> Call:

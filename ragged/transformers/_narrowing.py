@@ -4,9 +4,10 @@ import numpy as np
 import torch
 
 from ragged._types import Array, HostArray, Integers
+from ragged.transformers._host import moved, on_device, on_host
 from ragged.transformers._models import Head
 from ragged.transformers._sharing import Shared
-from ragged.transformers._tokens import NO_LOSS, Call, Obstacle, Tokens, masked, on_device, picked
+from ragged.transformers._tokens import NO_LOSS, Call, Obstacle, Tokens, masked, picked
 
 _LABELS = "labels", "shift_labels"
 
@@ -25,14 +26,14 @@ class Narrowing:
 
     def __init__(self, head: Head, call: Call, tokens: Tokens, shared: Shared | None) -> None:
         keep = _logits_to_keep(call)
-        columns = slice(-keep, None) if isinstance(keep, int) else keep.cpu().numpy()
+        columns = slice(-keep, None) if isinstance(keep, int) else on_host(keep).numpy()
         numbers = np.full(tokens.shape, -1)
         numbers.flat[tokens.places] = np.arange(len(tokens.places))
         numbers = numbers[:, columns]
         self._tokens, self._shown = tokens, masked(numbers >= 0)  # the places of the logits
         self._wanted = numbers[numbers >= 0]
         self._copies: Integers | None = None  # for each of those places, its row of the head's
-        labels = {k: tokens.gather(call[k]) for k in _LABELS if call.get(k) is not None}
+        labels = {k: tokens.gather(on_host(call[k])) for k in _LABELS if call.get(k) is not None}
         if shared:
             # A causal loss scores each row against the next label, and never scores the last row.
             shifts = {name: int(name == "labels" and head is Head.NEXT_WORD) for name in labels}
@@ -45,7 +46,7 @@ class Narrowing:
             self._wanted = self._wanted[kept]
             labels = {name: picked(x, kept).roll(shifts[name]) for name, x in targets.items()}
         self.call = {name: x for name, x in call.items() if name != "logits_to_keep"}
-        self.call |= {name: x[None] for name, x in labels.items()}
+        self.call |= {name: moved(x[None], call[name].device) for name, x in labels.items()}
 
     def wanted(self, tokens: Tokens) -> Integers:
         """From the tokens that the base model found."""

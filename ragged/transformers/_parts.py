@@ -1,12 +1,11 @@
 """Looks over the modules of a model for any that could make its sequences depend on each other."""
 
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from torch import nn
 
-from ragged._protocols.hooks.containers import hooks_of
+from ragged._protocols.hooks.containers import hooks_on
 from ragged.transformers._families import Model
 from ragged.transformers._models import library_class
 from ragged.transformers._switch import switch_of
@@ -27,19 +26,10 @@ _WRAPPERS = "accelerate.", "ragged.", "torch.", "transformers.", "trl."
 _BATCH_NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.SyncBatchNorm
 
 
-def parts_of(model: Model, without: Model | None = None) -> Iterator[Model]:
-    """The modules within the model, less `without` and all that is in that."""
-    pending = list(model.children())
-    while pending:
-        if (part := pending.pop()) is not without:
-            pending += part.children()
-            yield part
-
-
 def foreign_kinds(model: Model, parts: list[Model]) -> frozenset[object]:
     """The `forward` of the model and of each part, where that is not the library's own."""
     home = _home_of(model)
-    kinds = {type(part).forward for part in (model, *parts)}
+    kinds = {kind.forward for kind in {type(model), *map(type, parts)}}
     replaced = {type(part) for part in parts if "forward" in vars(part)}
     return frozenset({kind for kind in kinds if not _is_known(kind, home)} | replaced)
 
@@ -79,14 +69,14 @@ def check_unwatched(parts: list[Model], embeddings: Model | None = None) -> None
 
     The caller answers for the hooks of `embeddings`.
     """
-    for part in parts:
-        name = type(part).__name__
-        if type(part).__module__.startswith("torch.distributed"):
-            raise Obstacle(f"the weights of a {name} are sharded")
-        if part.training and isinstance(part, _BATCH_NORMS):
-            raise Obstacle(f"a {name} takes its statistics from the whole batch")
-        if part is not embeddings and is_watched(part):
-            raise Obstacle(f"a hook on a {name} expects the padded batch")
+    for kind in dict.fromkeys(map(type, parts)):
+        if kind.__module__.startswith("torch.distributed"):
+            raise Obstacle(f"the weights of a {kind.__name__} are sharded")
+        if issubclass(kind, _BATCH_NORMS) and any(type(x) is kind and x.training for x in parts):
+            raise Obstacle(f"a {kind.__name__} takes its statistics from the whole batch")
+    for part in watched(parts):
+        if part is not embeddings:
+            raise Obstacle(f"a hook on a {type(part).__name__} expects the padded batch")
 
 
 def draws_noise(parts: list[Model]) -> bool:
@@ -100,7 +90,11 @@ def draws_noise(parts: list[Model]) -> bool:
     )
 
 
-def is_watched(module: Model) -> bool:
-    """Whether it has a hook that may depend on the shape of the batch."""
-    homes = (getattr(hook, "__module__", None) or "" for hook in hooks_of(module))
-    return not all(home.startswith(_HOOKS_FOR_ANY_SHAPE) for home in homes)
+def watched(modules: list[Model]) -> list[Model]:
+    """Those with a hook that may depend on the shape of the batch."""
+    homes = ((m, getattr(hook, "__module__", None) or "") for m, hook in hooks_on(modules))
+    return [module for module, home in homes if not home.startswith(_HOOKS_FOR_ANY_SHAPE)]
+
+
+def is_watched(*modules: Model) -> bool:
+    return bool(watched(list(modules)))

@@ -9,6 +9,7 @@ from ragged._ops.scans import cumsum
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array
 from ragged.transformers._families import FAMILIES, Config, Family
+from ragged.transformers._host import moved
 from ragged.transformers._tokens import Call, Tokens, inputs_of
 
 
@@ -31,4 +32,4 @@ def positions_in_batch(config: Config, call: Call, tokens: Tokens) -> Array:
     (rows, length), ids = tokens.shape, call.get("input_ids")
     sequences = tokens.sequences if tokens.is_packed else LoD.from_lengths(np.full(rows, length))
     found = own_positions(config, sequences, None if ids is None else ids.flatten())
-    return found.to(inputs_of(call).device).view(tokens.shape)
+    return moved(found, inputs_of(call).device).view(tokens.shape)

@@ -12,6 +12,7 @@ from ragged._ops.reduce import first
 from ragged._tensor.tensor import RaggedTensor
 from ragged.transformers import _attention
 from ragged.transformers._families import FAMILIES, Model
+from ragged.transformers._host import moved, on_device
 from ragged.transformers._outputs import Part
 from ragged.transformers._parts import is_watched
 from ragged.transformers._positions import positions_in_batch
@@ -22,7 +23,6 @@ from ragged.transformers._tokens import (
     Obstacle,
     Tokens,
     empty_mask,
-    on_device,
 )
 
 
@@ -57,7 +57,7 @@ def run(
 
 
 def flash_keywords(sequences: LoD, device: Any = "cpu") -> Call:
-    offsets = torch.tensor(sequences.offsets(), dtype=torch.int32, device=device)
+    offsets = moved(torch.tensor(sequences.offsets(), dtype=torch.int32, device="cpu"), device)
     longest = innermost(sequences).longest
     return {
         "cu_seq_lens_q": offsets,

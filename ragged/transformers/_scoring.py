@@ -14,6 +14,7 @@ from ragged._lod.alignment import check_batch_sizes, first_longer
 from ragged._lod.segments import level_from_lengths, range_indices
 from ragged._ops.combine import concat
 from ragged._ops.operands import TensorLike, one_level
+from ragged._protocols.hooks.containers import modules_in
 from ragged._tensor.construct import tensor
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, Integers
@@ -21,11 +22,12 @@ from ragged.transformers._body import check_length
 from ragged.transformers._chunks import Scaling, chosen_log_probs
 from ragged.transformers._enabling import switched_on, uncounted
 from ragged.transformers._families import Config, Model, family_of
+from ragged.transformers._host import moved
 from ragged.transformers._keywords import call_for, longest_for, table_rows
 from ragged.transformers._layout import Layout, read_ids
 from ragged.transformers._models import sees_only_earlier, wrapped_in
 from ragged.transformers._output_layer import Linked, Tap
-from ragged.transformers._parts import is_watched, parts_of, runs_known_code
+from ragged.transformers._parts import is_watched, runs_known_code
 from ragged.transformers._switch import Scope, switch_of, within
 from ragged.transformers._tokens import picked
 from ragged.transformers._trial import sees_later_tokens
@@ -143,7 +145,7 @@ def _scores(
     inputs = whole[:, :-1]
     layout = Layout(inputs, "right")
     call = call_for(model, layout, {"input_ids": inputs})
-    targets = torch.from_numpy(whole.values[_lasts(whole.lod, counts)])
+    targets = moved(torch.from_numpy(whole.values[_lasts(whole.lod, counts)]), model.device)
 
     def run() -> Array:
         return holder(**call, return_dict=True).logits
@@ -175,7 +177,7 @@ def _lasts(sequences: LoD, counts: Integers) -> Integers:
 
 def _has_plain_head(model: Model) -> bool:
     """Whether nothing of the user's could treat the logits of one place unlike another's."""
-    parts = list(parts_of(model, without=model.base_model))
-    is_hooked = any(map(is_watched, [model, model.base_model, *parts]))
+    parts = modules_in(model, without=model.base_model)
+    is_hooked = is_watched(model, model.base_model, *parts)
     has_layer = model.get_output_embeddings() is not None
     return has_layer and not is_hooked and runs_known_code(model, parts)

@@ -8,18 +8,21 @@ import torch
 from ragged._lod import LoD
 from ragged._ops.expand import expand
 from ragged._ops.reduce import first
+from ragged._protocols.hooks.containers import modules_in
 from ragged._tensor.tensor import RaggedTensor
 from ragged._text.prefixes import prefix_tree
 from ragged._types import Integers
 from ragged.transformers._families import FAMILIES, Config, Model
+from ragged.transformers._host import on_host
 from ragged.transformers._models import sees_only_earlier
-from ragged.transformers._parts import draws_noise, foreign_kinds, is_watched, parts_of
+from ragged.transformers._parts import draws_noise, foreign_kinds, is_watched
 from ragged.transformers._positions import positions_in_batch
 from ragged.transformers._tokens import Call, Tokens, fits
 
 # Each layer gathers its keys again, so a first token in common is not worth it.
 _LEAST_SHARE = 1 / 8
 _LEAST_OFF_A_CPU = 1024  # tokens; a GPU does fewer in next to no time
+_COMPARED = "position_ids", "input_ids", "token_type_ids"
 
 
 class Shared(NamedTuple):
@@ -42,7 +45,8 @@ def find_shared(body: Model, call: Call, tokens: Tokens) -> Shared | None:
     least = max(count * _LEAST_SHARE, 1 if ids.is_cpu else _LEAST_OFF_A_CPU)
     if count <= least or (ids.is_cuda and torch.cuda.is_current_stream_capturing()):
         return None
-    given = [positions_in_batch(body.config, call, tokens), ids, call.get("token_type_ids")]
+    read = {name: on_host(call[name]) for name in _COMPARED if call.get(name) is not None}
+    given = [positions_in_batch(body.config, read, tokens), *map(read.get, _COMPARED[1:])]
     fields = [x for x in given if x is not None]
     if not all(x.ndim == 2 and fits(x, tokens) and not x.is_floating_point() for x in fields):
         return None
@@ -60,10 +64,10 @@ def find_shared(body: Model, call: Call, tokens: Tokens) -> Shared | None:
 
 def why_copies_may_differ(body: Model) -> str | None:
     """What could make two rows with the same ids and positions come out unlike."""
-    parts = list(parts_of(body))
+    parts = modules_in(body)
     if draws_noise([body, *parts]):
         return "dropout or other noise"
-    if any(map(is_watched, parts)):
+    if is_watched(*parts):
         return "a hook"
     return "a layer that is not the library's own" if foreign_kinds(body, parts) else None
 

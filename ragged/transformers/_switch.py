@@ -12,6 +12,7 @@ from ragged._errors import RaggedError
 from ragged._protocols.hooks import modes
 from ragged._types import Integers, Side
 from ragged.transformers._families import Model
+from ragged.transformers._host import reading
 from ragged.transformers._models import parameters_of
 from ragged.transformers._tokens import Call, Obstacle, Tokens, needs_unpacking
 from ragged.transformers._trial import why_it_fails
@@ -26,6 +27,7 @@ class Scope:
     packed: Tokens | None = None  # since a head need not pass on the boundaries
     pools: bool = False
     wanted: Callable[[Tokens], Integers] | None = None  # the only tokens that the head is to get
+    is_untouched: bool = False  # whether only the library's code runs between the two
     was_reached: bool = False
     on_trial: "Switch | None" = None
 
@@ -107,7 +109,9 @@ class Switch:
         try:
             if modes.is_intercepted() or modes.is_transformed():
                 raise Obstacle("a tracer or a transform is at work")
-            return self.unpadded(call)
+            scope = scope_of(self.model)
+            with reading(call, inherits=scope is not None and scope.is_untouched):
+                return self.unpadded(call)
         except Obstacle as error:
             if needs_unpacking(call):
                 raise RaggedError(f"these packed sequences cannot be kept apart: {error}") from None

@@ -12,6 +12,7 @@ from ragged._errors import RaggedError
 from ragged._lod import LoD
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, HostArray, Integers, Side
+from ragged.transformers._host import on_device, on_host
 
 Call: TypeAlias = dict[str, Any]  # a model's arguments, by name
 
@@ -74,10 +75,6 @@ class Tokens(NamedTuple):
         if self.has_padding:
             values = placed(values, self.places, prod(self.shape), fill)
         return values.unflatten(0, self.shape)
-
-
-def on_device(array: HostArray, like: Array) -> Array:
-    return torch.tensor(array, device=like.device)
 
 
 def picked(values: Array, numbers: Integers) -> Array:
@@ -158,12 +155,12 @@ def find_tokens(call: Call) -> Tokens:
     if mask is not None and getattr(mask, "shape", None) != shape:
         raise Obstacle("the mask is not one number for each place")
     if call.get("cu_seq_lens_q") is not None:
-        if mask is not None and not mask.all():
+        if mask is not None and not on_host(mask).all():
             raise Obstacle("give either an attention_mask or cu_seq_lens_q, not both")
         return packed(shape, _given_sequences(call, prod(shape)))
     if mask is None:
         return _cut_by_positions(shape, call)
-    numbers = mask.to("cpu", torch.float32).numpy(force=True)
+    numbers = on_host(mask).float().numpy(force=True)
     is_kept = numbers == 1
     if not is_kept.any() or numbers[~is_kept].any():
         raise Obstacle("the mask keeps nothing, or has other numbers than 0 and 1")
@@ -171,8 +168,8 @@ def find_tokens(call: Call) -> Tokens:
 
 
 def _given_sequences(call: Call, size: int) -> LoD:
-    offsets, key_offsets = call["cu_seq_lens_q"], call.get("cu_seq_lens_k")
-    if key_offsets is not None and not torch.equal(offsets, key_offsets):
+    offsets, key_offsets = on_host(call["cu_seq_lens_q"]), call.get("cu_seq_lens_k")
+    if key_offsets is not None and not torch.equal(offsets, on_host(key_offsets)):
         raise Obstacle("cu_seq_lens_q and cu_seq_lens_k differ")
     if (sequences := LoD.from_offsets(offsets)).num_items != size:
         raise Obstacle(
@@ -188,7 +185,7 @@ def _cut_by_positions(shape: tuple[int, ...], call: Call) -> Tokens:
         return masked(np.ones(shape, bool))
     if positions is None or positions.shape not in (shape, (1, shape[1])):
         raise Obstacle(NO_PADDING)
-    steps = np.diff(positions.expand(shape).numpy(force=True))
+    steps = np.diff(on_host(positions).expand(shape).numpy(force=True))
     if not (steps < 1).any() and not needs_unpacking(call):
         if (steps > 1).any():  # where some models cut the row, and others do not
             raise Obstacle(NO_PADDING)

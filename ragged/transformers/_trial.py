@@ -10,8 +10,9 @@ import torch
 from ragged._errors import RaggedError
 from ragged._types import Array, Side
 from ragged.transformers._families import Model
+from ragged.transformers._host import on_device
 from ragged.transformers._models import VOCABULARY_HEADS, Head, head_of, parameters_of
-from ragged.transformers._tokens import NO_LOSS, Call, on_device, padded_on
+from ragged.transformers._tokens import NO_LOSS, Call, padded_on
 
 _LENGTHS, _WIDTH = np.array([3, 11, 6]), 13
 _Forward = Callable[..., Any]

@@ -9,6 +9,7 @@ import ragged as rg
 from ragged._backend.cuda import tables
 from ragged._core import level_from_lengths
 from tests.backends.test_cuda import emulated as emulated
+from tests.support.counting import python_calls, torch_uploads, waits_for_the_gpu
 from tests.support.helpers import EDGE_LENGTHS, host, random_tensor
 
 # Runs of equal lengths, which fill a pack with sequences or with items.
@@ -104,3 +105,68 @@ def test_each_cuda_device_and_stream_has_its_own_upload(emulated, monkeypatch):
     assert [uploads(x), uploads(y), uploads(x), uploads(y)] == [1, 1, 0, 0]
     monkeypatch.setattr(emulated.cuda.get_current_stream(), "ptr", 7)
     assert [uploads(x), uploads(x)] == [1, 0]
+
+
+def test_the_python_in_a_warm_sum(cupy):
+    x = random_tensor([BATCH]).to("cupy")
+    rg.sum(x)
+    assert len(names := python_calls(lambda: rg.sum(x))) <= 15, names
+
+
+def returns(x):
+    return rg.cumsum(x, reverse=True, decay=0.9)
+
+
+@pytest.mark.parametrize("operation", [returns, rg.cummax, rg.cummin, rg.sort, rg.positions])
+def test_one_launch_is_enough(emulated, operation):
+    x = random_tensor([BATCH]).to("cupy")
+    emulated.events.clear()
+    operation(x)
+    assert (emulated.events["launches"], emulated.events["allocations"]) == (1, 2)
+
+
+@pytest.mark.parametrize("on_torch", ["cuda"], indirect=True)
+def test_torch_values_go_by_address_on_torchs_stream(emulated, on_torch, monkeypatch):
+    from ragged._backend.torch import streams
+
+    x, uploads = on_torch(random_tensor([BATCH])), torch_uploads(monkeypatch)
+    stream = streams.TorchStream(x.device, 7)
+    monkeypatch.setitem(streams.STREAM_OF, "torch", lambda _: stream)
+    monkeypatch.delattr(emulated, "from_dlpack")
+    emulated.events.clear()
+    a_step(x)
+    assert emulated.events == {"launches": 3, ("launches on", 7): 3}
+    assert len(uploads) == 2
+
+
+@pytest.mark.parametrize("lengths", [BATCH, MANY * 10, MIXED])
+@pytest.mark.parametrize("operation", [a_step, returns, rg.sort, lambda x: x[:, 1:]])
+def test_torch_values_never_wait(torch, gpu, operation, lengths):
+    given = [random_tensor([lengths]).to(gpu).requires_grad_() for _ in range(2)]
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        expected = operation(given[0]).values
+        operation(given[0]).values.sum().backward()
+        source, given[1] = given[1].values, given[1] * 0
+        torch.cuda._sleep(10**9)
+        given[1] = given[1] + given[1].with_values(source)  # any other stream would see zeros
+        with waits_for_the_gpu() as waits:
+            found = operation(given[1]).values
+            found.sum().backward()
+        assert (waits, stream.query()) == ([], False)
+        assert torch.equal(found, expected)
+
+
+def test_a_cuda_graph(torch, gpu):
+    x, stream = random_tensor([MANY]).to(gpu), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(torch.cuda.CUDAGraph(), stream=stream):
+        x.values.add_(1)
+        with pytest.raises(rg.BackendError, match="once before"):
+            a_step(x)
+    with torch.cuda.stream(stream):
+        a_step(x)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+        result = a_step(x)
+    x.values.neg_()
+    graph.replay()
+    assert torch.equal(result.values, a_step(x).values)

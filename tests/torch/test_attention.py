@@ -1,4 +1,4 @@
-"""Attention on torch values: against torch's own, with dropout, and handed to its GPU kernel."""
+"""Attention on torch values: against torch's own, and with dropout."""
 
 from itertools import pairwise
 
@@ -122,98 +122,9 @@ def test_autocast(torch, on_torch):
         assert rg.attention(*[q.to(torch.float64)] * 3).values.dtype == torch.float64
 
 
-@pytest.fixture
-def flash_calls(torch, monkeypatch):
-    """Lets torch's `varlen_attn` run on the CPU, with a definition in place of its kernels."""
-    if torch.__version__ < "2.13":
-        pytest.skip("needs torch 2.13")
-    from ragged._backend.torch import varlen
-
-    calls = []
-
-    def define(
-        q, k, v, offsets, key_offsets, is_causal, scale, window_size_left, window_size_right
-    ):
-        sides = [None if size == -1 else size for size in (window_size_left, window_size_right)]
-        assert is_causal == (sides == [None, 0])
-        levels = offsets.tolist(), key_offsets.tolist()
-        return one_by_one(torch, q.float(), k.float(), v.float(), *levels, *sides, scale)
-
-    def forward(q, k, v, offsets, key_offsets, longest, longest_key, _, is_causal, __, **options):
-        assert offsets.dtype == key_offsets.dtype == torch.int32
-        assert all(x.is_contiguous() for x in (q, k, v))
-        assert (longest, longest_key) == (offsets.diff().max(), key_offsets.diff().max())
-        calls.append(options)
-        result = define(q, k, v, offsets, key_offsets, is_causal, **options).to(q.dtype)
-        return result, *(torch.zeros(q.shape[1], len(q)) for _ in range(4))
-
-    monkeypatch.setattr(varlen, "has_flash_attention", lambda _: True)
-    with torch.library._scoped_library("aten", "IMPL") as library:
-        library.impl("_flash_attention_forward", forward, "CPU")
-        yield calls
-
-
-@pytest.mark.parametrize(
-    ("shapes", "options", "is_handed_over"),
-    [
-        ({}, {}, True),
-        ({}, {"causal": True}, True),
-        ({"heads": (4, 2)}, {"window": (2, None), "scale": 0.1}, True),
-        ({"keys": [1, 2, 9]}, {}, True),
-        ({"keys": [1, 2, 9]}, {"causal": True}, False),
-        ({"keys": [0, 2, 9]}, {}, False),
-        ({"queries": [0, 0]}, {}, False),
-        ({"dtype": "f4"}, {}, False),
-        ({"widths": (12, 12)}, {}, False),
-        ({"widths": (8, 16)}, {}, False),
-        ({"widths": (200, 200)}, {}, False),
-        ({}, {"scale": -1}, False),
-        ({}, {"dropout": 1}, False),
-    ],
-)
-def test_what_goes_to_torchs_kernel(torch, flash_calls, shapes, options, is_handed_over):
-    given = qkv(**{"queries": [5, 0, 7], "widths": (8, 8), "dtype": "f2"} | shapes)
-    given[0] = given[0].map(np.asfortranarray)
-    found = rg.attention(*(x.to("torch") for x in given), **options)
-    assert len(flash_calls) == is_handed_over
-    expected = rg.attention(*(x.to("torch", torch.float64) for x in given), **options)
-    assert_close(found, expected.values, given[0].dtype)
-
-
-@pytest.mark.parametrize("window", [(None, None), (None, 0), (40, 3)])
-def test_torchs_kernel_on_a_gpu(request, torch, window):
-    from ragged._backend.torch import varlen
-
-    if not request.config.getoption("gpu"):
-        pytest.skip("needs a GPU and --gpu")
-    given = qkv([5, 0, 150, 1, 20], heads=(4, 2), widths=(64, 64), dtype="f2")
-    tensors, exact = tracked(given, lambda x: x.to("cuda")), tracked(x.astype("f8") for x in given)
-    if not varlen.has_flash_attention(tensors[0].values):
-        pytest.skip("needs a card and a torch with flash attention")
-    found, expected = (rg.attention(*x, window=window).values for x in (tensors, exact))
-    assert "varlen" in type(found.grad_fn).__name__
-    ours = torch.autograd.grad(found.sum(), [x.values for x in tensors])
-    theirs = torch.autograd.grad(expected.sum(), [x.values for x in exact])
-    for a, b in zip([found, *ours], [expected, *theirs], strict=True):
-        assert_close(a, b.detach(), "f2")
-
-
 def test_torchs_own_attention_points_to_ours(torch, nn):
     x = qkv([2, 3], dtype="f4")[0].to("torch")
     with pytest.raises(TypeError, match=r"use ragged\.attention"):
         nn.functional.scaled_dot_product_attention(x, x, x)
     with pytest.raises(TypeError, match=r"use ragged\.attention"):
         nn.MultiheadAttention(4, 1)(*[x[..., 0, :]] * 3)
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
-def test_torchs_kernel_is_called_from_a_compiled_graph(torch, flash_calls):
-    def attend(x):
-        return rg.attention(x, x * 2, x, causal=True)
-
-    torch.compiler.reset()
-    compiled = torch.compile(attend, backend="aot_eager", fullgraph=True)
-    for lengths in ([5, 0, 7], [2, 9, 4, 3]):
-        x = qkv(lengths, widths=(8, 8), dtype="f2")[0]
-        assert_close(compiled(x.to("torch")), attend(x).values, "f2")
-    assert len(flash_calls) == 2

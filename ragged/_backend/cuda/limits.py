@@ -10,3 +10,5 @@ HELD = 32
 OCC = 4
 STEP = 8
 POCC = 1
+OPAQUE = 0
+UNROLL = 4

@@ -71,6 +71,15 @@ def attention(
     return in_original_order(backend, parts, groups, options.queries)
 
 
+@primitive()
+def attend(backend: Backend, q: Array, k: Array, v: Array, options: AttentionOptions) -> Array:
+    """`attention` with new seeds, which only torch can draw. A kernel may drop other weights."""
+    seeds = None
+    if options.dropout:
+        seeds = backend.xp.randint(SEED_LIMIT, q.shape[:2], device=q.device)
+    return attention(backend, q, k, v, options, seeds)
+
+
 def _upstream_fits(backend: Backend, upstream: Array, *arguments: Any) -> bool:
     spec = Spec(upstream.shape, backend.dtype_of(upstream))
     return _fits(backend, *arguments) and [spec] == _result(backend, *arguments)

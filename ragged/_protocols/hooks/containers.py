@@ -19,16 +19,31 @@ from ragged._types import Array
 COMPILED_MODULES = "torch._dynamo"
 
 
-def hooks_of(module: Any) -> list[object]:
-    """Its own and the global ones, of both passes. torch has no public way to list them."""
-    everywhere = sys.modules["torch.nn.modules.module"]
-    tables = (
-        *(module._forward_pre_hooks, everywhere._global_forward_pre_hooks),
-        *(module._forward_hooks, everywhere._global_forward_hooks),
-        *(module._backward_pre_hooks, everywhere._global_backward_pre_hooks),
-        *(module._backward_hooks, everywhere._global_backward_hooks),
-    )
-    return [hook for table in tables if table for hook in list(table.values())]
+def modules_in(model: Any, without: Any = None) -> list[Any]:
+    """Those below it, less `without` and all in that. `Module.modules` takes ten times as long."""
+    found = [model]
+    for module in found:
+        for child in module._modules.values():
+            if child is not None and child is not without:
+                found.append(child)
+    return found[1:]
+
+
+def hooks_on(modules: list[Any]) -> list[tuple[Any, object]]:
+    """Each module with each of its hooks, of both passes. torch has no public way to list them."""
+    home = sys.modules["torch.nn.modules.module"]
+    everywhere = [
+        *(home._global_forward_pre_hooks.values()),
+        *(home._global_forward_hooks.values()),
+        *(home._global_backward_pre_hooks.values()),
+        *(home._global_backward_hooks.values()),
+    ]
+    found = [(module, hook) for hook in everywhere for module in modules]
+    for m in modules:
+        tables = m._forward_pre_hooks, m._forward_hooks, m._backward_pre_hooks, m._backward_hooks
+        if any(tables):
+            found += [(m, hook) for table in tables for hook in list(table.values())]
+    return found
 
 
 def add_pytree(_: ModuleType) -> None:

@@ -35,11 +35,20 @@ __device__ constexpr int blocks_at_once(int for_floats) {
   return sizeof(typename R::State) <= 8 && kSame<typename R::T, float> ? for_floats : 1;
 }
 
+// Otherwise the compiler works an address out again for each item that may be masked off.
+__device__ inline char* computed_once(char* address) {
+#if defined(__CUDACC__) && OPAQUE
+  asm("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+#endif
+  return address;
+}
+
 // Reads a column from row `begin` on.
 template <class R, class Stored>
 __device__ auto column_source(const Job& job, Index begin, Index col) {
   using T = typename R::T;
-  const char* const items = job.values.at(begin, col);
+  const char* const items = computed_once(job.values.at(begin, col));
   const char* const weights = R::kWeighted ? job.weights.at(begin, col / job.span) : nullptr;
   return [&job, items, weights](int i) {
     const T item = load<T, Stored>(items + i * job.values.row_stride, job.values.dtype);
@@ -51,7 +60,7 @@ __device__ auto column_source(const Job& job, Index begin, Index col) {
 // Maps give the dtype that they take, unless that is Any.
 template <class Stored>
 __device__ auto column_sink(const Job& job, Index begin, Index col) {
-  return [&job, results = job.out.at(begin, col)](int i, auto value) {
+  return [&job, results = computed_once(job.out.at(begin, col))](int i, auto value) {
     store<Stored>(results + i * job.out.row_stride, job.out.dtype, value);
   };
 }

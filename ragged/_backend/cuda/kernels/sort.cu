@@ -193,7 +193,7 @@ __global__ void __launch_bounds__(kThreads, 4) sort_pieces(const Sort job) {
     const int origin = kIsLong ? origins[place] : place;
     if (job.wholes) {
       const Index position = piece.begin + origin - job.wholes[piece.slot].begin;
-      job.entries[(col * job.count + number) * kPiece + i] = {key(origin), position};
+      job.entries[(col * job.count + number) * kPiece + i] = Entry{key(origin), position};
     } else {
       put_result<Word>(job, piece.begin + i, col, piece.begin + start, origin - start);
     }

@@ -111,7 +111,7 @@ struct Team {
   template <class F>
   __device__ void each(F visit) const {
     each_held([&](int k, int i) { visit(held[k], i); });
-#pragma unroll(Held > 1 && Held < kChain ? 1 : 4)
+#pragma unroll(Held > 1 && Held < kChain ? 1 : UNROLL)
     for (int i = lane + Held * Lanes; i < size; i += Lanes) visit(source(i), i);
   }
 
