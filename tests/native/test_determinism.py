@@ -41,6 +41,16 @@ def test_same_bits_among_longer_neighbours(put, name):
     assert bits(operation(put(crowd))).endswith(bits(operation(put(x))))
 
 
+@pytest.mark.parametrize("batch", ["tiny", "mixed", "narrow"])
+@pytest.mark.parametrize("extreme", [-np.inf, -200, 31, 200, np.nan])
+def test_same_softmax_beside_extreme_neighbours(put, batch, extreme):
+    lengths, item_shape = BATCHES[batch]
+    x = random_tensor(lengths, item_shape=item_shape) * 2
+    expected = bits(rg.softmax(put(x))[1::2])
+    x[::2, :1] = extreme
+    assert bits(rg.softmax(put(x))[1::2]) == expected
+
+
 @pytest.mark.parametrize("simd", _core.simd_levels())
 @pytest.mark.parametrize(("dtype", "reach"), [("f4", 999), ("f8", 70), ("f2", 3)])
 def test_same_bits_from_attention_and_its_gradients(threads, simd, dtype, reach):

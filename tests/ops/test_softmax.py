@@ -178,3 +178,20 @@ def test_exp_is_accurate_over_its_whole_range(put, dtype, lowest, tolerance):
     result = host(rg.softmax(put(rg.from_lengths(pairs.ravel(), [2] * len(pairs)))))
     exps = np.exp(pairs[:, 1].astype(np.longdouble))
     np.testing.assert_allclose(result[1::2], exps / (1 + exps), rtol=tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "lowest"), [("f4", -87), ("f8", -708)])
+@pytest.mark.parametrize("peak", [-31, -30, -29.5, 0, 29.5, 30, 31, 88])
+def test_small_results_are_accurate_whatever_the_peak(put, dtype, lowest, peak):
+    values = (peak + np.array([0, -1, -59, -61, lowest + 1, lowest - 40])).astype(dtype)
+    found = host(rg.softmax(put(rg.from_lengths(values, [6]))))
+    np.testing.assert_allclose(found[:-1], dense(values, 0)[:-1], 5e-6 if dtype == "f4" else 1e-12)
+    assert found[-1] == 0
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_one_item_gives_one_and_two_equal_ones_a_half(put, dtype):
+    values = np.linspace(-40, 40, 1001, dtype=dtype)
+    for length in (1, 2):
+        x = rg.from_lengths(values.repeat(length), [length] * len(values))
+        assert (host(rg.softmax(put(x))) == 1 / length).all()

@@ -42,8 +42,8 @@ class Run {
     if (pieces_ == 1) whole_.emplace(source, sequences, place.col, place.cols, readable_end);
   }
 
-  // If so, what one pass leaves in the tile's buffers is still there in the next.
-  bool is_one_tile() const { return pieces_ == 1; }
+  // Its only tile, or null. What one pass leaves in that tile's buffers is still there in the next.
+  const Tile<T>* whole() const { return whole_ ? &*whole_ : nullptr; }
 
   // Calls pass(tile) on each tile: in order, unless the run is shared among threads.
   RAGGED_NOINLINE void each(Callback<const Tile<T>&> pass) const {

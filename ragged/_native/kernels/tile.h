@@ -126,14 +126,18 @@ class Tile {
   // `out` next, that memory is fetched meanwhile.
   template <class F, class Finish = Unchanged>
   T* terms(const T* centers, F term, Finish finish = {}, const Array* out = nullptr) const {
-    T* const items = scratch<T>(kTerms);
-    // This pass computes on what is in cache, so memory is free to fetch what comes next.
-    const T* const next = values + block.size();
-    const void* const result = out ? static_cast<const void*>(address_of(*out, block.row)) : next;
     with_rows(centers, kTerms, [&](Index begin, Index end, auto center) {
-      compute_terms(items, values, center, begin, end, term, finish, next, result);
+      some_terms(center, begin, end, term, finish, out);
     });
-    return items;
+    return scratch<T>(kTerms);
+  }
+
+  // The same with no centers: finish(x).
+  template <class Finish>
+  T* terms(Finish finish, const Array* out) const {
+    const auto itself = [](Vec<T> x, Vec<T>, Index) { return x; };
+    some_terms(Constant<T>{}, 0, block.size(), itself, finish, out);
+    return scratch<T>(kTerms);
   }
 
   // Calls fill(buffer) to write the tile's part of `out`: directly, or else by way of kTerms.
@@ -155,6 +159,15 @@ class Tile {
   const Block block;
 
  private:
+  template <class Centers, class F, class Finish>
+  void some_terms(Centers centers, Index begin, Index end, F term, Finish finish,
+                  const Array* out) const {
+    // This pass computes on what is in cache, so memory is free to fetch what comes next.
+    const T* const next = values + block.size();
+    const void* const result = out ? static_cast<const void*>(address_of(*out, block.row)) : next;
+    compute_terms(scratch<T>(kTerms), values, centers, begin, end, term, finish, next, result);
+  }
+
   const Index readable_end_;
 
  public:

@@ -38,14 +38,22 @@ constexpr double exp_fit(int power) {
 }
 constexpr double atanh_series(int power) { return 1.0 / (2 * power + 1); }
 
-// exp(x) for x <= 0 or NaN. What would be subnormal is zero.
-template <class T, class Vectors>
-RAGGED_INLINE Vectors exp_nonpositive(Vectors x) {
+// Below this, exp(x) is subnormal.
+template <class T>
+constexpr T kUnderflow = T((1 - Format<T>::bias) * kLn2);
+
+// Where `scaled_exp` gives zero. Just above that, and anywhere below, it gives nonsense.
+template <class T, int Scale>
+constexpr T kExpIsZero = T(-(Format<T>::bias + Scale) * kLn2);
+
+// exp(x) * 2^Scale, where that is a normal number or x is NaN.
+template <class T, int Scale, class Vectors>
+RAGGED_INLINE Vectors scaled_exp(Vectors x) {
   using F = Format<T>;
   using V = Vec<T>;
   // ln 2 in two parts, the first so short that its multiples are exact.
   static constexpr T ln2_head = T(355.0 / 512), ln2_tail = T(-2.12194440054690582768e-4);
-  static constexpr T underflow = T((1 - F::bias) * kLn2), rounder = F::rounder + F::bias;
+  static constexpr T rounder = F::rounder + F::bias + Scale;
 
   // x = n ln 2 + r. The lowest bits of `rounded` are the exponent field of 2^n.
   const auto round = [](V x) { return multiply_add(x, splat(T(1 / kLn2)), splat(rounder)); };
@@ -55,14 +63,20 @@ RAGGED_INLINE Vectors exp_nonpositive(Vectors x) {
     if (F::is_single && kHasFusedMultiplyAdd) return multiply_add(n, splat(T(-kLn2)), x);
     return multiply_add(n, splat(-ln2_tail), multiply_add(n, splat(-ln2_head), x));
   };
-  const auto scale = [](V x, V rounded, V exp_r) {
-    const V two_to_n = bit_cast<V>(bit_cast<Vec<Unsigned<T>>>(rounded) << F::fraction_bits);
-    const V result = exp_r * two_to_n;
-    return x < underflow ? V{} : result;
+  const auto scale = [](V rounded, V exp_r) {
+    return exp_r * bit_cast<V>(bit_cast<Vec<Unsigned<T>>>(rounded) << F::fraction_bits);
   };
   const Vectors rounded = each(round, x), r = each(remainder, x, rounded);
   constexpr auto coefficient = F::is_single ? exp_fit : exp_series;
-  return each(scale, x, rounded, polynomial<T, (F::is_single ? 5 : 13), coefficient>(r));
+  return each(scale, rounded, polynomial<T, (F::is_single ? 5 : 13), coefficient>(r));
+}
+
+// exp(x) for x <= 0 or NaN. What would be subnormal is zero.
+template <class T, class Vectors>
+RAGGED_INLINE Vectors exp_nonpositive(Vectors x) {
+  using V = Vec<T>;
+  const auto flushed = [](V x, V exp) { return x < kUnderflow<T> ? V{} : exp; };
+  return each(flushed, x, scaled_exp<T, 0>(x));
 }
 
 // log(x) for finite x >= 1 or NaN.

@@ -57,6 +57,7 @@ RAGGED_NOINLINE void fill_scalars(const char* rows, Index stride, Segments seque
   const Index *const offsets = sequences.offsets, origin = offsets[0], count = sequences.count;
   with_eager_vectors<T>(offsets[count] - origin, count, [=](auto eager) {
     const auto fill = [=](Index first, Index last) {
+#pragma GCC unroll 4
       for (Index s = first; s < last; ++s) {
         const T row = read<T>(rows + s * stride);
         fill_loosely<eager>(out + (offsets[s] - origin), offsets[s + 1] - offsets[s], row);

@@ -111,24 +111,43 @@ RAGGED_INLINE Vec<T> fold_across_lanes(const Vec<T>* partials) {
   return *partials;
 }
 
+#if RAGGED_VECTOR_BYTES == 32
+// Lane j of items[i] is x[offsets[j] + i], for four items of 32 bits.
+template <class T>
+RAGGED_INLINE void load_transposed(const T* x, const Index* offsets, Vec<T>* items) {
+  const auto at = [=](int j) { return reinterpret_cast<const float*>(x + offsets[j]); };
+  __m256 rows[4];
+  for (int j = 0; j < 4; ++j) rows[j] = _mm256_loadu2_m128(at(j + 4), at(j));
+  const __m256 pairs[] = {
+      _mm256_unpacklo_ps(rows[0], rows[1]), _mm256_unpacklo_ps(rows[2], rows[3]),
+      _mm256_unpackhi_ps(rows[0], rows[1]), _mm256_unpackhi_ps(rows[2], rows[3])};
+  for (int i = 0; i < 4; i += 2) {
+    items[i] = bit_cast<Vec<T>>(_mm256_shuffle_ps(pairs[i], pairs[i + 1], 0x44));
+    items[i + 1] = bit_cast<Vec<T>>(_mm256_shuffle_ps(pairs[i], pairs[i + 1], 0xee));
+  }
+}
+#endif
+
 // Folds a vector's worth of tiny sequences, one in each lane and in the same order as above.
-// Returns false, having done nothing, if they are not all tiny.
+// Returns false, having done nothing, if they are not all tiny. `x` starts at the first of them.
 template <class Op, class T>
 RAGGED_INLINE bool fold_tiny([[maybe_unused]] const T* x, [[maybe_unused]] const Index* offsets,
                              [[maybe_unused]] T* out) {
-#if RAGGED_VECTOR_BYTES == 64  // with fewer lanes, the look-ups cost more than they save
-  constexpr Index lanes = kLanes<T>;
-  if constexpr (lanes >= 8) {
-    const auto starts = narrowed<T>(offsets), sizes = narrowed<T>(offsets + 1) - starts;
-    if (offsets[lanes] - offsets[0] > 3 * lanes || any_lane(sizes > 8)) return false;
-
-    const auto places = bit_cast<Vec<Signed<T>>>(starts - Unsigned<T>(offsets[0]));
-    const Vec<T> identity = splat(Op::template identity<T>);
+#if RAGGED_VECTOR_BYTES >= 32
+  if constexpr (kLanes<T> >= 8) {
+    const auto starts = narrowed<T>(offsets);
+    const auto sizes = bit_cast<Vec<Signed<T>>>(narrowed<T>(offsets + 1) - starts);
+    if (any_lane(sizes > 8)) return false;
     Vec<T> items[8];
-    for (int i = 0; i < 8; ++i) {
-      const Vec<T> item = look_up(x, places + i);
-      items[i] = sizes > Unsigned<T>(i) ? item : identity;
-    }
+    const Vec<T> identity = splat(Op::template identity<T>);
+#if RAGGED_VECTOR_BYTES == 64
+    if (offsets[kLanes<T>] - offsets[0] > 3 * kLanes<T>) return false;
+    const auto places = bit_cast<Vec<Signed<T>>>(starts - Unsigned<T>(offsets[0]));
+    for (int i = 0; i < 8; ++i) items[i] = look_up(x, places + i);
+#else
+    for (int i = 0; i < 8; i += 4) load_transposed(x - offsets[0] + i, offsets, items + i);
+#endif
+    for (int i = 0; i < 8; ++i) items[i] = sizes > i ? items[i] : identity;
     for (int half = 4; half > 0; half /= 2) {
       for (int i = 0; i < half; ++i) items[i] = Op::apply(items[i], items[i + half]);
     }

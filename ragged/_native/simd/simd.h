@@ -152,11 +152,17 @@ RAGGED_INLINE Vec<T> look_up(const T* table, Vec<Signed<T>> indices) {
   const Vec<T> third = permuted(load(table + 2 * lanes), indices);
   return indices < 2 * lanes ? first_two : third;
 }
+#endif
 
+#if RAGGED_VECTOR_BYTES >= 32
 // Whether a comparison held in any lane.
 template <class Mask>
 RAGGED_INLINE bool any_lane(Mask mask) {
+#if RAGGED_VECTOR_BYTES == 64
   return _mm512_movepi8_mask(bit_cast<__m512i>(mask)) != 0;
+#else
+  return _mm256_movemask_epi8(bit_cast<__m256i>(mask)) != 0;
+#endif
 }
 #endif
 
