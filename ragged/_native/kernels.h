@@ -68,6 +68,9 @@ struct AttentionGradients {
   Array q, k, v;
 };
 
+// NumPy's sort for int64, if the values have eight bytes, and otherwise for int32. It may be null.
+using IntegerSort = int (*)(void* integers, std::intptr_t count, void* unused);
+
 struct Kernels {
   const char* name;
 
@@ -116,7 +119,7 @@ struct Kernels {
   // Gives as much of the start of each sorted sequence as `kept` says. Either result may be null.
   // Once `stop` is set it soon returns, with the results unfinished.
   void (*sort)(const Array& values, Segments, bool descending, Segments kept, const Array* sorted,
-               const Array* positions, const std::atomic<bool>& stop);
+               const Array* positions, IntegerSort, const std::atomic<bool>& stop);
 
   // For each element of `wanted`, which `asked` cuts into a list for each sequence, how many items
   // of that sequence go before it. The two have one dtype. Returns false if any is not sorted.

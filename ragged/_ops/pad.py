@@ -115,7 +115,7 @@ def unpad(
     if (like is not None) + (lengths is not None) + (mask is not None) != 1:
         raise TypeError("give exactly one of like=, lengths= and mask=")
     check_side(side)
-    if not isinstance(skip, LISTS) or len(skip) != 2:
+    if skip is not _SKIP_NOTHING and not (isinstance(skip, LISTS) and len(skip) == 2):
         raise TypeError(f"skip must be a pair, for the start and the end, not {skip!r}")
     dense = as_values(dense, "dense", mask)
     mask = None if mask is None else as_values(mask, "mask", dense)

@@ -54,6 +54,22 @@ def test_nan_is_last_and_zeros_tie(put, descending, order):
     assert bits(rg.sort(x, descending=descending)) == bits(host(x)[order])
 
 
+@pytest.mark.parametrize("dtype", strategies.NUMBERS)
+@pytest.mark.parametrize("descending", [False, True])
+def test_long_sequences_of_any_bits_keep_them(put, dtype, descending):
+    """Zeros of both signs and NaNs of any payload stay in their order."""
+    rng, lengths, size = np.random.default_rng(0), [700, 3, 300, 5000], np.dtype(dtype).itemsize
+    patterns = rng.integers(0, 2 if dtype == "?" else 256, (2 * sum(lengths), size), np.uint8)
+    if dtype != "?":
+        patterns[::5], patterns[::15, -1], patterns[1::7, -2:] = 0, 128, 255
+    x = rg.from_lengths(patterns.view(dtype).reshape(-1, 2), lengths)
+    order = host(rg.argsort(x, descending=descending))
+    starts = x.lod.offsets()[:-1].repeat(lengths)[:, None]
+    expected = np.take_along_axis(x.values, starts + order, 0)
+    assert bits(rg.sort(put(x), descending=descending)) == bits(expected)
+    assert bits(rg.argsort(put(x), descending=descending)) == bits(order)
+
+
 def test_text_sorts():
     words = rg.tensor([["b", "c", "a", "b"], []])
     assert rg.sort(words).tolist() == [["a", "b", "b", "c"], []]

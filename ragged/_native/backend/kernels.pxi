@@ -35,6 +35,8 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
     cdef struct AttentionGradients:
         Array q, k, v
 
+    ctypedef void* IntegerSort
+
     cdef cppclass Kernels:
         const char* name
         void softmax(Array, Sequences, bint, Array) except +
@@ -52,13 +54,22 @@ cdef extern from "kernels.h" namespace "ragged" nogil:
         void compress(Array, const uint8_t*, Array) except +
         void scan(Array, Sequences, Scan, Array) except +
         void sort(
-            Array, Sequences, bint, Sequences, const Array*, const Array*, atomic[cpp_bool]&
+            Array, Sequences, bint, Sequences, const Array*, const Array*, IntegerSort,
+            atomic[cpp_bool]&
         ) except +
         bint search(Array, Sequences, Array, Sequences, bint, Array) except +
         bint rebase_offsets(Array, int64_t*) except +
 
     Kernels** runnable_kernels "const_cast<ragged::Kernels**>(ragged::runnable_kernels())"
     bint has_fallback "ragged::baseline_is_a_fallback"()
+
+cdef extern from *:
+    """
+    static ragged::IntegerSort numpys_sort(PyArray_Descr* dtype) {
+        return PyDataType_GetArrFuncs(dtype)->sort[NPY_QUICKSORT];
+    }
+    """
+    IntegerSort numpys_sort(cnp.dtype dtype)
 
 cdef extern from "pool.h" namespace "ragged":
     cpdef void set_thread_count(int count)
@@ -69,6 +80,7 @@ PANEL_COLUMNS = kPanelCols
 
 cdef Kernels* kernels = runnable_kernels[0]
 
+cdef cnp.dtype INT32 = cnp.PyArray_DescrFromType(cnp.NPY_INT32)
 cdef cnp.dtype INT64 = cnp.PyArray_DescrFromType(cnp.NPY_INT64)
 
 cdef dict REDUCTIONS = {each.name: each.value for each in _Reduction}
@@ -368,6 +380,7 @@ def sort(
     values = readable(in_native_order(values), &source, segments.total)
     sorted_values = new_target(to_sorted, kept.total, values, values.descr) if items else None
     positions = new_target(to_positions, kept.total, values, INT64) if order else None
+    cdef IntegerSort sort_keys = numpys_sort(INT64 if source.element_size == 8 else INT32)
     with nogil:
         kernels.sort(
             source,
@@ -376,6 +389,7 @@ def sort(
             sequences_of(kept),
             to_sorted,
             to_positions,
+            sort_keys,
             stop.flag,
         )
     return sorted_values, positions

@@ -240,7 +240,12 @@ void compress_part(Copy copy, Array values, const std::uint8_t* mask, Index from
   const bool copy_all = row_bytes(out) <= 8;
   while (from < limit && to < end) {
     const Index stop = std::min(from + 8, limit);
-    if (stop - from == 8 && read<std::uint64_t>(mask + from) == 0) from = stop;
+    // Masks tend to have long runs, which go eight rows at a time.
+    const std::uint64_t marks = stop - from == 8 ? read<std::uint64_t>(mask + from) : 1;
+    if (marks == 0x0101010101010101 && end - to >= 8) {
+      for (int i = 0; i < 8; ++i) copy(address_of(out, to++), address_of(values, from++));
+    }
+    if (marks == 0) from = stop;
     for (; from < stop && to < end; to += mask[from++] != 0) {
       if (copy_all || mask[from]) copy(address_of(out, to), address_of(values, from));
     }

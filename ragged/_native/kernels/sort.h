@@ -44,19 +44,63 @@ void load_keys(const Array& values, const Block& column, bool descending, SortKe
 }
 
 template <class Key>
+using KeyStorer = void (*)(const Key* sorted_keys, const Array& values, const Block& column,
+                           bool descending, const Array& out, const Block& place);
+
+// The inverse of `load_keys`, for as many as `place` has room for.
+template <class Stored, class Key = SortKey<Stored>>
+void store_keys(const Key* keys, const Array& values, const Block& column, bool descending,
+                const Array& out, const Block& place) {
+  using Value = decltype(decode(Stored()));
+  constexpr Key last = std::numeric_limits<Key>::max();
+  const Key direction = descending ? ~Key(0) : Key(0);
+  for_each_element<Stored>(out, place, [=](char* address, Index i) {
+    const Key key = keys[i] ^ direction;
+    if constexpr (kIsFloat<Stored>) {
+      write(address, encode<Stored>(bit_cast<Value>(key < 0 ? Key(~key + 1U) | ~last : key)));
+    } else {
+      write(address,
+            encode<Stored>(Value(std::is_same_v<Stored, Unsigned<Key>> ? key ^ ~last : key)));
+    }
+  });
+  if constexpr (kIsFloat<Stored>) {
+    // A key does not say which zero or which NaN it was, so those are copied in their order.
+    for (const Key tied : {direction, last}) {
+      Index next = std::lower_bound(keys, keys + place.rows, tied) - keys;
+      for (Index i = 0; i < column.rows && next < place.rows && keys[next] == tied; ++i) {
+        const auto item = read<Stored>(address_of(values, column.row + i, column.col));
+        if (sort_key<Key>(item, descending) != tied) continue;
+        write(address_of(out, place.row + next++, place.col), item);
+      }
+    }
+  }
+}
+
+template <class Key>
 class Sorter {
  public:
   Sorter(KeyLoader<Key> loader, const std::atomic<bool>& stop) : load_keys_(loader), stop_(stop) {}
 
-  // The positions of the first `kept` items of a column, in sorted order.
-  const Index* order(const Array& values, const Block& column, Index kept, bool descending) {
-    const Index size = column.rows;
-    if (size > capacity_) {
-      capacity_ = std::max(size, kRankLimit);
+  // Whether NumPy's sort of the keys alone is quicker than `order`. Without AVX2 it is not, and it
+  // cannot be stopped.
+  static bool suits_numpy(Index size, Index kept) {
+    return RAGGED_VECTOR_BYTES >= 32 && kRankLimit < size && size <= 32 * kept && size < 1 << 24;
+  }
+
+  Key* keys(const Array& values, const Block& column, bool descending) {
+    if (column.rows > capacity_) {
+      capacity_ = std::max(column.rows, kRankLimit);
       keys_.reset(new Key[capacity_ + kLanes<Key>]());
       order_.reset(new Index[capacity_]);
     }
     load_keys_(values, column, descending, keys_.get());
+    return keys_.get();
+  }
+
+  // The positions of the first `kept` items of a column, in sorted order.
+  const Index* order(const Array& values, const Block& column, Index kept, bool descending) {
+    const Index size = column.rows;
+    keys(values, column, descending);
     if (size <= kRankLimit) {
       by_ranks(Key(size));
     } else {
@@ -130,7 +174,8 @@ class Sorter {
 };
 
 template <std::size_t Size, class Key>
-RAGGED_NOINLINE void sort_stretch(KeyLoader<Key> loader, const Array& values, Segments sequences,
+RAGGED_NOINLINE void sort_stretch(KeyLoader<Key> loader, KeyStorer<Key> storer,
+                                  IntegerSort sort_keys, const Array& values, Segments sequences,
                                   Index first, Index last, bool descending, const Index* kept,
                                   const Array* sorted, const Array* positions,
                                   const std::atomic<bool>& stop) {
@@ -141,7 +186,14 @@ RAGGED_NOINLINE void sort_stretch(KeyLoader<Key> loader, const Array& values, Se
     if (count > size) throw std::invalid_argument("a sort cannot keep more items than it has");
     for (Index col = 0; count > 0 && col < values.cols; ++col) {
       if (stop) return;
-      const Index* order = sorter.order(values, {begin, size, col, 1}, count, descending);
+      const Block column = {begin, size, col, 1};
+      if (sorted && !positions && sort_keys && sorter.suits_numpy(size, count)) {
+        Key* const keys = sorter.keys(values, column, descending);
+        if (sort_keys(keys, size, nullptr) < 0) throw std::bad_alloc();
+        storer(keys, values, column, descending, *sorted, {kept[s], count, col, 1});
+        continue;
+      }
+      const Index* order = sorter.order(values, column, count, descending);
       const auto emit = [&](const Array* out, auto value_at) {
         if (!out) return;
         char* const to = address_of(*out, kept[s], col);
@@ -157,11 +209,13 @@ RAGGED_NOINLINE void sort_stretch(KeyLoader<Key> loader, const Array& values, Se
 }
 
 void sort(const Array& values, Segments sequences, bool descending, Segments kept,
-          const Array* sorted, const Array* positions, const std::atomic<bool>& stop) {
+          const Array* sorted, const Array* positions, IntegerSort sort_keys,
+          const std::atomic<bool>& stop) {
   with_stored_type(values.dtype, [&](auto stored) {
     share_sequences(sequences, values.cols * kWorkPerElement, [&](Index first, Index last) {
-      sort_stretch<sizeof stored>(load_keys<decltype(stored)>, values, sequences, first, last,
-                                  descending, kept.offsets, sorted, positions, stop);
+      sort_stretch<sizeof stored>(load_keys<decltype(stored)>, store_keys<decltype(stored)>,
+                                  sort_keys, values, sequences, first, last, descending,
+                                  kept.offsets, sorted, positions, stop);
     });
   });
 }
