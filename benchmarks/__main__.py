@@ -6,6 +6,8 @@ import warnings
 
 import ragged as rg
 
+_ALSO_CHECKED = "copies", "attention", "planning", "enabled", "prefixes"
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -15,6 +17,7 @@ def main() -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--check", action="store_true", help="on small inputs, only check results")
     mode.add_argument("--batch", action="store_true", help="time calls on 32 sentences instead")
+    mode.add_argument("--copies", action="store_true", help="time kernels against a copy")
     mode.add_argument("--attention", action="store_true", help="time attention")
     mode.add_argument("--enabled", action="store_true", help="time real models, with enable")
     mode.add_argument("--prefixes", action="store_true", help="time prompts that are shared")
@@ -52,13 +55,17 @@ def main() -> None:
         from benchmarks import streams
 
         streams.report()
-    elif not (arguments.attention or arguments.planning or arguments.enabled or arguments.prefixes):
+    elif not any(vars(arguments)[name] for name in _ALSO_CHECKED):
         from benchmarks import batch, cpu
 
         if not arguments.batch:
             cpu.report(arguments.only, arguments.check, arguments.conllu)
         if arguments.batch or arguments.check:
             batch.report(arguments.only, arguments.check, arguments.length)
+    if arguments.copies or arguments.check:
+        from benchmarks import copies
+
+        copies.report(arguments.only, arguments.check, arguments.conllu)
     if arguments.planning or arguments.check:
         from benchmarks import planning
 

@@ -53,7 +53,7 @@ def run(request, monkeypatch, capsys, cupy, torch, on_torch):
         monkeypatch.setattr(sys, "argv", ["benchmarks", "--gpu", only])
         main.main()
         lines = [line.split(" | ") for line in capsys.readouterr().out.splitlines()]
-        names = [(cells[0][2:], cells[1]) for cells in lines if cells[1:] and cells[-1] != "ratio |"]
+        names = [(row[0][2:], row[1]) for row in lines if row[1:] and row[-1] != "ratio |"]
         return dict(zip(names, timed[-len(names) :], strict=True))
 
     return rows
