@@ -34,6 +34,8 @@ class Row:
     def __init__(self, sequences: LoD, config: Config) -> None:
         self.sequences, self.is_causal, self.layers_done = sequences, masks_causally(config), 0
         self.keys, self.key_numbers = sequences, None
+        self.window: Any = getattr(config, "sliding_window", None)
+        self.layer_types = getattr(config, "layer_types", None)
 
     def continue_from(self, parents: Integers, like: Array) -> None:
         """What `attention` makes of `parents`, but once for all layers, and outside their graph."""
@@ -46,6 +48,15 @@ class Row:
             wide = values.to(torch.promote_types(values.dtype, torch.float32))
             values = wide.index_select(0, self.key_numbers.to(values.device)).to(values.dtype)
         return RaggedTensor(values, self.keys)
+
+    def has_window(self, layer: Model, size: int | None) -> bool:
+        """A layer keeps the window that it was built with, but a mask is made from the config."""
+        if self.layer_types is None:
+            return size is None or size == self.window
+        if self.layer_types[layer.layer_idx] != "sliding_attention":
+            return size is None
+        # A layer that sees both ways adds the token itself to the config's radius.
+        return size == self.window or (not layer.is_causal and size == self.window + 1)
 
 
 class LayerConfig:
@@ -145,7 +156,9 @@ def _attend_within_sequences(
     for name in _NOT_IMPLEMENTED:
         if options.get(name) is not None:
             raise Obstacle(f"ragged attention has no {name}")
-    if module.is_causal != ragged_row.is_causal or not _is_window_of_mask(module, sliding_window):
+    if module.is_causal != ragged_row.is_causal or not ragged_row.has_window(
+        module, sliding_window
+    ):
         raise Obstacle("its attention layers and its config disagree on what a token sees")
     causal, window = module.is_causal and is_causal is not False, None
     if sliding_window is not None:
@@ -157,15 +170,3 @@ def _attend_within_sequences(
     result = attention(q, k, v, causal=causal, window=window, scale=scaling, dropout=dropout)
     ragged_row.layers_done += 1
     return result.values[None]
-
-
-def _is_window_of_mask(module: Model, size: int | None) -> bool:
-    """A layer keeps the window that it was built with, but a mask is made from the config."""
-    masked: Any = getattr(module.config, "sliding_window", None)
-    kinds = getattr(module.config, "layer_types", None)
-    if kinds is None:
-        return size is None or size == masked
-    if kinds[module.layer_idx] != "sliding_attention":
-        return size is None
-    # A layer that sees both ways adds the token itself to the config's radius.
-    return size == masked or (not module.is_causal and size == masked + 1)
