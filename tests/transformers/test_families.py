@@ -128,7 +128,7 @@ def test_the_check_catches_a_type_that_must_not_be_listed(torch, rt, tiny, monke
     """By the numbers alone: what would otherwise turn these away is taken off."""
     monkeypatch.setitem(rt._families.FAMILIES, family, rt._families.Family())
     monkeypatch.setattr(rt._parts, "_is_known", lambda *_: True)
-    monkeypatch.setattr(rt._attention, "_is_window_of_mask", lambda *_: True)
+    monkeypatch.setattr(rt._attention.Row, "has_window", lambda *_: True)
     monkeypatch.setattr(rt._attention, "_NOT_IMPLEMENTED", ())
     monkeypatch.setattr(rt._row, "_with_our_attention", without_counting(rt))
     with pytest.raises(AssertionError, match="not close"):

@@ -47,7 +47,8 @@ def put_ranges(
 def take(stream: Stream, values: Array, indices: Array) -> Array:
     out = stream.empty((count := len(indices), *values.shape[1:]), values.dtype)
     if 0 not in out.shape:
-        size, cols, *arrays = readable_view(stream, values).in_words(View(out))
+        source = readable_view(stream, values)  # which keeps any copy alive until the launch
+        size, cols, *arrays = source.in_words(View(out))
         lanes, name = _lanes(cols), f"take<{WORDS[size]}>"
         launch(stream, "move.cu", name, count * lanes, *arrays, lanes, indices, count)
     return out
