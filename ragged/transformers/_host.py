@@ -23,7 +23,7 @@ _COPIES: ContextVar[dict[int, tuple[Array, Array | None]]] = ContextVar("copies"
 @contextmanager
 def reading(call: Mapping[str, Any], inherits: bool) -> Iterator[None]:
     """If it `inherits`, nothing has changed the tensors since the enclosing call read them."""
-    given = [x for x in map(call.get, _READ) if torch.is_tensor(x) and x.ndim <= 3]
+    given = [call[k] for k in _READ if torch.is_tensor(call.get(k)) and call[k].ndim <= 3]
     token = _COPIES.set({id(x): (x, None) for x in given} | (_COPIES.get({}) if inherits else {}))
     try:
         yield

@@ -29,7 +29,7 @@ _BATCH_NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.SyncBatchNorm
 def foreign_kinds(model: Model, parts: list[Model]) -> frozenset[object]:
     """The `forward` of the model and of each part, where that is not the library's own."""
     home = _home_of(model)
-    kinds = {kind.forward for kind in {type(model), *map(type, parts)}}
+    kinds = {kind.forward for kind in {type(part) for part in (model, *parts)}}
     replaced = {type(part) for part in parts if "forward" in vars(part)}
     return frozenset({kind for kind in kinds if not _is_known(kind, home)} | replaced)
 
@@ -72,7 +72,7 @@ def check_unwatched(parts: list[Model], embeddings: Model | None = None) -> None
     for kind in dict.fromkeys(map(type, parts)):
         if kind.__module__.startswith("torch.distributed"):
             raise Obstacle(f"the weights of a {kind.__name__} are sharded")
-        if issubclass(kind, _BATCH_NORMS) and any(type(x) is kind and x.training for x in parts):
+        if issubclass(kind, _BATCH_NORMS) and any(x.training and type(x) is kind for x in parts):
             raise Obstacle(f"a {kind.__name__} takes its statistics from the whole batch")
     for part in watched(parts):
         if part is not embeddings:

@@ -57,11 +57,13 @@ def with_heads(x: Array, heads: int) -> Array:
 def attend(q: Array, k: Array, v: Array, options: AttentionOptions, plan: Plan) -> Array:
     k, v, parts = with_heads(k, q.shape[1]), with_heads(v, q.shape[1]), []
     for queries, keys, mask, rows, columns in plan.batches:
-        dense = [
+        dense_q, dense_k, dense_v = [
             x.index_select(0, items).unflatten(0, (mask.shape[0], -1)).transpose(1, 2)
             for x, items in ((q, queries), (k, keys), (v, keys))
         ]
-        result = scaled_dot_product_attention(*dense, mask, options.dropout, scale=options.scale)
+        result = scaled_dot_product_attention(
+            dense_q, dense_k, dense_v, mask, options.dropout, scale=options.scale
+        )
         parts.append(result[rows, :, columns])
     if plan.order is None:
         return parts[0]

@@ -61,8 +61,8 @@ class _Trial:
     def _agrees(self) -> bool:
         q, k, v, upstream = self._arrays()
         found = self._both_passes(self.options, q, k, v, upstream)
-        inputs = [x.double().requires_grad_() for x in (q, k, v)]
-        result = attention(TORCH, *inputs, self.options, None)
+        q, k, v = inputs = [x.double().requires_grad_() for x in (q, k, v)]
+        result = attention(TORCH, q, k, v, self.options, None)
         expected = result, *torch.autograd.grad(result, inputs, upstream.double())
         return all(map(self._is_close, found, expected))
 

@@ -75,8 +75,10 @@ def flash(q: Array, k: Array, v: Array, options: AttentionOptions) -> Array:
 
 def efficient(q: Array, k: Array, v: Array, options: AttentionOptions) -> Array:
     arrays = [with_heads(x, q.shape[1]).contiguous() for x in (q, k, v)]
-    settings = options.right == 0, options.scale, options.dropout
-    return varlen_kernels.efficient(arrays, *_bounds(q, options), *settings)
+    (offsets, longest), is_causal = _bounds(q, options), options.right == 0
+    return varlen_kernels.efficient(
+        arrays, offsets, longest, is_causal, options.scale, options.dropout
+    )
 
 
 def _bounds(like: Array, options: AttentionOptions) -> tuple[list[Array], list[int]]:
