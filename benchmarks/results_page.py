@@ -41,6 +41,12 @@ _SECTIONS = [
         "a tensor. Words are drawn from 30,000 by Zipf's law, and one in five is in an entity.",
     ),
     Section(
+        "In copies",
+        ["--copies"],
+        "Each kernel's time over that of torch's threaded copy of the same 4 million float32, so "
+        "less is better.",
+    ),
+    Section(
         "With AVX2 alone",
         ["^(softmax|expand|sum) (short|sentences|long)$"],
         "`RAGGED_SIMD=avx2` narrows our kernels, and leaves the peers as they were.",

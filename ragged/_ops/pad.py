@@ -196,7 +196,7 @@ def _unpad_by_mask(backend: Backend, dense: Array, mask: Array, skip: Nested) ->
     marks, whole = _as_bools(backend, mask).reshape(count * width), uniform(count, width)
     level = backend.kept_by(marks, whole)
     lod, head = _skipping(trusted_lod((level,), (None,)), skip)
-    rows = dense.reshape(count * width, *dense.shape[2:])
+    rows = dense.reshape((count * width, *dense.shape[2:]))
     if innermost(lod) is level:
         return backend.compress(rows, marks, level.total), lod
     firsts = backend.reduce("argmax", marks, whole, INT64)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from numpy import ndarray
+
 from ragged._backend import Backend, as_array, is_array, move_beside
 from ragged._convert.no_items import decided_by
 from ragged._core import tensor_or_array
@@ -44,6 +46,8 @@ def decided_beside(x: Any, others: Sequence[Any]) -> Any:
 
 def as_values(values: Any, name: str = "values", like: Array | None = None) -> Array:
     """A plain array with rows. Lists must be rectangular, and move to where `like` is."""
+    if type(values) is ndarray and values.ndim:
+        return values
     if isinstance(values, BaseTensor):
         raise TypeError(f"{name} must be a plain array, not a RaggedTensor; pass its .values")
     if isinstance(values, LISTS):

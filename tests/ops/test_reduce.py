@@ -283,3 +283,13 @@ def test_weights_lend_their_names_and_form():
     assert rg.sum([[[1]]], weights=rg.tensor([[[1]]], names=("doc", "sent"))).lod.names == ("doc",)
     result = rg.sum([[], []], weights=rg.tensor([[], []], "f4", depth=2))
     assert (result.shape, result.dtype) == ((2, None), "f4")
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_counting_a_long_mask(put, step):
+    lengths = [0, 191, 192, 193, 1000, 0, 1, 70_000]
+    marks = np.random.default_rng(0).choice(np.uint8([0, 1, 1, 1, 2, 255]), step * sum(lengths))
+    marks[400:2000] = 1
+    x = rg.from_lengths(marks.view(bool)[::step], lengths)
+    expected = [np.count_nonzero(part) for part in np.split(marks[::step], x.lod.offsets()[1:-1])]
+    assert host(rg.sum(put(x))).tolist() == expected

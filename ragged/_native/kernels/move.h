@@ -232,6 +232,17 @@ bool take_within(const Array& values, Segments sequences, const Index* positions
   return in_range;
 }
 
+// How many bytes are not zero. A narrow count takes more of them to an instruction.
+inline Index count_marks(const std::uint8_t* mask, Index size) {
+  Index count = 0;
+  for (Index first = 0; first < size; first += 192) {
+    std::uint8_t some = 0;
+    for (Index i = first, end = std::min(size, first + 192); i < end; ++i) some += mask[i] != 0;
+    count += some;
+  }
+  return count;
+}
+
 // Fills rows [to, end) of `out` from the marked rows in [from, limit).
 template <class Copy>
 void compress_part(Copy copy, Array values, const std::uint8_t* mask, Index from, Index limit,
@@ -260,8 +271,7 @@ void compress(const Array& values, const std::uint8_t* mask, const Array& out) {
   };
   const std::unique_ptr<Index[]> places(new Index[parts + 1]());
   run_tasks(parts, [&](Index part) {
-    places[part + 1] = std::count_if(mask + start_of(part), mask + start_of(part + 1),
-                                     [](std::uint8_t mark) { return mark != 0; });
+    places[part + 1] = count_marks(mask + start_of(part), start_of(part + 1) - start_of(part));
   });
   for (Index part = 0; part < parts; ++part) places[part + 1] += places[part];
   if (places[parts] != out.rows) throw std::invalid_argument("the mask changed while in use");

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "kernels/move.h"
 #include "kernels/softmax.h"
 
 namespace ragged {
@@ -186,6 +187,23 @@ T* truths(const Run<T>& run) {
   return result;
 }
 
+// Whether it is quicker to count the marks as they are than to widen each to the result's dtype.
+inline bool are_long_masks(const Array& values, Segments sequences, const Array& out) {
+  const bool is_flat = values.cols == 1 && values.row_stride == 1;
+  const bool counts = values.dtype == Dtype::boolean && out.dtype == Dtype::int64;
+  return is_flat && counts && values.rows >= 32 * sequences.count;
+}
+
+inline void count(const Array& mask, Segments sequences, const Array& out) {
+  const auto* const marks = reinterpret_cast<const std::uint8_t*>(mask.data);
+  share_sequences(sequences, 1, [&](Index first, Index last) {
+    for (Index s = first; s < last; ++s) {
+      const Index begin = sequences.offsets[s];
+      write(address_of(out, s), count_marks(marks + begin, sequences.offsets[s + 1] - begin));
+    }
+  });
+}
+
 void reduce(Reduction reduction, const Array& values, const Array* weights, Segments sequences,
             double ddof, const Array& out) {
   const Order order = reduction == Reduction::prod ? Order::sequential : Order::any;
@@ -202,6 +220,7 @@ void reduce(Reduction reduction, const Array& values, const Array* weights, Segm
 
   switch (reduction) {
     case Reduction::sum:
+      if (!weights && are_long_masks(values, sequences, out)) return count(values, sequences, out);
       if (!weights) return accumulate([](auto& run) { return folded<Add>(run); });
       return accumulate(
           [&](auto& run) { return weighted_sums(run, *weights, values.cols / weights->cols); });
