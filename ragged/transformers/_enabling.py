@@ -11,7 +11,7 @@ from ragged.transformers._body import BodySwitch
 from ragged.transformers._families import Model
 from ragged.transformers._head import HeadSwitch
 from ragged.transformers._models import body_of, is_wrapper, models_in, reads_ids
-from ragged.transformers._switch import Switch, switch_of
+from ragged.transformers._switch import Scope, Switch, switch_of, within
 from ragged.transformers._tokens import Obstacle
 from ragged.transformers._trial import before_and_after
 
@@ -65,7 +65,7 @@ def switched_on(model: _Holder) -> _Holder:
             added += [] if switch_of(each) else [HeadSwitch(each, body)]
             switch_of(each).body = body  # in case that has been replaced
             _check(each, body)
-        with uncounted(models):
+        with uncounted(models), within(Scope(None)):  # which marks the call as our own
             if reason := changed():
                 raise RaggedError(f"{type(model).__name__} cannot skip its padding: {reason}")
     except BaseException:

@@ -14,6 +14,7 @@ from ragged._types import Integers, Side
 from ragged.transformers._families import Model
 from ragged.transformers._host import reading
 from ragged.transformers._models import parameters_of
+from ragged.transformers._small_batches import TOO_SMALL, is_too_small
 from ragged.transformers._tokens import Call, Obstacle, Tokens, needs_unpacking
 from ragged.transformers._trial import why_it_fails
 
@@ -109,6 +110,8 @@ class Switch:
         try:
             if modes.is_intercepted() or modes.is_transformed():
                 raise Obstacle("a tracer or a transform is at work")
+            if _SCOPE.get() is None and is_too_small(self.body, call):  # so never in a trial
+                raise Obstacle(TOO_SMALL)
             scope = scope_of(self.model)
             with reading(call, inherits=scope is not None and scope.is_untouched):
                 return self.unpadded(call)

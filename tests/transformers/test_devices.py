@@ -4,8 +4,17 @@ import copy
 
 import pytest
 
+import ragged as rg
 from tests.support.counting import waits_for_the_gpu
-from tests.transformers.models import COMPLETIONS, PROMPTS, ROWS, padded, some_ids
+from tests.transformers.models import (
+    COMPLETIONS,
+    PROMPTS,
+    ROWS,
+    assert_close,
+    each_alone,
+    padded,
+    some_ids,
+)
 
 # The family, the head, its rows, and whether the call has labels.
 CALLS = {
@@ -27,6 +36,7 @@ def batch_for(name):
 @pytest.fixture
 def any_size(rt, monkeypatch):
     monkeypatch.setattr(rt._sharing, "_LEAST_OFF_A_CPU", 1)
+    monkeypatch.setattr(rt._small_batches, "_OPERATIONS", {})
 
 
 @pytest.fixture
@@ -84,6 +94,46 @@ def test_a_mask_that_a_hook_changes_is_read_again(torch, pair, far):
         batch["attention_mask"] = batch["attention_mask"].as_subclass(far)
         results.append(model(**batch).logits[batch["attention_mask"].as_subclass(torch.Tensor) > 0])
     torch.testing.assert_close(*results, rtol=1e-5, atol=1e-5)
+
+
+@pytest.fixture
+def small_gpu(rt, monkeypatch):
+    """On which a tiny model in float32 needs 200 places."""
+    monkeypatch.setattr(rt._small_batches, "multiprocessors_of", lambda _: 2)
+    monkeypatch.setattr(rt._small_batches, "_OPERATIONS", {4: 100 * 24 * 16**2, 2: 1e9})
+
+
+@pytest.mark.parametrize("head", ["", "TokenClassification"])
+def test_a_small_batch_runs_as_usual(torch, rt, pair, small_gpu, head):
+    model, stock = (each.float() for each in pair("bert", head))
+    small, large = padded(some_ids()), padded(some_ids() * 2)
+    assert torch.equal(model(**small)[0], stock(**small)[0])
+    model(**large)
+    assert rt.usage(model) == (300, 100 + 86, {"the batch is too small to keep the GPU busy": 1})
+    with torch.autocast("cpu", torch.bfloat16):
+        model(**large)
+    assert rt.usage(model).computed == 100 + 86 + 200
+
+
+def test_small_packed_rows_are_still_kept_apart(torch, rt, pair, small_gpu):
+    model, ids = pair("llama")[0].float(), some_ids()
+    expected = torch.cat([each[0][0] for each in each_alone(model, ids)])
+    inputs = rt.model_inputs(model, ids)
+    for call in inputs, {name: inputs[name] for name in ("input_ids", "position_ids")}:
+        assert_close(model(**call)[0][0], expected, 1e-4)
+
+
+def test_a_trial_is_never_too_small(torch, rt, tiny, small_gpu):
+    class ReadsPadding(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder = tiny("bert").float()
+
+        def forward(self, input_ids, attention_mask):
+            return self.encoder(input_ids, attention_mask)[0].mean(1)
+
+    with pytest.raises(rg.RaggedError, match="cannot skip its padding"):
+        rt.enable(ReadsPadding())
 
 
 @pytest.mark.parametrize("name", CALLS)
