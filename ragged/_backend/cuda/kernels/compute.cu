@@ -10,7 +10,7 @@
 // Anything longer is cut into pieces, whose states `merge` joins.
 #include "recipes.cuh"
 
-constexpr int kFew = FEW, kTiny = 4 * kChain;
+constexpr int kFew = 8, kTiny = 4 * kChain;
 constexpr int kPackSequences = PACK_SEQUENCES, kColumnPiece = COLUMN_ITEMS;
 
 struct Job {
@@ -35,20 +35,11 @@ __device__ constexpr int blocks_at_once(int for_floats) {
   return sizeof(typename R::State) <= 8 && kSame<typename R::T, float> ? for_floats : 1;
 }
 
-// Otherwise the compiler works an address out again for each item that may be masked off.
-__device__ inline char* computed_once(char* address) {
-#if defined(__CUDACC__) && OPAQUE
-  asm("" : "+l"(address));
-  __builtin_assume(__isGlobal(address));
-#endif
-  return address;
-}
-
 // Reads a column from row `begin` on.
 template <class R, class Stored>
 __device__ auto column_source(const Job& job, Index begin, Index col) {
   using T = typename R::T;
-  const char* const items = computed_once(job.values.at(begin, col));
+  const char* const items = job.values.at(begin, col);
   const char* const weights = R::kWeighted ? job.weights.at(begin, col / job.span) : nullptr;
   return [&job, items, weights](int i) {
     const T item = load<T, Stored>(items + i * job.values.row_stride, job.values.dtype);
@@ -60,7 +51,7 @@ __device__ auto column_source(const Job& job, Index begin, Index col) {
 // Maps give the dtype that they take, unless that is Any.
 template <class Stored>
 __device__ auto column_sink(const Job& job, Index begin, Index col) {
-  return [&job, results = computed_once(job.out.at(begin, col))](int i, auto value) {
+  return [&job, results = job.out.at(begin, col)](int i, auto value) {
     store<Stored>(results + i * job.out.row_stride, job.out.dtype, value);
   };
 }
@@ -105,13 +96,14 @@ __global__ void __launch_bounds__(kThreads, blocks_at_once<R>(8)) blocks(const J
 
 // With no table of pieces, this takes every sequence that is short enough to be one.
 template <class R, class Stored>
-__global__ void __launch_bounds__(kThreads, blocks_at_once<R>(OCC)) columns(const Job job) {
+__global__ void __launch_bounds__(kThreads, blocks_at_once<R>(4)) columns(const Job job) {
   const Index number = thread_number() / job.values.cols, col = thread_number() % job.values.cols;
   if (number >= job.count) return;
   const Piece piece = job.pieces ? job.pieces[number]
                                  : Piece{job.offsets[number], job.offsets[number + 1], number, -1};
   if (piece.end - piece.begin > kColumnPiece) return;
-  run_piece<R, Stored, 1, kSame<Stored, Any> ? 1 : HELD>(job, piece, number, col);
+  constexpr int kHeld = R::kMaps ? 24 : 32;  // as many as there are registers for
+  run_piece<R, Stored, 1, kSame<Stored, Any> ? 1 : kHeld>(job, piece, number, col);
 }
 
 // Short sequences that lie side by side, staged so that memory is read and written in whole lines.
@@ -139,7 +131,7 @@ __device__ void run_packed(const Job& job, const Piece& pack, int s, bool is_min
 }
 
 template <class R, class Stored>
-__global__ void __launch_bounds__(kThreads, blocks_at_once<R>(POCC)) packs(const Job job) {
+__global__ void __launch_bounds__(kThreads, blocks_at_once<R>(6)) packs(const Job job) {
   using T = typename R::T;
   Pack<T>& staged = shared_memory<Pack<T>>();
   const Piece pack = job.pieces[blockIdx.x];

@@ -101,8 +101,8 @@ struct Team {
   __device__ void each_held(F visit) const {
 #pragma unroll
     for (int k = 0; k < Held; ++k) {
-      // A branch is dearer than an instruction that is masked off, so only some steps have one.
-      if (k && k % STEP == 0 && k * Lanes >= size) break;
+      // A thread on its own holds many, and is spared most of the steps that would be masked off.
+      if (Lanes == 1 && k && k % 8 == 0 && k >= size) break;
       if (lane + k * Lanes < size) visit(k, lane + k * Lanes);
     }
   }
@@ -111,7 +111,7 @@ struct Team {
   template <class F>
   __device__ void each(F visit) const {
     each_held([&](int k, int i) { visit(held[k], i); });
-#pragma unroll(Held > 1 && Held < kChain ? 1 : UNROLL)
+#pragma unroll(Held > 1 && Held < kChain ? 1 : 4)
     for (int i = lane + Held * Lanes; i < size; i += Lanes) visit(source(i), i);
   }
 
