@@ -95,7 +95,7 @@ def assert_drops_out(torch, device, dtype):
         return rg.attention(zeros, zeros, v, dropout=0.25).values
 
     first = result()
-    assert torch.equal(first, result())  # though only the first was after a trial
+    assert torch.equal(first, result())
     dropped = (first == 0).double().cpu().view(40, 64, 2, 64)
     assert dropped.mean() == pytest.approx(0.25, abs=0.005)
     for axis in range(4):
@@ -113,8 +113,12 @@ def test_dropout_on_a_padded_batch(torch, plain):
 def flash(torch, plain, monkeypatch):
     """Lets torch's flash attention run on the CPU, with a definition in place of its kernels.
 
-    It ignores dropout. It has the `calls` since the last trial, and a `fault` can be put in it.
+    It counts the `calls` that are not a trial's, and a `fault` can be put in it.
     """
+    if torch.__version__ < "2.11":
+        pytest.skip("needs torch 2.11")
+    from torch.backends.cuda import flash_sdp_enabled
+
     from ragged._backend.torch.attention import trial, varlen
 
     class Flash:
@@ -126,7 +130,7 @@ def flash(torch, plain, monkeypatch):
         offsets = [level.tolist() for level in levels]
         return one_by_one(torch, *(x.float() for x in arrays), *offsets, *sides, scale)
 
-    def forward(q, k, v, offsets, key_offsets, longest, longest_key, _, causal, __, **options):
+    def forward(q, k, v, offsets, key_offsets, longest, longest_key, _, causal, *__, **options):
         assert offsets.dtype == key_offsets.dtype == torch.int32
         assert all(x.is_contiguous() and x.data_ptr() % 16 == 0 for x in (q, k, v))
         assert longest >= max(offsets.diff().max(), 2 * (0 in offsets.diff()))
@@ -144,7 +148,7 @@ def flash(torch, plain, monkeypatch):
         with trial.ThreadPoolExecutor(1) as thread:  # since autograd is off within an operator
             return tuple(Flash.fault(x, True) for x in thread.submit(gradients).result())
 
-    monkeypatch.setattr(varlen, "is_on_cuda", lambda _: True)
+    monkeypatch.setattr(varlen, "has_flash_attention", lambda _: flash_sdp_enabled())
     trial._passes.cache_clear()
     with torch.library._scoped_library("aten", "IMPL") as library:
         library.impl("_flash_attention_forward", forward, "CPU")
@@ -194,7 +198,7 @@ def test_a_kernel_that_fails_its_trial_is_not_used(torch, flash, spoils_gradient
     assert not flash.calls
 
 
-def test_nor_is_one_that_gets_dropout_wrong(torch, flash):
+def test_dropout_is_left_to_the_padded_batch(torch, flash):
     assert_drops_out(torch, "cpu", torch.float16)
     assert not flash.calls
 
@@ -254,7 +258,7 @@ def test_on_a_gpu(torch, gpu, dtype, name, window):
     given = qkv(*LENGTHS[name], heads=(4, 2), widths=(16, 16), dtype=dtype)
     found = assert_both_passes_agree(torch, given, gpu, window=window)
     if name in ("equal", "more keys") and dtype != "f4":
-        assert "Flash" in found.grad_fn.name()
+        assert "varlen" in found.grad_fn.name()
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])

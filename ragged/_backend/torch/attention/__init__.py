@@ -15,9 +15,8 @@ _DTYPES = torch.float16, torch.bfloat16, torch.float32
 
 def _attend(q: Array, k: Array, v: Array, options: AttentionOptions) -> Array:
     if _suits_torch(q, v, options):
-        for kernel in varlen.kernels_for(q, k, v, options):
-            if trial.passes(kernel, q, k, options):
-                return kernel(q, k, v, options)
+        if varlen.may_suit(q, k, v, options) and trial.passes(q, k, options):
+            return varlen.attend(q, k, v, options)
         if (plan := padded.plan_for(q, options)) is not None:
             return padded.attend(q, k, v, options, plan)
     return attend.portable(TORCH, q, k, v, options)

@@ -1,92 +1,78 @@
-"""Tries a kernel of torch's on a tiny case against our own, once for each kind of call.
+"""Tries `varlen_attn` on a tiny case against our own kernel, once for each kind of call.
 
-They are private, and what they compute, or whether they run, differs among cards and versions.
+torch does not promise where a query stands among more keys, and chooses a kernel by the card.
 """
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from ragged._arguments import MAX_SIZE
 from ragged._backend.primitives.attending import AttentionOptions, attention
-from ragged._backend.torch.attention.varlen import Kernel, window_of
+from ragged._backend.torch.attention import varlen
 from ragged._backend.torch.backend import TORCH
 from ragged._core import level_from_lengths
 from ragged._types import Array
 
-_TOLERANCES = {torch.bfloat16: 3e-2, torch.float16: 4e-3, torch.float32: 1e-4}
+_TOLERANCES = {torch.bfloat16: 2e-2, torch.float16: 3e-3}
 _QUERIES, _MORE_KEYS = [5, 0, 140, 1, 0, 20], [9, 3, 200, 70, 0, 20]
-_DROPOUT = 0.5
+_SHORT_REACH = 3
 
 
-def passes(kernel: Kernel, q: Array, k: Array, options: AttentionOptions) -> bool:
-    left, right = window_of(options)
-    window = left and 5, right and 3
-    shape = int(q.shape[2]), bool(q.shape[1] != k.shape[1]), options.queries.same_as(options.keys)
-    return _passes(kernel, q.device, q.dtype, *shape, window, options.dropout > 0)
+class _Kind(NamedTuple):
+    device: Any
+    dtype: Any
+    width: int
+    is_grouped: bool
+    has_equal_lengths: bool
+    left: int
+    right: int
+
+
+def passes(q: Array, k: Array, options: AttentionOptions) -> bool:
+    left, right = (min(size, _SHORT_REACH) for size in varlen.window_of(options))
+    is_grouped, is_equal = bool(q.shape[1] != k.shape[1]), options.queries.same_as(options.keys)
+    return _passes(_Kind(q.device, q.dtype, int(q.shape[2]), is_grouped, is_equal, left, right))
 
 
 @cache
-def _passes(*kind: Any) -> bool:
+def _passes(kind: _Kind) -> bool:
     # A new thread is free of the caller's tracer, autocast, inference mode and checkpointing.
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(_Trial(*kind).passes).result()
+        return thread.submit(_agrees, kind).result()
 
 
-class _Trial:
-    def __init__(self, kernel: Kernel, device: Any, dtype: Any, width: int, *kind: Any) -> None:
-        is_grouped, has_equal_lengths, window, self.has_dropout = kind
-        self.kernel, self.device, self.dtype, self.width = kernel, device, dtype, width
-        self.heads, self.key_heads = 4, 2 if is_grouped else 4
-        queries = level_from_lengths(np.array(_QUERIES))
-        keys = queries if has_equal_lengths else level_from_lengths(np.array(_MORE_KEYS))
-        left, right = (MAX_SIZE if size is None else size for size in window)
-        self.options = AttentionOptions(queries, keys, left, right, 0.7 * width**-0.5, 0.0)
-        self.random = np.random.default_rng(0)
+def _agrees(kind: _Kind) -> bool:
+    options, arrays = _case(kind)
+    q, k, v, upstream = (x.double().requires_grad_() for x in arrays)
+    expected = _both_passes(attention(TORCH, q, k, v, options, None), upstream, q, k, v)
+    q, k, v, upstream = (x.to(kind.device, copy=True).requires_grad_() for x in arrays)
+    try:
+        found = _both_passes(varlen.attend(q, k, v, options), upstream, q, k, v)
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError:  # as on a card that is too old, or has too little memory on its chip
+        return False
+    pairs = zip(found, expected, strict=True)
+    return all((a.cpu() - b).norm() <= _TOLERANCES[kind.dtype] * b.norm() for a, b in pairs)
 
-    def passes(self) -> bool:
-        gpus = [self.device] if self.device.type == "cuda" else []
-        # The caller may be autograd's own thread for the device, which is then not free.
-        with torch.random.fork_rng(gpus), torch.autograd.set_multithreading_enabled(False):
-            try:
-                return self._agrees() and (not self.has_dropout or self._drops_out())
-            except torch.OutOfMemoryError:
-                raise
-            except RuntimeError:  # which includes NotImplementedError
-                return False
 
-    def _agrees(self) -> bool:
-        q, k, v, upstream = self._arrays()
-        found = self._both_passes(self.options, q, k, v, upstream)
-        q, k, v = inputs = [x.double().requires_grad_() for x in (q, k, v)]
-        result = attention(TORCH, q, k, v, self.options, None)
-        expected = result, *torch.autograd.grad(result, inputs, upstream.double())
-        return all(map(self._is_close, found, expected))
+def _case(kind: _Kind) -> tuple[AttentionOptions, list[Array]]:
+    """With q, k, v and the gradient of the result, on the host. It leaves torch's seed alone."""
+    queries = level_from_lengths(np.array(_QUERIES))
+    keys = queries if kind.has_equal_lengths else level_from_lengths(np.array(_MORE_KEYS))
+    left, right = (MAX_SIZE if n == varlen.NO_LIMIT else n for n in (kind.left, kind.right))
+    options = AttentionOptions(queries, keys, left, right, 0.7 * kind.width**-0.5, 0.0)
+    of_queries, of_keys = (queries.total, 4), (keys.total, 2 if kind.is_grouped else 4)
+    shapes, random = (of_queries, of_keys, of_keys, of_queries), np.random.default_rng(0)
+    drawn = (random.standard_normal((*shape, kind.width)) for shape in shapes)
+    return options, [torch.from_numpy(array).to(kind.dtype) for array in drawn]
 
-    def _drops_out(self) -> bool:
-        """Whether both passes drop the same weights, and each head and sequence its own."""
-        _, _, v, upstream = self._arrays()
-        q, k = torch.zeros_like(upstream), torch.zeros_like(v)
-        options, v = self.options._replace(dropout=_DROPOUT), v[:, :1].expand_as(v)
-        result, *_, for_v = self._both_passes(options, q, k, v, upstream)
-        # The result is linear in the values, so these sums are equal, for each column.
-        sums = (result * upstream).sum(0).sum(0), (for_v * v).sum(0).sum(0)
-        return self._is_close(*sums) and not self._is_close(result[:, 0], result[:, 1])
 
-    def _arrays(self) -> list[Array]:
-        queries, keys = self.options.queries.total, self.options.keys.total
-        sizes = (queries, self.heads), *[(keys, self.key_heads)] * 2, (queries, self.heads)
-        drawn = (self.random.standard_normal((*size, self.width)) for size in sizes)
-        return [torch.from_numpy(x).to(self.dtype) for x in drawn]
-
-    def _both_passes(self, options: AttentionOptions, *arrays: Array) -> list[Array]:
-        q, k, v, upstream = (x.detach().to(self.device).requires_grad_() for x in arrays)
-        result = self.kernel(q, k, v, options)
-        gradients = torch.autograd.grad(result, (q, k, v), upstream)
-        return [x.detach().cpu().double() for x in (result, *gradients)]
-
-    def _is_close(self, found: Array, expected: Array) -> bool:
-        return bool((found - expected).norm() <= _TOLERANCES[self.dtype] * expected.norm())
+def _both_passes(result: Array, upstream: Array, *inputs: Array) -> list[Array]:
+    # autograd's own thread for the device may be the one that waits for this trial.
+    with torch.autograd.set_multithreading_enabled(False):
+        return [result, *torch.autograd.grad(result, inputs, upstream)]

@@ -1,7 +1,6 @@
-"""Attention by torch's CUDA kernels that take offsets, and which calls they could get right."""
+"""Attention by torch's `varlen_attn`, which is flash attention over offsets."""
 
-from collections.abc import Callable
-from typing import TypeAlias
+from importlib import import_module
 
 import numpy as np
 import torch
@@ -14,87 +13,78 @@ from ragged._backend.torch.backend import TORCH
 from ragged._backend.torch.streams import stream_of
 from ragged._core import Segments
 from ragged._lod.traced import is_traced
-from ragged._protocols.hooks import modes, varlen_kernels
+from ragged._protocols.hooks import modes
 from ragged._types import Array
 
-Kernel: TypeAlias = Callable[[Array, Array, Array, AttentionOptions], Array]
+NO_LIMIT = -1
 
-_MOST_SEQUENCES = 65_535  # since they lie along the second or third axis of CUDA's grid
+_MOST_SEQUENCES = 65_535  # since they lie along the second axis of CUDA's grid
 _WIDEST_HEAD = 256
+_HAS_WINDOWS, _HAS_GROUPED_HEADS = torch.__version__ >= "2.11", torch.__version__ >= "2.12"
 
 
-def kernels_for(q: Array, k: Array, v: Array, options: AttentionOptions) -> list[Kernel]:
-    """The fastest first. Whether this card and this torch can run one is for a trial to find."""
-    width, queries, keys = q.shape[2], options.queries, options.keys
-    if not (
-        is_on_cuda(q)
+def attend(q: Array, k: Array, v: Array, options: AttentionOptions) -> Array:
+    if not _HAS_GROUPED_HEADS:
+        k, v = with_heads(k, q.shape[1]), with_heads(v, q.shape[1])
+    levels = options.queries, options.keys
+    return import_module("torch.nn.attention.varlen").varlen_attn(
+        *(array.contiguous() for array in (q, k, v)),
+        *(_offsets(level, q) for level in levels),
+        *map(_length_bound, levels),
+        scale=options.scale,
+        window_size=window_of(options),
+        **({"enable_gqa": True} if q.shape[1] != k.shape[1] else {}),
+    )
+
+
+def may_suit(q: Array, k: Array, v: Array, options: AttentionOptions) -> bool:
+    """Whether this card and this torch get such a call right is for a trial to find."""
+    width, queries = q.shape[2], options.queries
+    return (
+        has_flash_attention(q)
+        and (q.dtype != torch.float32 and options.dropout == 0)
         and (width % 8 == 0 and width <= _WIDEST_HEAD and v.shape[2] == width)
-        and (q.storage_offset() % 8, k.storage_offset() % 8, v.storage_offset() % 8) == (0, 0, 0)
-        and (queries.count <= _MOST_SEQUENCES and max(q.numel(), k.numel()) <= INT32_MAX)
-        and (queries.same_as(keys) or _has_enough_keys(options))
-    ):
-        return []
-    kernels: list[Kernel] = []
-    if q.dtype != torch.float32 and torch.backends.cuda.flash_sdp_enabled():
-        kernels.append(flash)
-    has_no_window = window_of(options) in ((None, None), (None, 0))
-    if has_no_window and torch.backends.cuda.mem_efficient_sdp_enabled() and _is_even(queries):
-        kernels.append(efficient)
-    return kernels
+        and all(array.storage_offset() % 8 == 0 for array in (q, k, v))  # it loads 16 bytes at once
+        and (queries.count <= _MOST_SEQUENCES and max(q.shape[0], k.shape[0]) <= INT32_MAX)
+        and (queries.same_as(options.keys) or _has_enough_keys(options))
+    )
 
 
-def is_on_cuda(like: Array) -> bool:
-    return bool(like.is_cuda and not torch.version.hip)
+def has_flash_attention(like: Array) -> bool:
+    """Whether torch may have the kernel for this device, and `sdpa_kernel` leaves it on."""
+    is_nvidia = like.is_cuda and not torch.version.hip
+    return bool(is_nvidia and _HAS_WINDOWS and torch.backends.cuda.flash_sdp_enabled())
 
 
-def window_of(options: AttentionOptions) -> tuple[int | None, int | None]:
+def window_of(options: AttentionOptions) -> tuple[int, int]:
     left, right = options.left, options.right
-    return None if left >= INT32_MAX else left, None if right >= INT32_MAX else right
+    return NO_LIMIT if left >= INT32_MAX else left, NO_LIMIT if right >= INT32_MAX else right
 
 
 def _has_enough_keys(options: AttentionOptions) -> bool:
     """torch does not say what a query gives that sees no key, or that stands before them all."""
     if is_traced(options.queries) or is_traced(options.keys):
         return False
-    if window_of(options)[1] is None and not options.keys.has_empty:
+    if window_of(options)[1] == NO_LIMIT and not options.keys.has_empty:
         return True
     return bool((options.keys.lengths >= options.queries.lengths).all())
 
 
-def _is_even(level: Segments) -> bool:
-    """Whether it could be padded, as the scratch memory of `efficient` is."""
-    return not is_traced(level) and level.count * level.longest <= max(8 * level.total, 1 << 16)
+def _length_bound(level: Segments) -> int:
+    """A traced outer level does not know its longest sequence, and any bound will do.
+
+    But given a bound of 1, the kernel for grouped heads would take no sequence to be empty.
+    """
+    return getattr(level, "longest", level.total) + int(level.has_empty)
 
 
-def flash(q: Array, k: Array, v: Array, options: AttentionOptions) -> Array:
-    arrays, window = [q.contiguous(), k.contiguous(), v.contiguous()], window_of(options)
-    return varlen_kernels.flash(
-        arrays, *_bounds(q, options), window, options.scale, options.dropout
-    )
-
-
-def efficient(q: Array, k: Array, v: Array, options: AttentionOptions) -> Array:
-    arrays = [with_heads(x, q.shape[1]).contiguous() for x in (q, k, v)]
-    (offsets, longest), is_causal = _bounds(q, options), options.right == 0
-    return varlen_kernels.efficient(
-        arrays, offsets, longest, is_causal, options.scale, options.dropout
-    )
-
-
-def _bounds(like: Array, options: AttentionOptions) -> tuple[list[Array], list[int]]:
-    """The offsets of the queries and the keys, and for each a length that none exceeds."""
-    levels = options.queries, options.keys
+def _offsets(level: Segments, like: Array) -> Array:
     if modes.is_intercepted():  # under which a tensor is of no use later, so is not kept
-        offsets = [TORCH.offsets(level, like).int() for level in levels]
-    else:
-        stream = stream_of(like)
-        offsets = [_offsets(stream, level) for level in levels]
-    # A traced outer level does not know its longest sequence. Given a longest of 1, flash attention
-    # would take every sequence to have a query.
-    return offsets, [getattr(x, "longest", x.total) + int(x.has_empty) for x in levels]
+        return TORCH.offsets(level, like).int()
+    return _uploaded_offsets(stream_of(like), level)
 
 
 @kept
-def _offsets(stream: Stream, level: Segments) -> Array:
+def _uploaded_offsets(stream: Stream, level: Segments) -> Array:
     with torch.inference_mode(False):  # or autograd could not use them later
         return stream.upload(level.offsets.astype(np.int32))
