@@ -22,7 +22,7 @@ class Stream:
         raise NotImplementedError
 
     def upload(self, array: HostArray, /) -> Array:
-        """A copy on the device, with no wait for the work that is queued."""
+        """A copy on the device. Unless it is huge, there is no wait for the work that is queued."""
         raise NotImplementedError
 
 

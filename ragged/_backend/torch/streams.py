@@ -13,6 +13,7 @@ from ragged._types import Array, HostArray
 
 # CUDA puts up to this many bytes in the command itself. More would wait, unless they were pinned.
 _SMALL_BYTES = 1 << 16
+_MOST_PINNED_BYTES = 1 << 25  # since torch never gives pinned memory back
 
 
 class TorchStream(Stream):
@@ -33,6 +34,8 @@ class TorchStream(Stream):
                 "a CUDA graph cannot keep a copy from the host. If it is of a LoD, make the same "
                 "call once before, on the stream that you then give to torch.cuda.graph"
             )
+        if array.nbytes > _MOST_PINNED_BYTES:
+            return bridge.to_tensor(array).to(self.place)
         # It is copied first, since the caller's own memory may be pinned, and change meanwhile.
         if array.nbytes <= _SMALL_BYTES:
             source = bridge.to_tensor(array.copy())
