@@ -36,11 +36,13 @@ def kept(
     """Keeps the result on the level. An upload is ordered only before later work on its stream."""
 
     @wraps(function)
-    def once(stream: Stream, level: Segments, /, *args: _Args.args, **_: _Args.kwargs) -> _Result:
-        key = stream, function, args
+    def once(
+        stream: Stream, level: Segments, /, *args: _Args.args, **named: _Args.kwargs
+    ) -> _Result:
+        key = stream, function, args, *named.items()
         found: _Result | None = level.cache.get(key)
         if found is None:
-            found = level.cache[key] = function(stream, level, *args, **_)
+            found = level.cache[key] = function(stream, level, *args, **named)
         return found
 
     return once

@@ -65,7 +65,7 @@ def switched_on(model: _Holder) -> _Holder:
             added += [] if switch_of(each) else [HeadSwitch(each, body)]
             switch_of(each).body = body  # in case that has been replaced
             _check(each, body)
-        with uncounted(models), within(Scope(None)):  # which marks the call as our own
+        with uncounted(models), within(Scope(None)):  # so it is not taken for the user's call
             if reason := changed():
                 raise RaggedError(f"{type(model).__name__} cannot skip its padding: {reason}")
     except BaseException:

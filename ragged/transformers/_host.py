@@ -62,5 +62,6 @@ def moved(tensor: Array, device: Any) -> Array:
     if not tensor.is_cpu or tensor.requires_grad or torch.device(device).type == "cpu":
         return tensor.to(device)
     uploaded = on_device(backend_of(tensor).to_host(tensor), torch.empty(0, device=device))
-    _COPIES.get({})[id(uploaded)] = uploaded, tensor
+    if (copies := _COPIES.get(None)) is not None:
+        copies[id(uploaded)] = uploaded, tensor
     return uploaded

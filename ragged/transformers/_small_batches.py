@@ -9,6 +9,7 @@ from ragged._backend import backend_of
 from ragged._backend.dtypes import as_dtype
 from ragged._types import Array
 from ragged.transformers._families import Model
+from ragged.transformers._models import Head, head_of
 from ragged.transformers._tokens import Call, inputs_of, needs_unpacking
 
 TOO_SMALL = "the batch is too small to keep the GPU busy"
@@ -19,17 +20,20 @@ _OPERATIONS = {2: 5e8, 4: 8e7}
 _PER_PLACE = 24  # the operations of a layer, in units of the square of its width
 
 
-def is_too_small(body: Model, call: Call) -> bool:
-    """From the shapes alone, so that it need not wait. It is never so for packed rows."""
+def is_too_small(model: Model, body: Model, call: Call) -> bool:
+    """From the shapes alone, so that it need not wait.
+
+    It is never so where the usual call gives another result: for packed rows, or an answer's span.
+    """
     mask, inputs = call.get("attention_mask"), inputs_of(call)
     if not (torch.is_tensor(mask) and torch.is_tensor(inputs)) or needs_unpacking(call):
         return False
     count, width = multiprocessors_of(inputs), getattr(body.config, "hidden_size", None)
-    if not count or not isinstance(width, int):
+    if not count or not isinstance(width, int) or head_of(type(model)) is Head.SPAN:
         return False
     backend = backend_of(inputs)
     dtype = backend.matmul_dtype(as_dtype(body.dtype), inputs)
-    return prod(mask.shape) * _PER_PLACE * width**2 < count * _OPERATIONS.get(dtype.itemsize, 0)
+    return prod(call["attention_mask"].shape) * _PER_PLACE * width**2 < count * _OPERATIONS.get(dtype.itemsize, 0)
 
 
 def multiprocessors_of(inputs: Array) -> int:

@@ -110,7 +110,8 @@ class Switch:
         try:
             if modes.is_intercepted() or modes.is_transformed():
                 raise Obstacle("a tracer or a transform is at work")
-            if _SCOPE.get() is None and is_too_small(self.body, call):  # so never in a trial
+            is_users_call = _SCOPE.get() is None  # and not a head's, a trial's or `log_probs`'s
+            if is_users_call and is_too_small(self.model, self.body, call):
                 raise Obstacle(TOO_SMALL)
             scope = scope_of(self.model)
             with reading(call, inherits=scope is not None and scope.is_untouched):

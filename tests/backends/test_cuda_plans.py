@@ -147,6 +147,7 @@ def test_torch_values_never_wait(torch, gpu, operation, lengths):
         expected = operation(given[0]).values
         operation(given[0]).values.sum().backward()
         source, given[1] = given[1].values, given[1] * 0
+        given[1] + given[1]  # loading a kernel can wait
         torch.cuda._sleep(10**9)
         given[1] = given[1] + given[1].with_values(source)  # any other stream would see zeros
         with waits_for_the_gpu() as waits:

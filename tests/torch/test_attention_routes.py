@@ -57,6 +57,23 @@ def test_skewed_lengths_take_a_few_batches(torch, plain, causal):
     assert names.count("scaled_dot_product_attention") == 3
 
 
+@pytest.mark.parametrize(
+    ("queries", "keys"), [([1] * 1000, [2000] + [10] * 999), ([3000, 1], [1, 3000])]
+)
+def test_padding_takes_a_few_times_the_memory_at_most(torch, plain, queries, keys):
+    tensors, kept = tracked(qkv(queries, keys, widths=(32, 32), dtype="f4")), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.numel()), lambda x: x):
+        rg.attention(*tensors, dropout=0.1)
+    assert max(kept) <= 4 * tensors[1].values.numel()
+
+
+def test_dropout_is_not_left_to_every_device(torch, plain):
+    x = qkv([3, 2], dtype="f4")[0].to("meta")
+    for dropout in (0, 0.1):
+        names = torch_operations(lambda p=dropout: rg.attention(x, x, x, dropout=p))
+        assert ("scaled_dot_product_attention" in names) == (dropout == 0)
+
+
 def test_too_many_scores_are_left_to_the_definition(torch, plain, monkeypatch):
     from ragged._backend.torch.attention import padded
 
@@ -168,8 +185,9 @@ def flash(torch, plain, monkeypatch):
         ({"keys": [6, 2, 9]}, {"causal": True}, True),
         ({}, {"causal": True, "parents": [-1, 0, 1]}, True),
         ({"keys": [1, 2, 9]}, {"causal": True}, False),
+        ({"keys": [1, 2, 2]}, {"window": (1, None)}, False),
         ({"keys": [0, 2, 9]}, {}, False),
-        ({"queries": [1] * 65_536, "heads": (1, 1)}, {}, False),
+        ({"queries": [1] * 600}, {}, False),
         ({"dtype": "f4"}, {}, False),
         ({"widths": (12, 12)}, {}, False),
         ({"widths": (8, 16)}, {}, False),
@@ -183,6 +201,13 @@ def test_what_goes_to_flash_attention(torch, flash, shapes, options, is_handed_o
     given[0] = given[0].map(np.asfortranarray)
     assert_both_passes_agree(torch, given, **options)
     assert flash.calls == is_handed_over
+
+
+@pytest.mark.parametrize("count", [600, 65_536])
+def test_many_sequences_with_no_gradient(torch, flash, count):
+    x = rg.from_lengths(torch.ones(count, 8, dtype=torch.float16), [1] * count)
+    assert (rg.attention(x, x, x).values == 1).all()
+    assert flash.calls == (count == 600)
 
 
 def test_values_that_are_not_aligned_do_not(torch, flash):
@@ -245,6 +270,7 @@ LENGTHS = {
     "equal": ([5, 0, 150, 1, 20],) * 2,
     "more keys": ([5, 0, 150, 1, 20], [5, 2, 300, 9, 21]),
     "fewer keys": ([5, 3, 150, 1, 20], [2, 0, 100, 9, 20]),
+    "a few keys": ([50, 3], [10, 3]),
     "one query or none": ([1, 0, 1], [7, 4, 300]),
     "one query": ([1, 1, 1], [7, 4, 300]),
     "skewed": (SKEWED,) * 2,
@@ -253,7 +279,7 @@ LENGTHS = {
 
 
 @pytest.mark.parametrize(("dtype", "name"), list(product(DTYPES, LENGTHS)))
-@pytest.mark.parametrize("window", [(None, None), (None, 0), (40, 3), (4, 0)])
+@pytest.mark.parametrize("window", [(None, None), (None, 0), (40, 3), (4, 0), (3, None)])
 def test_on_a_gpu(torch, gpu, dtype, name, window):
     given = qkv(*LENGTHS[name], heads=(4, 2), widths=(16, 16), dtype=dtype)
     found = assert_both_passes_agree(torch, given, gpu, window=window)

@@ -115,6 +115,16 @@ def test_a_small_batch_runs_as_usual(torch, rt, pair, small_gpu, head):
     assert rt.usage(model).computed == 100 + 86 + 200
 
 
+def test_an_answers_loss_does_not_depend_on_the_size(torch, rt, pair, small_gpu):
+    model = pair("bert", "QuestionAnswering", num_labels=2)[0].float()
+    places = torch.zeros(5, dtype=torch.long)
+    losses = [
+        model(**padded(some_ids() * n), start_positions=starts, end_positions=starts).loss
+        for n, starts in ((1, places), (2, places.repeat(2)))
+    ]
+    assert_close(*losses)
+
+
 def test_small_packed_rows_are_still_kept_apart(torch, rt, pair, small_gpu):
     model, ids = pair("llama")[0].float(), some_ids()
     expected = torch.cat([each[0][0] for each in each_alone(model, ids)])

@@ -112,11 +112,12 @@ def _run_uncut(
     weighting = (NO_ARRAY, 1) if weights is None else (weights, cols // weights.cols)
     fields = x, out, weighting, float(parameter), is_reversed
     offsets, packs, blocks, too_long = plans.plan(stream, segments, cols != 1)
-    if offsets.rows:
-        wide = "columns", None, segments.count, cols
-        kernel, table, count, lanes = wide if cols > 1 else ("packs", *packs[:2], THREADS)
-        job = fields, offsets.address, table, count, None, False
-        launch(stream, "compute.cu", f"{kernel}<{recipe}, {stored}>", count * lanes, job)
+    if packs.rows:
+        job = fields, offsets.address, packs.address, packs.rows, None, False
+        launch(stream, "compute.cu", f"packs<{recipe}, {stored}>", packs.rows * THREADS, job)
+    elif offsets.rows:
+        job = fields, offsets.address, 0, segments.count, None, False
+        launch(stream, "compute.cu", f"columns<{recipe}, {stored}>", segments.count * cols, job)
     if blocks.rows:
         _Job(stream, recipe, stored, cols, fields).run_pieces(blocks, None)
     return _Job(stream, recipe, stored, cols, fields) if len(too_long) else None
@@ -187,10 +188,12 @@ def weighted_sum(stream: Stream, x: Array, w: Array, segments: Segments, dtype: 
     return reduce(stream, "weighted sum", x, segments, dtype, weights=weights)
 
 
-def can_scan(name: str, values: Array, _: Segments, dtype: Dtype, *options: float) -> bool:
+def can_scan(
+    name: str, x: Array, _: Segments, dtype: Dtype, reverse: bool, exclusive: bool, decay: float
+) -> bool:
     """The definition of an exclusive sum comes back to the kernel for the plain one within it."""
-    source, is_exclusive = dtypes.as_dtype(values.dtype), options[1]
-    return not is_exclusive and (source == dtype or not dtypes.is_float(source))
+    source = dtypes.as_dtype(x.dtype)
+    return not exclusive and (source == dtype or not dtypes.is_float(source))
 
 
 def scan(

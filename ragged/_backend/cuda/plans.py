@@ -23,11 +23,14 @@ class Table(NamedTuple):
     memory: Array
 
 
+_NO_TABLE = Table(0, 0, None)
+
+
 def _upload(stream: Stream, *arrays: Integers) -> list[Table]:
     """Each on the device, after one copy for them all."""
     filled = [array for array in arrays if array.size]
     if not filled:
-        return [Table(0, 0, None)] * len(arrays)
+        return [_NO_TABLE] * len(arrays)
     memory = stream.upload(np.concatenate(filled, axis=None) if filled[1:] else filled[0])
     address, uploaded = View(memory).address, []
     for array in arrays:
@@ -74,7 +77,7 @@ def plan(stream: Stream, segments: Segments, is_wide: bool) -> Plan:
     packs, blocks, too_long = tables.binned(segments, is_wide)
     if len(packs) or (is_wide and len(too_long) < segments.count):
         return Plan._make([*_upload_with_offsets(stream, segments, packs, blocks), too_long])
-    return Plan._make([*_upload(stream, packs, packs, blocks), too_long])
+    return Plan(_NO_TABLE, _NO_TABLE, _upload(stream, blocks)[0], too_long)
 
 
 class Cut(NamedTuple):

@@ -150,7 +150,8 @@ __global__ void __launch_bounds__(kThreads, blocks_at_once<R>(6)) packs(const Jo
   const auto length = [&](int s) {
     return s < count ? staged.starts[s + 1] - staged.starts[s] : -1;
   };
-  // The warps take turns at eight sequences, and each looks at four of its turns at once.
+  // The warps take turns at eight sequences, and each looks at four of its turns at once. So the
+  // lanes of the first warp have sequences 0 to 7, 64 to 71, 128 to 135 and 192 to 199.
   constexpr int kTurn = 8 * kWarps;
   for (int first = thread / 32 * 8; first < count; first += kThreads) {
     const int s = first + thread % 32 / 8 * kTurn + thread % 8, items = length(s);

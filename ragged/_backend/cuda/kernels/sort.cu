@@ -172,7 +172,7 @@ __global__ void __launch_bounds__(kThreads, 4) sort_pieces(const Sort job) {
   const auto low_half = [&](int i) { return unsigned(key(i)); };
   const Team<unsigned, kThreads, kChain, decltype(low_half)> block(low_half, size);
   mark_sequences(tags, job.offsets, piece);
-  block.each([&](Unsigned bits, int i) { tags[i] |= bits << kPlaceBits | i; });
+  block.each([&](Unsigned bits, int i) { tags[i] |= (bits << kPlaceBits) | i; });
   __syncthreads();
   sort_tags(tags, size);
 
@@ -181,7 +181,8 @@ __global__ void __launch_bounds__(kThreads, 4) sort_pieces(const Sort job) {
     origins = shared_memory<Origins<Word>>().rows;
     for (int i = threadIdx.x; i < size; i += kThreads) {
       origins[i] = tags[i] % kPiece;
-      tags[i] = tags[i] >> kStartShift << kStartShift | key(origins[i]) >> 32 << kPlaceBits | i;
+      const Unsigned start = tags[i] >> kStartShift, high_half = key(origins[i]) >> 32;
+      tags[i] = (start << kStartShift) | (high_half << kPlaceBits) | i;
     }
     __syncthreads();
     sort_tags(tags, size);

@@ -27,6 +27,7 @@ def _suits_torch(q: Array, v: Array, options: AttentionOptions) -> bool:
         "attention" not in differentiable.engine_for(q)
         and q.dtype in _DTYPES
         and (options.scale > 0 and options.dropout < 1)
+        and (options.dropout == 0 or q.is_cuda or q.is_cpu)  # Apple's MPS may ignore it
         and (0 not in q.shape and 0 not in v.shape)
         and not modes.is_transformed()
     )

@@ -18,7 +18,8 @@ from ragged._core import Segments
 from ragged._protocols.hooks import modes
 from ragged._types import Array, Integers
 
-_FEW_SCORES = 1 << 21  # for each head. They take about as long as one more batch takes to launch
+# So many take about as long as one more batch takes to launch, so they are not split.
+_FEW_SCORES, _FEW_ROWS = 1 << 21, 1 << 15
 _MOST_SCORES = 1 << 28  # for all the heads. torch may hold them all, so more go to our definition
 _MOST_SEQUENCES = 1 << 15
 
@@ -102,10 +103,13 @@ def _planned(stream: Stream, options: AttentionOptions, heads: int) -> Plan | No
 
 def _groups(queries: Integers, keys: Integers) -> Iterator[Integers]:
     """From their lengths, the numbers of the sequences in each batch."""
-    sizes, rest = np.maximum(queries, keys), np.flatnonzero((queries > 0) & (keys > 0))
+    rest = np.flatnonzero((queries > 0) & (keys > 0))
     while len(rest):
-        is_few = _scores(queries[rest], keys[rest]) <= _FEW_SCORES
-        is_taken = is_few | (sizes[rest] * 3 > sizes[rest].max())
+        lengths = np.stack([queries[rest], keys[rest]])
+        rows = len(rest) * lengths.max(1).sum()
+        is_few = _scores(*lengths) <= _FEW_SCORES and rows <= _FEW_ROWS
+        largest = lengths[:, [lengths.sum(0).argmax()]]
+        is_taken = is_few | ((3 * lengths > largest) & (lengths < 2 * largest)).all(0)
         is_taken &= is_taken.cumsum() <= _MOST_SEQUENCES
         yield rest[is_taken]
         rest = rest[~is_taken]

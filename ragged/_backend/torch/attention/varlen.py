@@ -46,6 +46,7 @@ def may_suit(q: Array, k: Array, v: Array, options: AttentionOptions) -> bool:
         and (width % 8 == 0 and width <= _WIDEST_HEAD and v.shape[2] == width)
         and all(array.storage_offset() % 8 == 0 for array in (q, k, v))  # it loads 16 bytes at once
         and (queries.count <= _MOST_SEQUENCES and max(q.shape[0], k.shape[0]) <= INT32_MAX)
+        and not _backward_is_wasteful(queries, q, k, v)
         and (queries.same_as(options.keys) or _has_enough_keys(options))
     )
 
@@ -61,11 +62,16 @@ def window_of(options: AttentionOptions) -> tuple[int, int]:
     return NO_LIMIT if left >= INT32_MAX else left, NO_LIMIT if right >= INT32_MAX else right
 
 
+def _backward_is_wasteful(queries: Segments, *arrays: Array) -> bool:
+    """It takes scratch memory for 128 more queries in each sequence."""
+    return TORCH.is_tracked(*arrays) and 128 * queries.count > 8 * queries.total + (1 << 16)
+
+
 def _has_enough_keys(options: AttentionOptions) -> bool:
     """torch does not say what a query gives that sees no key, or that stands before them all."""
     if is_traced(options.queries) or is_traced(options.keys):
         return False
-    if window_of(options)[1] == NO_LIMIT and not options.keys.has_empty:
+    if window_of(options) == (NO_LIMIT, NO_LIMIT) and not options.keys.has_empty:
         return True
     return bool((options.keys.lengths >= options.queries.lengths).all())
 
