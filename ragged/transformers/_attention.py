@@ -7,7 +7,6 @@ import sys
 import warnings
 from typing import Any
 
-import torch
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from ragged._errors import RaggedError
@@ -45,7 +44,8 @@ class Row:
     def as_keys(self, values: Array) -> RaggedTensor:
         if self.key_numbers is not None:
             # The gradients of a key's copies are added up in float32 at least.
-            wide = values.to(torch.promote_types(values.dtype, torch.float32))
+            is_short = values.requires_grad and values.itemsize < 4
+            wide = values.float() if is_short else values
             values = wide.index_select(0, self.key_numbers.to(values.device)).to(values.dtype)
         return RaggedTensor(values, self.keys)
 

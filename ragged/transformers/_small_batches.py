@@ -31,9 +31,9 @@ def is_too_small(model: Model, body: Model, call: Call) -> bool:
     count, width = multiprocessors_of(inputs), getattr(body.config, "hidden_size", None)
     if not count or not isinstance(width, int) or head_of(type(model)) is Head.SPAN:
         return False
-    backend = backend_of(inputs)
-    dtype = backend.matmul_dtype(as_dtype(body.dtype), inputs)
-    return prod(call["attention_mask"].shape) * _PER_PLACE * width**2 < count * _OPERATIONS.get(dtype.itemsize, 0)
+    dtype = backend_of(inputs).matmul_dtype(as_dtype(body.dtype), inputs)
+    operations = prod(call["attention_mask"].shape) * _PER_PLACE * width**2
+    return bool(operations < count * _OPERATIONS.get(dtype.itemsize, 0))
 
 
 def multiprocessors_of(inputs: Array) -> int:

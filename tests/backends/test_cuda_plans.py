@@ -139,6 +139,25 @@ def test_torch_values_go_by_address_on_torchs_stream(emulated, on_torch, monkeyp
     assert len(uploads) == 2
 
 
+@pytest.mark.parametrize(
+    ("size", "is_pinned", "waits"),
+    [(8192, False, False), (8193, True, False), (2**23, False, True)],
+)
+def test_how_torch_is_asked_to_upload(torch, monkeypatch, size, is_pinned, waits):
+    from ragged._backend.torch.streams import TorchStream
+
+    pinned, empty_like, array = [], torch.empty_like, np.arange(size)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+    monkeypatch.setattr(torch.Tensor, "to", lambda x, _, non_blocking=False: (x, not non_blocking))
+    monkeypatch.setattr(
+        torch, "empty_like", lambda x, pin_memory: pinned.append(pin_memory) or empty_like(x)
+    )
+    source, has_waited = TorchStream(torch.device("cuda", 0), 0).upload(array)
+    assert (any(pinned), has_waited) == (is_pinned, waits)
+    assert np.array_equal(source, array)
+    assert np.shares_memory(source.numpy(), array) == waits
+
+
 @pytest.mark.parametrize("lengths", [BATCH, MANY * 10, MIXED])
 @pytest.mark.parametrize("operation", [a_step, returns, rg.sort, lambda x: x[:, 1:]])
 def test_torch_values_never_wait(torch, gpu, operation, lengths):
