@@ -481,3 +481,12 @@ def test_out_may_overlap_an_input(torch, on_torch):
 def test_sorting_the_dtypes_that_torch_cannot_gather(on_torch, dtype):
     top = np.iinfo(dtype).max
     assert rg.sort(on_torch(rg.tensor([[top, 1], [2]], dtype))).tolist() == [[1, top], [2]]
+
+
+def test_tensors_whose_memory_does_not_hold_their_values(torch, on_torch):
+    x = on_torch(rg.tensor([[1.0, 2.0], [3.0]]))
+    negated = torch.complex(x.values, x.values).conj().imag
+    assert negated.is_neg()
+    assert rg.sum(x.with_values(negated)).tolist() == [-3, -3]
+    rg.softmax(x.requires_grad_()).values.sgn().sum().backward()  # whose gradient has no memory
+    assert x.values.grad.tolist() == [0, 0, 0]

@@ -139,3 +139,17 @@ def test_text_shifts():
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(("length", "item_shape"), [(13_000, ()), (900, (2,))])
+@pytest.mark.parametrize(
+    ("decay", "first"), [(0.9995, 1), (-0.9995, 1), (0.5, np.inf), (4, 0), (0, 1)]
+)
+def test_decay_reaches_across_a_long_sequence(anywhere, reverse, length, item_shape, decay, first):
+    values, order = np.zeros((length, *item_shape)), slice(None, None, -1 if reverse else 1)
+    values[0] = first
+    x = anywhere(rg.from_lengths(values[order].copy(), [length]))
+    found = host(rg.cumsum(x, reverse=reverse, decay=decay))[order].reshape(length, -1)
+    expected = float(decay) ** np.arange(length) if first == 1 else np.full(length, first)
+    np.testing.assert_allclose(found[:, -1], expected, 1e-9)

@@ -85,7 +85,7 @@ def test_a_mask_on_the_host_needs_no_wait(rt, pair, far):
 
 def test_a_mask_that_a_hook_changes_is_read_again(torch, pair, far):
     def hide_more(module, arguments, options):
-        options["attention_mask"][2, 5:] = 0
+        options["attention_mask"][2, :5] = 0
 
     results = []
     for model in pair("llama", "TokenClassification"):

@@ -65,7 +65,7 @@ def template_arguments(operation: str, source: Any, result: Any) -> tuple[str, s
 
 
 class _Job(NamedTuple):
-    """A recipe and its arrays, for the sequences that are too long for one piece."""
+    """A recipe and its arrays, to run on a table of pieces."""
 
     stream: Stream
     recipe: str
