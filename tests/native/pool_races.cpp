@@ -29,7 +29,7 @@ std::vector<float> results(const std::vector<Index>& offsets) {
   kernels.softmax(view(items), all, false, view(items));
   kernels.scan(view(items), all, {Reduction::sum, true, false, 1}, view(copy));
   const Array sorted = view(items);
-  kernels.sort(view(copy), all, true, all, &sorted, nullptr, std::atomic<bool>(false));
+  kernels.sort(view(copy), all, true, all, &sorted, nullptr, nullptr, std::atomic<bool>(false));
   std::vector<Index> places(items.size());
   const Array found{
       reinterpret_cast<char*>(places.data()), Index(places.size()), 1, 8, 8, 8, Dtype::int64};
