@@ -223,6 +223,14 @@ def test_a_kernel_that_fails_its_trial_is_not_used(torch, flash, spoils_gradient
     assert not flash.calls
 
 
+def test_nor_is_one_that_the_card_cannot_run(torch, flash):
+    def refuse(x, is_gradient):
+        raise RuntimeError("FlashAttention only supports Ampere GPUs or newer.")
+
+    flash.fault = refuse
+    assert_both_passes_agree(torch, qkv([5, 7], widths=(8, 8), dtype="f2"))
+
+
 def test_dropout_is_left_to_the_padded_batch(torch, flash):
     assert_drops_out(torch, "cpu", torch.float16)
     assert not flash.calls

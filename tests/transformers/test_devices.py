@@ -83,6 +83,16 @@ def test_a_mask_on_the_host_needs_no_wait(rt, pair, far):
     assert (far.waits, rt.usage(model).as_usual) == ([], {})
 
 
+def test_what_a_call_uploads_it_need_not_read_back(torch, rt):
+    labels = torch.arange(3)
+    with rt._host.reading({}, inherits=False):
+        uploaded = rt._host.moved(labels, "meta")  # a device that nothing can be read from
+        assert uploaded.is_meta
+        assert rt._host.on_host(uploaded) is labels
+    with pytest.raises(NotImplementedError, match="meta"):
+        rt._host.on_host(uploaded)
+
+
 def test_a_mask_that_a_hook_changes_is_read_again(torch, pair, far):
     def hide_more(module, arguments, options):
         options["attention_mask"][2, :5] = 0
