@@ -156,9 +156,8 @@ def _attend_within_sequences(
     for name in _NOT_IMPLEMENTED:
         if options.get(name) is not None:
             raise Obstacle(f"ragged attention has no {name}")
-    if module.is_causal != ragged_row.is_causal or not ragged_row.has_window(
-        module, sliding_window
-    ):
+    has_window = ragged_row.has_window(module, sliding_window)
+    if module.is_causal != ragged_row.is_causal or not has_window:
         raise Obstacle("its attention layers and its config disagree on what a token sees")
     causal, window = module.is_causal and is_causal is not False, None
     if sliding_window is not None:
