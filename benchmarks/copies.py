@@ -7,7 +7,7 @@ import torch
 
 import ragged as rg
 from benchmarks.timing import Call, time_in_turn
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Workload, corpus_lengths
 
 _WORKLOADS = "short", "sentences", "corpus", "long"
 
@@ -25,7 +25,7 @@ def _calls(w: Workload) -> dict[str, Call]:
 
 
 def report(only: str, check_only: bool, conllu_path: str | None) -> None:
-    corpus = None if conllu_path is None else rg.load(conllu_path, "id")["id"].lod.lengths("sent")
+    corpus = corpus_lengths(conllu_path)
     if check_only:
         for call in _calls(Workload("short", 0.01)).values():
             call()

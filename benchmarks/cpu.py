@@ -14,12 +14,11 @@ import polars
 import pyarrow
 import torch
 
-import ragged as rg
 from benchmarks import arrays, core, files, nlp, reductions, training
 from benchmarks.batch import everyday
 from benchmarks.harness import Contest, after_a_pause, check_agreement, memory_beyond_result
 from benchmarks.timing import time_after_pauses, time_in_turn
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Workload, corpus_lengths
 
 _EVERY_SHAPE = ", ".join(
     [
@@ -108,7 +107,7 @@ def table_row(contest: Contest, w: Workload) -> list[str]:
 
 
 def report(only: str, check_only: bool, conllu_path: str | None) -> None:
-    corpus = None if conllu_path is None else rg.load(conllu_path, "id")["id"].lod.lengths("sent")
+    corpus = corpus_lengths(conllu_path)
     print(
         ", ".join(f"{m.__name__} {m.__version__}" for m in (torch, awkward, pyarrow, polars, numba))
     )

@@ -14,6 +14,7 @@ from benchmarks import gpu
 from benchmarks.lengths import draw_lengths
 from benchmarks.timing import Call
 from benchmarks.torch_attention import attend, attend_one_by_one, passes
+from ragged._backend.torch.attention import varlen
 
 HEADS, WIDTH = 12, 64
 WORKLOADS = {
@@ -54,7 +55,7 @@ def _contenders(lengths: Any, dtype: str, with_gradients: bool) -> dict[str, Cal
         return module.varlen_attn(*flat, offsets, offsets, longest, longest, scale=WIDTH**-0.5)
 
     both_passes = partial(passes, with_gradients=with_gradients)
-    has_flash = dtype == "bfloat16" and upstream.is_cuda and torch.__version__ >= "2.11"
+    has_flash = dtype == "bfloat16" and varlen.has_flash_attention(upstream)
     forwards = [ours, loop, jagged, *([varlen_attn] if has_flash else [])]
     calls = {forward.__name__: both_passes(forward, flat, upstream) for forward in forwards}
     calls["padded"] = both_passes(

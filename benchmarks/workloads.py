@@ -23,6 +23,10 @@ def to_torch(array: Any) -> Any:
     return torch.from_numpy(array)
 
 
+def corpus_lengths(conllu_path: str | None) -> Any:
+    return None if conllu_path is None else rg.load(conllu_path, "id")["id"].lod.lengths("sent")
+
+
 class Workload:
     """A name is one from `draw_lengths`, and then perhaps a dtype or a width, as in "long x8".
 

@@ -11,6 +11,8 @@ import ragged as rg
 from tests.backends.test_cuda import emulated as emulated
 from tests.support.counting import torch_uploads
 from tests.support.emulator import fake_compute
+from tests.torch.test_attention_routes import flash as flash
+from tests.torch.test_attention_routes import plain as plain
 from tests.transformers.models import tiny_model
 
 pytestmark = pytest.mark.parametrize("on_torch", ["cuda"], indirect=True)
@@ -78,6 +80,12 @@ def test_only_the_rows_for_a_new_lod_upload_at_each_call(run, emulated, monkeypa
         uploads.clear()
         calls["ours"]()
         assert (emulated.events["uploads"] + len(uploads) > 0) == ("new LoD" in workload)
+
+
+def test_torchs_own_kernel_is_a_peer_for_attention(run, emulated, flash):
+    (calls,) = run("attention three, bfloat16$").values()
+    assert set(calls) == {"ours", "loop", "jagged", "padded", "varlen_attn"}
+    assert flash.calls
 
 
 @pytest.mark.parametrize("name", ["softmax", "attention"])

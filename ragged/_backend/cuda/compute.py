@@ -1,6 +1,5 @@
 """Softmax, the reductions and scans: the launches of compute.cu."""
 
-import sys
 from functools import cache
 from math import prod
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from ragged._backend import dtypes
 from ragged._backend.cuda import plans, tables
 from ragged._backend.cuda.launch import NO_ARRAY, launch
 from ragged._backend.cuda.limits import THREADS
+from ragged._backend.primitives.scanning import decay_over
 from ragged._backend.streams import Stream
 from ragged._core import Segments, View, readable_view
 from ragged._errors import RaggedError
@@ -214,13 +214,6 @@ def scan(
         wide = number_dtype(operation, dtypes.as_dtype(values.dtype), dtype)
         lasts = stream.empty((pieces.rows, job.cols), wide)
         job.run_pieces(pieces, lasts, is_partial=True)
-        per_piece = _power(decay, tables.piece_size(job.cols != 1))
+        per_piece = decay_over(tables.piece_size(job.cols != 1), decay)
         job.run_pieces(pieces, scan(stream, name, lasts, counts, wide, reverse, False, per_piece))
     return out
-
-
-def _power(decay: float, even_exponent: int) -> float:
-    """If it became 0 or infinite, an infinite or zero sum would turn into NaN."""
-    with np.errstate(all="ignore"):
-        power = np.float64(decay) ** even_exponent
-    return decay and float(power.clip(sys.float_info.min, sys.float_info.max))

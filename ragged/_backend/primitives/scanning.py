@@ -4,6 +4,8 @@ import math
 import sys
 from typing import Any
 
+import numpy as np
+
 from ragged._backend.dtypes import REDUCTION_DTYPES, is_float
 from ragged._backend.primitives import Backend, Backward, Spec, primitive, with_item_axes
 from ragged._core import Segments
@@ -86,7 +88,12 @@ def _by_doubling(backend: Backend, name: str, x: Array, segments: Segments, deca
     while reach < segments.longest:
         earlier = backend.concatenate([x[:reach], x[:-reach]])
         x = xp.where(positions >= reach, combine(x, earlier if decay == 1 else decay * earlier), x)
-        # If squaring made the decay 0 or infinite, an infinite or zero sum would turn into NaN.
-        decay = decay and min(max(decay * decay, sys.float_info.min), sys.float_info.max)
-        reach *= 2
+        decay, reach = decay_over(2, decay), 2 * reach
     return x
+
+
+def decay_over(even_steps: int, decay: float) -> float:
+    """If it became 0 or infinite, an infinite or zero sum would turn into NaN."""
+    with np.errstate(all="ignore"):
+        power = np.float64(decay) ** even_steps
+    return decay and float(power.clip(sys.float_info.min, sys.float_info.max))

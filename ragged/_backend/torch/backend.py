@@ -74,11 +74,7 @@ class TorchBackend(Backend):
         # A tensor that is made under a tracer or a transform is of no use later, so is not cached.
         if modes.is_intercepted() or modes.is_transformed():
             return self.from_host(segments.offsets, like)
-        key = streams.stream_of(like), "torch"
-        if key not in segments.cache:
-            with torch.inference_mode(False):  # or autograd could not use them later
-                segments.cache[key] = self.from_host(segments.offsets, like)
-        return segments.cache[key]
+        return streams.offsets_on(streams.stream_of(like), segments, "int64")
 
     def memory_size(self, like: Array) -> int:
         if like.is_cuda:

@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
-from ragged._backend.streams import STREAM_OF, Stream
+from ragged._backend.streams import STREAM_OF, Stream, kept
 from ragged._backend.torch import bridge
+from ragged._core import Segments
 from ragged._errors import BackendError
 from ragged._protocols.hooks import modes
 from ragged._types import Array, HostArray
@@ -54,3 +55,9 @@ def stream_of(tensor: Array) -> Stream:
 
 
 STREAM_OF["torch"] = stream_of
+
+
+@kept
+def offsets_on(stream: Stream, level: Segments, dtype: str) -> Array:
+    with torch.inference_mode(False):  # or autograd could not use them later
+        return stream.upload(level.offsets.astype(dtype, copy=False))

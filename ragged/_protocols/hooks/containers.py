@@ -20,7 +20,7 @@ COMPILED_MODULES = "torch._dynamo"
 
 
 def modules_in(model: Any, without: Any = None) -> list[Any]:
-    """Those below it, less `without` and all in that. `Module.modules` takes ten times as long."""
+    """Those below it, less `without` and all in that. `Module.modules` is several times slower."""
     found = [model]
     for module in found:
         for child in module._modules.values():

@@ -2,15 +2,13 @@
 
 from importlib import import_module
 
-import numpy as np
 import torch
 
 from ragged._backend.dtypes import INT32_MAX
 from ragged._backend.primitives.attending import AttentionOptions
-from ragged._backend.streams import Stream, kept
 from ragged._backend.torch.attention.padded import with_heads
 from ragged._backend.torch.backend import TORCH
-from ragged._backend.torch.streams import stream_of
+from ragged._backend.torch.streams import offsets_on, stream_of
 from ragged._core import Segments
 from ragged._lod.traced import is_traced
 from ragged._protocols.hooks import modes
@@ -87,10 +85,4 @@ def _length_bound(level: Segments) -> int:
 def _offsets(level: Segments, like: Array) -> Array:
     if modes.is_intercepted():  # under which a tensor is of no use later, so is not kept
         return TORCH.offsets(level, like).int()
-    return _uploaded_offsets(stream_of(like), level)
-
-
-@kept
-def _uploaded_offsets(stream: Stream, level: Segments) -> Array:
-    with torch.inference_mode(False):  # or autograd could not use them later
-        return stream.upload(level.offsets.astype(np.int32))
+    return offsets_on(stream_of(like), level, "int32")
