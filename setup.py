@@ -108,6 +108,7 @@ class BuildKernels(build_ext):  # type: ignore[misc]
             **{NATIVE / f"kernels/target_{name}.cpp": targets[name] for name in reversed(targets)},
             Path(extension.sources[0]): NUMPY_FLAGS + (CYTHON_MODULE_FLAGS if is_gnu else []),
             NATIVE / "json/lines.cpp": [],
+            NATIVE / "hashing/hashing.cpp": [],
             NATIVE / "pool.cpp": [],
             NATIVE / "scratch.cpp": [],
             NATIVE / "dispatch.cpp": [

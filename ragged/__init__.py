@@ -24,7 +24,8 @@ from ragged._ops.attention import attention
 from ragged._ops.combine import concat, stack
 from ragged._ops.compare import allclose, array_equal, where
 from ragged._ops.expand import expand
-from ragged._ops.levels import flatten, from_row_ids, group, positions, regroup, row_ids
+from ragged._ops.hashing import duplicated, fingerprint
+from ragged._ops.levels import flatten, from_row_ids, group, group_by, positions, regroup, row_ids
 from ragged._ops.operands import TensorLike
 from ragged._ops.order import TopK, argsort, reverse, sort, topk
 from ragged._ops.pad import Padded, pad, unpad
@@ -83,8 +84,10 @@ __all__ = [  # noqa: RUF022
     "cumsum", "cummax", "cummin", "shift", "reverse", "sort", "argsort", "topk", "TopK", "unique",
     "searchsorted", "ngrams",
     # Rearranging
-    "concat", "stack", "flatten", "group", "regroup", "spans", "split", "take", "where", "row_ids",
-    "positions",
+    "concat", "stack", "flatten", "group", "group_by", "regroup", "spans", "split", "take", "where",
+    "row_ids", "positions",
+    # Duplicates
+    "fingerprint", "duplicated",
     # Text
     "lookup", "join", "from_word_ids", "tags_to_spans", "Spans", "spans_to_tags", "wrap",
     "truncate", "windows", "Windows",

@@ -7,9 +7,11 @@ import numpy as np
 from ragged import _core
 from ragged._arguments import MAX_SIZE, as_size
 from ragged._backend import backend_of, to_host
+from ragged._backend.dtypes import is_text
+from ragged._convert.strings import ranks_of_text
 from ragged._errors import AlignmentError, counted, lod_error
 from ragged._lod import LoD, in_items, level_index, levels_of, named_after, outer_lod, trusted_lod
-from ragged._lod.alignment import check_item_counts
+from ragged._lod.alignment import check_batch_sizes, check_item_counts
 from ragged._lod.parsing import check_depth, check_names, one_level_of, parse_levels
 from ragged._lod.segments import Segments
 from ragged._lod.traced import compiles
@@ -121,6 +123,33 @@ def positions(x: TensorLike, level: Level = -1) -> RaggedTensor:
     backend, segments = backend_of(values), in_items(lod, level)
     like = backend.arange(0, values)  # unlike the values, it has no gradient to keep a kernel out
     return trusted_tensor(backend.item_positions(segments, like), lod)
+
+
+def group_by(x: TensorLike | Array, keys: Array) -> tuple[Array, RaggedTensor]:
+    """The distinct keys, sorted, and the rows or sequences of `x` with each as a new outer level.
+
+    `keys` has a number or a string for each. A group keeps the order of `x`, and all NaNs are one.
+
+    >>> languages, sentences = rg.group_by([[1, 2], [3], [4]], ["fr", "en", "fr"])
+    >>> languages.tolist(), sentences.tolist()
+    (['en', 'fr'], [[[3]], [[1, 2], [4]]])
+    """
+    x, keys = as_operand(x), as_operand(keys, "keys")
+    if len(keys.shape) != 1:
+        raise TypeError(
+            f"keys must be flat, not of shape {tuple(keys.shape)}; "
+            "to group by sequences or rows, pass their fingerprint"
+        )
+    check_batch_sizes(len(x), len(keys), ("x", "keys"))
+    on_host = to_host(keys)
+    comparable = ranks_of_text(on_host) if is_text(on_host.dtype) else on_host
+    distinct, ids = np.unique(comparable, return_inverse=True)
+    offsets, order = _core.group_by(ids.astype(np.int64, copy=False), len(distinct))
+    values, lod = parts_of(x)
+    check_depth(lod.depth + 1)
+    values, levels = _core.gather(backend_of(values), values, levels_of(lod), order)
+    grouped = trusted_tensor(values, trusted_lod((Segments(offsets), *levels), (None, *lod.names)))
+    return backend_of(keys).rows_at(keys, order[offsets[:-1]]), grouped
 
 
 def _checked_ids(ids: Any, count: int | None) -> tuple[Integers, int]:

@@ -52,7 +52,7 @@ def call_function(
         raise call.refusal("takes no shape= beside a RaggedTensor; see x.with_values")
     if not name.endswith("_like") and ".nan" not in name:  # which do not cast every value
         _check_dtype_holds_operands(function, call)
-    if (backend := backend_of(*call.operands)) is not CPU:
+    if (backend := backend_of(*call.operands)) is not CPU or function is np.isin:
         call.function = partial(backend.call_numpy, function, call.tensors[0].values)
     try:
         result = rule(call)

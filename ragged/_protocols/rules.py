@@ -8,7 +8,7 @@ import numpy as np
 
 from ragged._backend import backend_of, dtype_of, is_array
 from ragged._backend.dtypes import as_dtype
-from ragged._convert.casting import cast
+from ragged._convert.casting import array_of, cast
 from ragged._errors import AlignmentError, counted
 from ragged._protocols.call import (
     Axes,
@@ -23,7 +23,7 @@ from ragged._tensor.base import lod_of, values_of
 from ragged._tensor.choices import without_loss
 from ragged._tensor.plain_arrays import decided_beside
 from ragged._tensor.tensor import RaggedTensor, tensor_or_array, trusted_tensor
-from ragged._types import LISTS
+from ragged._types import LISTS, Array
 
 
 def in_place(call: Call) -> RaggedTensor:
@@ -219,11 +219,19 @@ def against_table(call: Call) -> Any:
     x = _input(call)
     backend = backend_of(x)
     tables = {
-        key: backend.from_host(np.asarray(list(given)), x.values)
+        key: backend.from_host(_as_table(list(given)), x.values)
         for key, given in call.arguments.items()
         if isinstance(given, (*LISTS, Set))
     }
     return under(x.lod, call.run(tables))
+
+
+def _as_table(items: list[object]) -> Array:
+    """NumPy would round integers to floats if only some are beyond int64, as hashes are."""
+    table = np.asarray(items)
+    if table.dtype.kind == "f" and items and all(map(_is_integer, items)):
+        return array_of(items, None, lambda index: f"item {index} of the table")
+    return table
 
 
 def _input(call: Call) -> RaggedTensor:

@@ -11,7 +11,7 @@ import numpy as np
 import ragged as rg
 
 _NEED_EMPTY = "mean var std max min argmax argmin first last median"
-_NOT_FOR_ANY_VALUES = "softmax_workspace", "to_arrow", "to_nested", "prefix_tree"
+_NOT_FOR_ANY_VALUES = "softmax_workspace", "to_arrow", "to_nested", "prefix_tree", "fingerprint"
 
 
 def _needs_only_a_tensor(function):
@@ -71,6 +71,7 @@ OPERATIONS = {
     "spans": lambda x: rg.spans(x, (starts := rg.positions(_ones(x))) // 2, starts),
     "split": lambda x: rg.split(x, _ones(x) > 0),
     "ngrams": lambda x: rg.ngrams(x, 3),
+    "group_by": lambda x: rg.group_by(x, x.lod.lengths() % 3)[1],
     "take": lambda x: rg.take(x, [[-1, 0]]),
     "balance": lambda x: rg.truncate(rg.stack([x, x[::-1]]), 9, balance=True),
     "assign": _assigned,

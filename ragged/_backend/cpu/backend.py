@@ -1,6 +1,7 @@
 """The back end for NumPy arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,13 @@ class CpuBackend(Backend):
             start += len(array)
         return out
 
+    def call_numpy(
+        self, function: Callable[..., Any], like: HostArray, /, *arguments: Any, **options: Any
+    ) -> Any:
+        if function is np.isin and len(arguments) == 2 and not options:
+            return _isin(*arguments)
+        return function(*arguments, **options)
+
     def multiples(self, count: int, step: int, like: HostArray) -> Integers:
         return _core.multiples(count, step)
 
@@ -62,6 +70,15 @@ class CpuBackend(Backend):
 
     def memory_size(self, like: HostArray) -> int:
         return memory_limit()
+
+
+def _isin(elements: HostArray, known: HostArray) -> HostArray:
+    """Integers go to a hash table. NumPy would sort both together, unless their range is small."""
+    if any(type(x) is not np.ndarray or x.dtype.kind not in "iu" for x in (elements, known)):
+        return np.isin(elements, known)
+    limits, table = np.iinfo(elements.dtype), _core.KeyTable(1)
+    table.add(known[(limits.min <= known) & (known <= limits.max)])
+    return table.contains(elements.ravel()).reshape(elements.shape)
 
 
 CPU = CpuBackend()

@@ -38,7 +38,7 @@ class Scan(NamedTuple):
 
 
 def scan(text: Lines, columns: list[str] | None) -> Scan:
-    return Scan(*scan_json_lines(text, columns, MOST_NESTING, MOST_FIELDS), text, columns)
+    return Scan(*scan_json_lines(text, columns, (), MOST_NESTING, MOST_FIELDS), text, columns)
 
 
 class Values:

@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libcpp.string cimport string
+from libcpp.unordered_set cimport unordered_set
 from libcpp.vector cimport vector
 
 cdef extern from "json/lines.h" namespace "ragged::json" nogil:
@@ -34,6 +35,7 @@ cdef extern from "json/lines.h" namespace "ragged::json" nogil:
         bint is_full()
         int most_nesting
         size_t most_nodes
+        unordered_set[string] raw
         vector[int64_t] lines
         vector[string] skipped
         int64_t line_count
@@ -108,7 +110,7 @@ cdef JsonNode json_node(ScannerOwner owner, Node* node):
     return made
 
 
-def scan_json_lines(list texts, object chosen, int most_nesting, size_t most_nodes):
+def scan_json_lines(list texts, object chosen, object raw, int most_nesting, size_t most_nodes):
     """The node of the records, the line of each, the number of lines, and whether it is full."""
     cdef ScannerOwner owner = ScannerOwner()
     cdef Scanner* scanner = &owner.scanner
@@ -121,6 +123,8 @@ def scan_json_lines(list texts, object chosen, int most_nesting, size_t most_nod
     scanner.most_nesting, scanner.most_nodes = most_nesting, most_nodes
     if chosen is not None:
         scanner.choose([name.encode("utf-8", "surrogatepass") for name in chosen])
+    for name in raw:
+        scanner.raw.insert(<string>name.encode("utf-8", "surrogatepass"))
     for buffer in filter(len, texts):
         text = bytes_in(buffer)
         with nogil:

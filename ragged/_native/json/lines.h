@@ -42,6 +42,8 @@ class Scanner {
 
   int most_nesting = 0;
   std::size_t most_nodes = 0;
+  // The dotted names of the values that are kept as strings of their own JSON.
+  std::unordered_set<std::string> raw;
   // The line of each record. Every line that is not blank counts as one.
   std::vector<Index> lines;
   Index line_count = 0;
@@ -99,6 +101,13 @@ class Scanner {
            node.add(is_unicode ? kString : kHalfSurrogate, copied_since(start));
   }
 
+  bool read_raw(Cursor& cursor, Node& node, int room) {
+    cursor.peek();
+    const char* const start = cursor.at();
+    return cursor.skip_value(room, out_) &&
+           add_text(node, kString, std::string_view(start, cursor.at() - start));
+  }
+
   bool add_text(Node& node, Kind kind, std::string_view text) {
     out_ += text.copy(out_, text.size());
     return node.add(kind, copied_since(out_ - text.size()));
@@ -136,7 +145,8 @@ class Scanner {
         return cursor.skip_value(room, out_);
       }
       member->owners.push_back(owner);
-      return read_value(cursor, *member, room);
+      return member->wanted == Node::kText ? read_raw(cursor, *member, room)
+                                           : read_value(cursor, *member, room);
     };
     return cursor.entries('}', read_member) && node.add(kObject, 0);
   }
@@ -156,11 +166,15 @@ class Scanner {
   // Null if it is one skipped key too many.
   Node* new_member(Node& node, std::string_view key) {
     std::string name;
-    if (node.wanted == Node::kSome) name = (&node == root() ? "" : node.name + '.').append(key);
-    const Node::Wanted wanted = node.wanted == Node::kAll ? Node::kAll : how_wanted(name);
+    if (node.wanted == Node::kSome || !raw.empty()) {
+      name = (&node == root() ? "" : node.name + '.').append(key);
+    }
+    Node::Wanted wanted = node.wanted == Node::kAll ? Node::kAll : how_wanted(name);
     if (wanted == Node::kNone) {
       if (skipped.size() == kMostSkipped) return nullptr;
       skipped.push_back(name);
+    } else if (raw.count(name)) {
+      wanted = Node::kText;
     }
     Node& member = nodes_.emplace_back();
     member.key = key;

@@ -106,8 +106,9 @@ class Node {
   std::size_t position = 0;
   std::vector<Index> owners, repeated;
 
-  // Whether all, some or none of what is here was asked for. For some, `name` has the keys so far.
-  enum Wanted { kAll, kSome, kNone } wanted = kAll;
+  // Whether all, some or none of what is here was asked for, or its text. `name` has the keys so
+  // far, if anything depends on them.
+  enum Wanted { kAll, kSome, kNone, kText } wanted = kAll;
   std::string name;
 
  private:
