@@ -18,6 +18,8 @@ from ragged._errors import (
 from ragged._io.files import iter_batches, load, save
 from ragged._io.interchange import arrow_udf, from_arrow, to_arrow
 from ragged._io.jagged import from_nested, to_nested
+from ragged._io.records.container import Records
+from ragged._io.writer import Writer
 from ragged._lod import LoD
 from ragged._ops.arange import arange
 from ragged._ops.attention import attention
@@ -95,8 +97,8 @@ __all__ = [  # noqa: RUF022
     "pad", "Padded", "unpad", "pack", "Packed", "prefix_tree", "PrefixTree", "collate",
     "TokenBudgetSampler",
     # Files and other libraries
-    "load", "iter_batches", "save", "from_arrow", "to_arrow", "arrow_udf", "from_nested",
-    "to_nested",
+    "load", "iter_batches", "Records", "save", "Writer", "from_arrow", "to_arrow", "arrow_udf",
+    "from_nested", "to_nested",
     # Settings
     "get_num_threads", "set_num_threads", "show_config",
     # Errors

@@ -1,14 +1,11 @@
 """Saves and loads fields, in the format that a file's extension names."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ragged._arguments import as_columns, as_integer
-from ragged._errors import RaggedError
-from ragged._io.atomic import replacing
-from ragged._io.formats import FORMATS
-from ragged._io.interchange import host_fields
+from ragged._io.records.container import Records
+from ragged._io.writer import Writer
 from ragged._types import FilePath, Fill, Nulls
 
 
@@ -16,7 +13,8 @@ def save(path: FilePath, fields: Mapping[str, Any]) -> None:
     """Writes a dict of tensors and plain arrays, with one record per outermost sequence.
 
     `.arrow` and `.parquet` keep dtypes, item shapes and level names. `.jsonl` and `.jsonl.gz` keep
-    only nesting and values. If saving fails or is killed, an old file is left as it was.
+    only nesting and values. `Records` keep their shape, and a nested dict makes objects. If saving
+    fails or is killed, an old file is left as it was.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -26,14 +24,8 @@ def save(path: FilePath, fields: Mapping[str, Any]) -> None:
     {"ids":[1,2],"topic":"a"}
     {"ids":[],"topic":"b"}
     """
-    name = os.fsdecode(path).lower()
-    write = next((each.write for each in FORMATS if name.endswith(each.saved)), None)
-    if write is None:
-        endings = ", ".join(ending for each in FORMATS for ending in each.saved)
-        raise RaggedError(f"cannot save {os.fsdecode(path)}: end it in one of {endings}")
-    fields = host_fields(fields, "fields")
-    with replacing(os.fsdecode(path)) as file:
-        write(file, name, fields)
+    with Writer(path) as writer:
+        writer.write(fields)
 
 
 def load(
@@ -42,7 +34,7 @@ def load(
     *,
     nulls: Nulls = "error",
     fill: Fill | None = None,
-) -> dict[str, Any]:
+) -> Records:
     """Reads Arrow, Parquet, JSON Lines, JSON or CoNLL-U, as a dict of tensors and plain arrays.
 
     `path` is a file, or shards of one schema: a folder, a glob or a list. The leaves of objects
@@ -70,7 +62,7 @@ def iter_batches(
     *,
     nulls: Nulls = "error",
     fill: Fill | None = None,
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Records]:
     """What `load` gives, `batch_size` records at a time, in constant memory.
 
     Every batch has the same fields and dtypes. To learn those, it reads text formats through once

@@ -2,14 +2,27 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import cache
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
+
+from ragged._errors import RaggedError
 
 if TYPE_CHECKING:
     from ragged._io.records.blocks import Block
+    from ragged._io.records.container import Records
 
 _COMPRESSION = re.compile(r"\.(gz|zstd?)$")
+
+
+# Opens a file. The old one is replaced once the context ends with no error.
+Opener: TypeAlias = Callable[[str], AbstractContextManager[Callable[["Records"], None]]]
+
+
+def _cannot_write(path: str) -> NoReturn:
+    endings = ", ".join(ending for each in FORMATS for ending in each.saved)
+    raise RaggedError(f"cannot save {path}: end it in one of {endings}")
 
 
 class Format(NamedTuple):
@@ -18,8 +31,8 @@ class Format(NamedTuple):
     read: Callable[["Shard", list[str] | None, bool], Iterator[tuple["Block", float]]]
     # What a file declares of some columns. A text format declares nothing, and may be compressed.
     schema: Callable[[str, list[str] | None], bytes] | None = None
-    # It is given the file's name, which ends in one of `saved`.
-    write: Callable[[BinaryIO, str, dict[str, Any]], None] | None = None
+    # It is given a path that ends in one of `saved`.
+    write: Opener = _cannot_write
     saved: tuple[str, ...] = ()
 
 
@@ -41,13 +54,13 @@ FORMATS = (
         (".arrow", ".parquet", ".arrows", ".feather", ".ipc"),
         read=_imported_when_called("arrow.files:blocks"),
         schema=_imported_when_called("arrow.files:schema_of"),
-        write=_imported_when_called("arrow.files:save"),
+        write=_imported_when_called("arrow.saving:writer"),
         saved=(".arrow", ".parquet"),
     ),
     Format(
         (".jsonl", ".ndjson"),
         read=_imported_when_called("jsonl.reading:blocks"),
-        write=_imported_when_called("jsonl.writing:save"),
+        write=_imported_when_called("jsonl.writing:writer"),
         saved=(".jsonl", ".jsonl.gz"),
     ),
     Format((".json",), read=_imported_when_called("jsonl.reading:blocks_of_lines_or_array")),
@@ -59,3 +72,7 @@ def format_of(path: str) -> Format | None:
     name = path.lower()
     bare = _COMPRESSION.sub("", name)
     return next((f for f in FORMATS if (name if f.schema else bare).endswith(f.extensions)), None)
+
+
+def format_to_save(path: str) -> Format:
+    return next((f for f in FORMATS if path.lower().endswith(f.saved)), None) or _cannot_write(path)

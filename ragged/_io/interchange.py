@@ -6,13 +6,11 @@ from functools import partial, update_wrapper
 from typing import Any, TypeAlias
 
 from ragged._arguments import as_columns
-from ragged._backend import to_host
-from ragged._lod.alignment import check_batch_sizes
+from ragged._io.records.container import Records, as_records, moved_to_host
 from ragged._ops.operands import TensorLike, as_operand
-from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, Fill, Nulls
 
-Transform: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
+Transform: TypeAlias = Callable[[Records], Mapping[str, Any]]
 
 
 def from_arrow(
@@ -25,8 +23,8 @@ def from_arrow(
     """Reads data from pyarrow, Polars, `datasets` or any other Arrow producer.
 
     Lists give a tensor, with fixed-size lists as its item shape. Other arrays give a plain array.
-    A table gives a dict, of `columns` if they are given, in which the leaves of structs have dotted
-    names. Numbers are read-only, and shared if they are in one chunk.
+    A table gives `Records`, of `columns` if they are given, in which the leaves of structs have
+    dotted names. Numbers are read-only, and shared if they are in one chunk.
 
     A null time is NaT. Other nulls are refused, unless `nulls="empty"` reads null lists as empty,
     and `fill` has a value for the null items of each field. For a single array it is that value.
@@ -54,8 +52,8 @@ def to_arrow(x: TensorLike | Array | Mapping[str, Any]) -> Any:
     from ragged._io.arrow import writing
 
     if isinstance(x, Mapping):
-        return writing.table_of(host_fields(x, "x"), "arrow")
-    return writing.column_of(_on_host(x, "x"), "x", "arrow")[0]
+        return writing.table_of(as_records(x, "x", on_host=True), "arrow")
+    return writing.column_of(moved_to_host(as_operand(x)), "x", "arrow")[0]
 
 
 def arrow_udf(
@@ -109,8 +107,10 @@ class _ArrowFunction:
                 f"expected an Arrow table or record batch, not {type(data).__name__}; "
                 'with datasets, use .with_format("arrow").map(udf, batched=True)'
             )
-        result, is_spark = self._fn(reading.read(data, **self._options)), _is_spark_task()
-        fields = host_fields(result, "the result of fn")
+        batch, is_spark = reading.read(data, **self._options), _is_spark_task()
+        if self._options["columns"] is not None:  # part of a struct must not replace all of it
+            batch = Records(dict(batch))
+        fields = as_records(self._fn(batch), "the result of fn", on_host=True)
         table = writing.table_of(fields, "spark" if is_spark else "udf")
         table = writing.with_time_zones(table, data.schema)
         if self._keep or (self._keep is None and isinstance(data, pa.Table) and not is_spark):
@@ -130,19 +130,3 @@ class _ArrowFunction:
 def _is_spark_task() -> bool:
     pyspark = sys.modules.get("pyspark")
     return pyspark is not None and pyspark.TaskContext.get() is not None
-
-
-def host_fields(fields: Mapping[str, Any], name: str) -> dict[str, Any]:
-    """Tensors and plain arrays in NumPy, all with the same batch size."""
-    if not isinstance(fields, Mapping) or not all(isinstance(key, str) for key in fields):
-        raise TypeError(f"{name} must be a dict from names to tensors or arrays")
-    result = {key: _on_host(x, key) for key, x in fields.items()}
-    for key, x in result.items():
-        first = next(iter(result))
-        check_batch_sizes(len(result[first]), len(x), (first, key))
-    return result
-
-
-def _on_host(x: Any, name: str) -> Any:
-    x = as_operand(x, name)
-    return x.to("numpy") if isinstance(x, RaggedTensor) else to_host(x)

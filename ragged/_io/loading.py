@@ -4,13 +4,14 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from ragged._errors import RaggedError
 from ragged._io.records.assembly import Assembly, assemble, readable
 from ragged._io.records.blocks import Block
+from ragged._io.records.container import Records, shape_in, shaped
 from ragged._io.records.faults import errors_naming
 from ragged._io.records.fields import Field
 from ragged._io.records.gaps import Gaps as Gaps
@@ -21,7 +22,7 @@ from ragged._ops.combine import concat
 from ragged._tensor.tensor import RaggedTensor
 
 
-def all_at_once(shards: Shards, columns: list[str] | None, gaps: Gaps) -> dict[str, Any]:
+def all_at_once(shards: Shards, columns: list[str] | None, gaps: Gaps) -> Records:
     def new_assembly(fields: list[Field]) -> Assembly:
         return Assembly(readable(fields, gaps, columns is None), gaps)
 
@@ -30,18 +31,18 @@ def all_at_once(shards: Shards, columns: list[str] | None, gaps: Gaps) -> dict[s
 
 def in_batches(
     shards: Shards, columns: list[str] | None, gaps: Gaps, size: int
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Records]:
     survey = shards.declared_survey(columns) or Survey(columns, shards.blocks(columns))
     with errors_naming(shards.name):
         fields = readable(survey.fields(), gaps, columns is None)
-    parts: list[dict[str, Any]] = []
+    parts: list[Records] = []
     lacking = size
     for block in (part for each in shards.blocks(columns) for part in each.parts(fields)):
         with errors_naming(block.file):
             whole, start = assemble(block, fields, gaps), 0
         while start < len(block.records):
             stop = min(start + lacking, len(block.records))
-            parts.append({name: x[start:stop] for name, x in whole.items()})
+            parts.append(whole.select(slice(start, stop)))
             start, lacking = stop, lacking - (stop - start)
             if not lacking:
                 yield _appended(parts)
@@ -50,14 +51,14 @@ def in_batches(
         yield _appended(parts)
 
 
-def _appended(parts: list[dict[str, Any]]) -> dict[str, Any]:
+def _appended(parts: list[Records]) -> Records:
     if len(parts) == 1:
         return parts[0]
     batch = {}
     for name, first in parts[0].items():
         join = concat if isinstance(first, RaggedTensor) else np.concatenate
         batch[name] = join([part[name] for part in parts])
-    return batch
+    return shaped(batch, shape_in(parts[0]), sum(part.num_rows for part in parts))
 
 
 class Consumer(Protocol):

@@ -108,7 +108,7 @@ def as_bits(values: HostArray) -> HostArray:
         return np.stack([as_bits(values.real), as_bits(values.imag)], -1)
     with np.errstate(invalid="ignore"):  # for signalling NaNs
         floats = np.where(values == values, values + 0, np.nan)  # adding 0 turns -0.0 into 0.0
-    return floats.astype(np.float64, copy=False).view(np.int64)
+    return np.asarray(floats, np.float64).view(np.int64)
 
 
 def _outer_depth(lod: LoD, level: Level) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ragged._backend import backend_of, dtype_of, is_array
-from ragged._backend.dtypes import as_dtype
+from ragged._backend.dtypes import UINT64, as_dtype
 from ragged._convert.casting import array_of, cast
 from ragged._errors import AlignmentError, counted
 from ragged._protocols.call import (
@@ -230,7 +230,7 @@ def _as_table(items: list[object]) -> Array:
     """NumPy would round integers to floats if only some are beyond int64, as hashes are."""
     table = np.asarray(items)
     if table.dtype.kind == "f" and items and all(map(_is_integer, items)):
-        return array_of(items, None, lambda index: f"item {index} of the table")
+        return array_of(items, UINT64, lambda index: f"item {index} of the table")
     return table
 
 

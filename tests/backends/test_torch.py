@@ -97,7 +97,7 @@ ON_FLOATS = {
     "windows": lambda x: (w := rg.windows(x, 3, overlap=2)).merge(rg.cumsum(w.tensor)),
     "pack": lambda x: (p := rg.pack({"x": x[2]}, 2, too_long="split")).unpack(p.fields["x"]),
 }
-NOT_DIFFERENTIABLE = ("arg", "any", "all", "positions", "row_ids")
+NOT_DIFFERENTIABLE = ("arg", "any", "all", "duplicated", "positions", "row_ids")
 NOT_IN_TORCH = ("bitwise_count", "cbrt", "isnat", "modf", "spacing")
 LENGTHS = [[1, 0, 3], [3, 1, 0, 4]]
 

@@ -21,8 +21,8 @@ def signature_of(function):
     return str(inspect.Signature(parameters))
 
 
-def inherited_from_tuple(kind):
-    return set(public(tuple)) if issubclass(kind, tuple) else set()
+def inherited(kind):
+    return {name for base in (tuple, dict) if issubclass(kind, base) for name in public(base)}
 
 
 def describe(name, value):
@@ -36,7 +36,7 @@ def describe(name, value):
     is_result = value in (rg.Packed, rg.PrefixTree, rg.Windows)
     signature = "" if bases or is_result else signature_of(value)
     yield f"class {name}: {', '.join(bases)}" if bases else f"class {name}{signature}"
-    for member in sorted(set(public(value)) - set(public(Exception)) - inherited_from_tuple(value)):
+    for member in sorted(set(public(value)) - set(public(Exception)) - inherited(value)):
         yield from describe(f"{name}.{member}", getattr(value, member))
 
 

@@ -117,12 +117,13 @@ EDGE_LENGTHS = [
 
 def assert_identical(actual, expected):
     """Tensors, plain arrays or dicts of them: the same in structure, names, dtype and values."""
-    assert type(actual) is type(expected)
     if isinstance(expected, dict):
+        assert isinstance(actual, dict)
         assert list(actual) == list(expected)
         for name in expected:
             assert_identical(actual[name], expected[name])
         return
+    assert type(actual) is type(expected)
     if isinstance(expected, rg.RaggedTensor):
         assert (actual.lod, actual.lod.names) == (expected.lod, expected.lod.names)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)

@@ -1,4 +1,4 @@
-"""Arrow's file and stream formats, and Parquet."""
+"""Reads Arrow's file and stream formats, and Parquet."""
 
 import mmap
 import os
@@ -9,8 +9,7 @@ from typing import Any, BinaryIO, TypeAlias
 from ragged._errors import RaggedError
 from ragged._io.arrow import int96
 from ragged._io.arrow.block import ArrowBlock
-from ragged._io.arrow.library import FORMAT_KEY, FORMAT_VERSIONS, beyond_pyarrow, pa
-from ragged._io.arrow.writing import format_version, table_of
+from ragged._io.arrow.library import FORMAT_KEY, FORMAT_VERSIONS, beyond_pyarrow, pa, parquet
 from ragged._io.formats import Shard
 from ragged._io.records.fields import Choice
 
@@ -18,26 +17,11 @@ from ragged._io.records.fields import Choice
 _Contents: TypeAlias = tuple[Any, Iterable[tuple[Any, float]]]
 
 _ROWS_PER_CHUNK = 4096
-_BYTES_PER_ROW_GROUP = 32 << 20
 # By the bytes that they start with.
 _UNREADABLE = {
     b"FEA1": "it is Feather version 1; give from_arrow the result of pyarrow.feather.read_table",
     b"PARE": "it is encrypted Parquet; read it with pyarrow and its keys, and use from_arrow",
 }
-
-
-def save(file: BinaryIO, name: str, fields: dict[str, Any]) -> None:
-    is_parquet = name.endswith(".parquet")
-    table = table_of(fields, "parquet" if is_parquet else "arrow")
-    table = table.replace_schema_metadata({FORMAT_KEY: format_version(table.schema)})
-    if is_parquet:
-        rows = len(table) * _BYTES_PER_ROW_GROUP // max(table.nbytes, _BYTES_PER_ROW_GROUP)
-        _parquet().write_table(table, file, row_group_size=max(rows, 1), write_page_checksum=True)
-        return
-    # As one batch, each field's values can be mapped as one array.
-    options = pa.ipc.IpcWriteOptions(allow_64bit=True)
-    with pa.ipc.new_file(file, table.schema, options=options) as writer:
-        writer.write_table(table)
 
 
 def blocks(
@@ -156,7 +140,7 @@ def _open_ipc(source: Any) -> Any:
 def _open_parquet(source: Any, choice: Choice, **options: int) -> Any:
     def open_as(unit: str) -> Any:
         checks = {"page_checksum_verification": True, "coerce_int96_timestamp_unit": unit}
-        return _parquet().ParquetFile(source, **checks, **options)
+        return parquet().ParquetFile(source, **checks, **options)
 
     reader = open_as("us")
     paths = [column.path + "." for column in reader.schema if column.physical_type == "INT96"]
@@ -166,12 +150,6 @@ def _open_parquet(source: Any, choice: Choice, **options: int) -> Any:
         if any(path.startswith(name + ".") for path in paths)
     ]
     return open_as(int96.unit_for(open_as, names)) if names else reader
-
-
-def _parquet() -> Any:
-    import pyarrow.parquet  # slow to import
-
-    return pyarrow.parquet
 
 
 @contextmanager

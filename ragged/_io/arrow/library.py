@@ -1,5 +1,7 @@
 """pyarrow, and the metadata in which we keep what its types cannot say."""
 
+from typing import Any
+
 from ragged._errors import BackendError
 
 try:
@@ -14,8 +16,16 @@ TABLES = pa.Table, pa.RecordBatch
 LEVEL_KEY = b"ragged.level"
 # On the innermost field: the NumPy dtype, where the Arrow type does not imply it.
 DTYPE_KEY = b"ragged.dtype"
+# On the innermost field: its strings are JSON text.
+RAW_KEY = b"ragged.raw"
 # On the schema of a file.
 FORMAT_KEY, FORMAT_VERSIONS = b"ragged.format", (b"1", b"2")
+
+
+def parquet() -> Any:
+    import pyarrow.parquet  # slow to import
+
+    return pyarrow.parquet
 
 
 def beyond_pyarrow(error: Exception) -> str:

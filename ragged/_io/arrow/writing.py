@@ -1,6 +1,5 @@
 """Converts tensors to Arrow arrays and tables."""
 
-from collections.abc import Mapping
 from math import prod
 from typing import Any, Literal, TypeAlias
 
@@ -10,8 +9,10 @@ from ragged import _core
 from ragged._backend.dtypes import FLOAT32, dtype_named, is_float
 from ragged._convert.casting import array_of, cast
 from ragged._errors import AlignmentError, RaggedError, counted
-from ragged._io.arrow.library import DTYPE_KEY, FORMAT_VERSIONS, LEVEL_KEY, pa
+from ragged._io.arrow.library import DTYPE_KEY, FORMAT_VERSIONS, LEVEL_KEY, RAW_KEY, pa
 from ragged._io.arrow.stand_ins import bits_type, to_stand_in
+from ragged._io.records.container import Records, tree_in
+from ragged._io.records.shape import Leaf, Node, Objects
 from ragged._lod.segments import uniform
 from ragged._tensor.base import lod_of, values_of
 from ragged._types import Dtype, HostArray, Integers
@@ -21,22 +22,45 @@ from ragged._types import Dtype, HostArray, Integers
 Reader: TypeAlias = Literal["arrow", "udf", "spark", "parquet"]
 
 
-def table_of(fields: Mapping[str, Any], reader: Reader) -> Any:
-    columns = [column_of(x, name, reader) for name, x in fields.items()]
+def table_of(records: Records, reader: Reader) -> Any:
+    columns = _members_of(tree_in(records), reader)
     schema = pa.schema([field for _, field in columns])
     return pa.Table.from_arrays([array for array, _ in columns], schema=schema)
 
 
-def format_version(schema: Any) -> bytes:
+def _members_of(objects: Objects, reader: Reader) -> list[tuple[Any, Any]]:
+    """The array and the field of each, less objects with no keys, which Parquet cannot hold."""
+    found = ((key, _array_of_node(node, reader)) for key, node in objects.members.items())
+    return [(each[0], each[1].with_name(key)) for key, each in found if each is not None]
+
+
+def _array_of_node(node: Node, reader: Reader) -> tuple[Any, Any] | None:
+    if isinstance(node, Leaf):
+        return column_of(node.values, node.name, reader, node.is_raw)
+    if isinstance(node, Objects):
+        if not (members := _members_of(node, reader)):
+            return None
+        arrays, fields = zip(*members, strict=True)
+        array = pa.StructArray.from_arrays(arrays, fields=fields)
+    elif (inner := _array_of_node(node.inner, reader)) is None:
+        return None
+    else:
+        metadata = {} if node.level_name is None else {LEVEL_KEY: node.level_name}
+        item = pa.field("item", inner[0].type, metadata=metadata)
+        array = _lists(inner[0], item, node.level.offsets, reader)
+    return array, pa.field("", array.type)
+
+
+def format_version(fields: Any) -> bytes:
     """The oldest that can say what the fields hold, so that older readers open what they can."""
-    for field in schema:
-        while hasattr(field.type, "value_field"):
-            field = field.type.value_field
+    versions = [FORMAT_VERSIONS[0]]
+    for field in fields:
+        versions.append(format_version(map(field.type.field, range(field.type.num_fields))))
         if (name := (field.metadata or {}).get(DTYPE_KEY)) is not None:
             dtype = dtype_named(name.decode())
             if dtype.kind not in "UO" and field.type != bits_type(dtype):
-                return FORMAT_VERSIONS[1]
-    return FORMAT_VERSIONS[0]
+                versions.append(FORMAT_VERSIONS[1])
+    return max(versions)
 
 
 def with_time_zones(table: Any, model: Any) -> Any:
@@ -74,7 +98,7 @@ def _leaves_of(name: str, kind: Any) -> list[str]:
     return _leaves_of(name, kind.field(0).type) if kind.num_fields else [name]
 
 
-def column_of(x: Any, name: str, reader: Reader) -> tuple[Any, Any]:
+def column_of(x: Any, name: str, reader: Reader, is_raw: bool = False) -> tuple[Any, Any]:
     """The array and its field, for a tensor or a plain array on the host."""
     values, depth = values_of(x), lod_of(x).depth
     if reader == "parquet" and 0 in values.shape[1:]:
@@ -83,7 +107,7 @@ def column_of(x: Any, name: str, reader: Reader) -> tuple[Any, Any]:
     if reader == "spark":
         items = cast(items, _spark_dtype(items.dtype), lambda i: f"{name} item {i}, for Spark,")
     array, dtype = _items(items, name, reader)
-    metadata = {} if dtype is None else {DTYPE_KEY: dtype}
+    metadata = ({} if dtype is None else {DTYPE_KEY: dtype}) | ({RAW_KEY: ""} if is_raw else {})
     for axis in reversed(range(1, values.ndim)):
         item = pa.field("item", array.type, metadata=metadata)
         count, size = prod(values.shape[:axis]), values.shape[axis]

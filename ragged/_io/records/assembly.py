@@ -8,8 +8,10 @@ from ragged import _core
 from ragged._backend import CPU
 from ragged._errors import RaggedError
 from ragged._io.records.blocks import Block, Column, Strings, null_column
+from ragged._io.records.container import Records, shaped
 from ragged._io.records.fields import Field
 from ragged._io.records.gaps import Gaps, advice
+from ragged._io.records.shape import shape_of
 from ragged._lod import trusted_lod
 from ragged._lod.segments import Levels, append_levels
 from ragged._tensor.tensor import tensor_or_array
@@ -28,7 +30,7 @@ def readable(fields: list[Field], gaps: Gaps, are_all: bool) -> list[Field]:
     return list(map(gaps.settled, fields))
 
 
-def assemble(block: Block, fields: list[Field], gaps: Gaps) -> dict[str, Any]:
+def assemble(block: Block, fields: list[Field], gaps: Gaps) -> Records:
     assembly = Assembly(fields, gaps)
     assembly.add(block, is_alone=True)
     return assembly.result()
@@ -65,10 +67,11 @@ class Assembly:
             flaw, way_out = min(flaws, key=lambda each: (each[0].rows[0], each[0].is_gap))
             raise RaggedError(block.fault(flaw, flaw.rows[0]).describe() + way_out)
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> Records:
         # Each field's parts are let go as soon as they have been joined.
         each = map(self._builders.pop, list(self._builders))
-        return {b.field.name: b.result(self._count, self._gaps, self._is_writable) for b in each}
+        found = {b.field.name: b.result(self._count, self._gaps, self._is_writable) for b in each}
+        return shaped(found, shape_of(self._fields), self._count)
 
 
 def _check_has_dtype(field: Field) -> None:

@@ -48,6 +48,8 @@ class Field(NamedTuple):
     may_be_lists: bool = False
     # False for objects that never have a key.
     has_values: bool = True
+    # Its values are JSON text.
+    is_raw: bool = False
 
     @property
     def depth(self) -> int:

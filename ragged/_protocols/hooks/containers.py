@@ -56,6 +56,16 @@ def add_pytree(_: ModuleType) -> None:
         serialized_type_name="ragged.RaggedTensor",
         flatten_with_keys_fn=lambda x: ([(pytree.GetAttrKey("values"), _leaf(x))], x.lod),
     )
+    pytree.register_pytree_node(
+        private("ragged:Records"),  # or it would be a leaf, unlike a plain dict
+        lambda records: (list(records.values()), records | dict.fromkeys(records)),
+        lambda values, keys: keys | dict(zip(keys, values, strict=True)),
+        serialized_type_name="ragged.Records",
+        flatten_with_keys_fn=lambda records: (
+            [(pytree.MappingKey(name), x) for name, x in records.items()],
+            records | dict.fromkeys(records),
+        ),
+    )
 
 
 # torch also builds trees of placeholders, so the size is left for `values` to check.
