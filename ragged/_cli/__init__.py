@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from ragged._checks.lengths import describe
+from ragged._checks.description import describe
+from ragged._checks.inputs import opened
 from ragged._checks.listing import USUAL_LIMIT
-from ragged._checks.records import Options, check
+from ragged._checks.structure import Options, check
 from ragged._cli import reports
-from ragged._cli.reading import opened
 from ragged._cli.terminal import Progress, replace_closed_streams, show, warn
 from ragged._errors import RaggedError
 from ragged._version import __version__

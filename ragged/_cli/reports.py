@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from ragged._checks.lengths import Description, LeftOut
+from ragged._checks.description import Description, LeftOut
 from ragged._checks.listing import Entry
-from ragged._checks.records import Report
+from ragged._checks.structure import Report
 from ragged._cli.terminal import Output, bar, warn
 from ragged._errors import counted, describe_level
 from ragged._io.records.faults import Fault
