@@ -6,6 +6,8 @@
 """
 
 from ragged import _build_check, _pickling  # noqa: F401
+from ragged._checks.checking import check
+from ragged._checks.report import Report
 from ragged._config import get_num_threads, set_num_threads, show_config
 from ragged._errors import (
     AlignmentError,
@@ -19,6 +21,7 @@ from ragged._io.files import iter_batches, load, save
 from ragged._io.interchange import arrow_udf, from_arrow, to_arrow
 from ragged._io.jagged import from_nested, to_nested
 from ragged._io.records.container import Records
+from ragged._io.records.faults import Fault
 from ragged._io.writer import Writer
 from ragged._lod import LoD
 from ragged._ops.arange import arange
@@ -76,7 +79,7 @@ __all__ = [  # noqa: RUF022
     "RaggedTensor", "LoD", "TensorLike", "tensor", "from_offsets", "from_lengths", "from_row_ids",
     "arange",
     # Checking
-    "validate", "is_valid", "check_aligned", "array_equal", "allclose",
+    "check", "Report", "Fault", "validate", "is_valid", "check_aligned", "array_equal", "allclose",
     # Expand, softmax and attention
     "expand", "softmax", "log_softmax", "softmax_workspace", "attention",
     # Reductions

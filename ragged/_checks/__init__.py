@@ -1,1 +1,1 @@
-"""Finds the bad records of some files, and the statistics of their lengths. It prints nothing."""
+"""Finds the bad records of some data, and describes its fields. It prints nothing."""

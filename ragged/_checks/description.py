@@ -1,25 +1,22 @@
-"""Counts the levels and lengths of each field of some files, a block at a time."""
+"""Describes the levels and items of each field of some files, a block at a time."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from ragged._arguments import as_columns
-from ragged._checks.listing import Entry, examined, rows_without
+from ragged._checks.listing import rows_without
+from ragged._checks.report import Entry
+from ragged._checks.structure import examined
+from ragged._checks.summaries import Items, Lengths
 from ragged._io.loading import consumed
-from ragged._io.records.blocks import Block
+from ragged._io.records.blocks import Block, Column
 from ragged._io.records.faults import Flaw
 from ragged._io.records.fields import Field
-from ragged._io.shards import Progress, Shards
-from ragged._lod.segments import Levels
+from ragged._io.records.gaps import Gaps
+from ragged._io.shards import Progress, Source
 from ragged._types import HostArray
-
-_PERCENTILES = {"min": 0, "p25": 25, "p50": 50, "p75": 75, "p90": 90, "p99": 99, "max": 100}
-_MOST_BINS = 10
 
 
 class LeftOut:
@@ -39,25 +36,28 @@ class LeftOut:
         return is_sound
 
 
-class _Lengths:
+class _FieldSummary:
     """One field, over its sound records."""
 
     def __init__(self, field: Field) -> None:
         self.field, self.left_out, self._records = field, LeftOut(), 0
-        # For each level, how many sequences have each length.
-        self._counts: list[Counter[int]] = [Counter() for _ in range(field.depth)]
+        self._levels, self._items = [Lengths() for _ in range(field.depth)], Items(field.items)
 
-    def add(self, levels: Levels, is_sound: HostArray) -> None:
+    def add(self, column: Column, is_sound: HostArray) -> None:
         self._records += int(is_sound.sum())
-        for depth, level in enumerate(levels):
-            if depth:
-                is_sound = is_sound.repeat(levels[depth - 1].lengths)
-            lengths, counts = np.unique(level.lengths[is_sound], return_counts=True)
-            self._counts[depth].update(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
+        column = column.select(self.field, is_sound)
+        for lengths, level in zip(self._levels, column.levels, strict=True):
+            lengths.add(level.lengths)
+        if self._items.is_described:
+            elements = column.read()
+            present = elements if elements.is_null is None else elements.select(~elements.is_null)
+            self._items.add(present.values)
 
     def summary(self) -> dict[str, Any]:
-        named = zip(self.field.level_names, self._counts, strict=True)
-        levels = [_level(name, counter) for name, counter in named if counter]
+        named = zip(self.field.level_names, self._levels, strict=True)
+        levels: list[dict[str, Any]] = [
+            {"name": name, **lengths.summary()} for name, lengths in named if lengths.counts
+        ]
         items = levels[-1]["children"] if levels else self._records
         padded = self._records * prod(level["lengths"]["max"] for level in levels)
         return {
@@ -66,59 +66,25 @@ class _Lengths:
             "items": items,
             "levels": levels,
             "padding_waste": 1 - items / padded if padded else 0.0,
+            **self._items.summary(),
         }
 
 
 class Description:
     def __init__(self, optional: set[str], fields: list[Field]) -> None:
         self.records, self.broken, self._optional = 0, LeftOut(), optional
-        self.fields = list(map(_Lengths, fields))
+        self.fields, self._gaps = list(map(_FieldSummary, fields)), Gaps("error", None)
 
     def add(self, block: Block) -> None:
         self.records += len(block.records)
         is_record = self.broken.add(block, block.flaws)
         for each in self.fields:
-            column, flaws = examined(block, each.field, self._optional)
-            each.add(column.levels, is_record & each.left_out.add(block, flaws))
+            column, flaws = examined(block, each.field, self._optional, self._gaps)
+            each.add(column, is_record & each.left_out.add(block, flaws))
 
 
 def describe(
-    shards: Shards, fields: list[str], optional: list[str], progress: Progress | None = None
+    source: Source, fields: list[str] | None, optional: list[str], progress: Progress | None = None
 ) -> Description:
     new_description = partial(Description, set(optional))
-    return consumed(shards, as_columns(fields) or None, new_description, progress=progress)[0]
-
-
-def _level(name: str | None, counter: Counter[int]) -> dict[str, Any]:
-    """The statistics of one level, from how many sequences have each length."""
-    lengths, counts = np.array(sorted(counter.items())).T
-    ranks = np.cumsum(counts)
-    # By nearest rank, so each is the length of some sequence.
-    found = {
-        label: int(lengths[ranks.searchsorted(-(-int(ranks[-1]) * percent // 100))])
-        for label, percent in _PERCENTILES.items()
-    }
-
-    def between(low: int, high: int) -> int:
-        return int(counts[(low <= lengths) & (lengths <= high)].sum())
-
-    return {
-        "name": name,
-        "sequences": int(ranks[-1]),
-        "empty": counter[0],
-        "children": sum(length * count for length, count in counter.items()),
-        "lengths": found,
-        "histogram": [
-            {"from": low, "to": high, "count": between(low, high)}
-            for low, high in _bins(found["min"], found["p99"], found["max"])
-        ],
-    }
-
-
-def _bins(shortest: int, usual: int, longest: int) -> Iterator[tuple[int, int]]:
-    """Even bins for nearly all sequences, and one more for the few that would squash those."""
-    width = (usual - shortest) // _MOST_BINS + 1
-    for low in range(shortest, usual + 1, width):
-        yield low, min(low + width - 1, longest)
-    if low + width <= longest:
-        yield low + width, longest
+    return consumed(source, as_columns(fields), new_description, progress=progress)[0]

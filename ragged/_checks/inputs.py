@@ -1,22 +1,51 @@
-"""Opens the files that a command names, standard input among them."""
+"""Opens what is to be checked: files, standard input, or records in memory."""
 
 import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from ragged._errors import RaggedError
-from ragged._io.shards import Shards
+from ragged._io import memory
+from ragged._io.shards import Shards, Source
 
-_STDIN = "-"
+_STDIN, _STDIN_NAME = "-", "<stdin>"
 # Parquet, an Arrow file and an Arrow stream.
 _BINARY_STARTS = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
 
 
 @contextmanager
-def opened(paths: list[str]) -> Iterator[Shards]:
+def opened(data: object) -> Iterator[Source]:
+    if isinstance(data, Mapping):
+        yield memory.of_fields(data)
+    elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "with_format"):  # or a dataset
+        yield memory.of_arrow(data)
+    else:
+        is_several = isinstance(data, Iterable) and not isinstance(data, str | bytes)
+        given: list[Any] = list(data) if isinstance(data, Iterable) and is_several else [data]
+        if is_several and any(isinstance(each, Mapping) for each in given):
+            yield memory.of_dicts(given)
+        else:
+            with _files(list(map(os.fsdecode, given))) as shards:
+                yield shards
+
+
+def is_read_from(path: str, source: Source) -> bool:
+    """Whether it is one of the source's files under any name, or is its standard input."""
+    if not os.path.exists(path):
+        return False
+    inputs = [os.stat(shard.path) for shard in source.files]
+    if any(shard.name == _STDIN_NAME for shard in source.files):
+        with suppress(OSError):  # a stand-in for the stream has no file
+            inputs.append(os.fstat(sys.stdin.fileno()))
+    return any(os.path.samestat(os.stat(path), each) for each in inputs)
+
+
+@contextmanager
+def _files(paths: list[str]) -> Iterator[Shards]:
     """Standard input is copied to a file, since it may have to be read twice, or from its end."""
     if _STDIN not in paths:
         yield Shards(paths)
@@ -30,4 +59,4 @@ def opened(paths: list[str]) -> Iterator[Shards]:
         with open(copy, "wb") as file:
             file.write(start)
             shutil.copyfileobj(sys.stdin.buffer, file)
-        yield Shards([copy if path == _STDIN else path for path in paths], {copy: "<stdin>"})
+        yield Shards([copy if path == _STDIN else path for path in paths], {copy: _STDIN_NAME})

@@ -1,87 +1,98 @@
-"""Finds the bad records of some files, a block at a time."""
+"""Finds the records whose fields are missing, of another type or depth, or not aligned."""
 
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, combinations
-from typing import NamedTuple
 
 import numpy as np
 
-from ragged._arguments import as_columns
-from ragged._checks.listing import Listing, examined, rows_without
-from ragged._checks.raw_lods import RawLoDs
-from ragged._io.loading import consumed
+from ragged._checks.listing import rows_without
+from ragged._errors import RaggedError
 from ragged._io.records.blocks import Block, Column
-from ragged._io.records.faults import Flaw, flaw_at
-from ragged._io.records.fields import EACH, Field, Route, fields_beneath, route_to
-from ragged._io.shards import Progress, Shards
-from ragged._lod.parsing import Kind
+from ragged._io.records.faults import Flaw, Witness, flaw_at
+from ragged._io.records.fields import EACH, Field, fields_beneath, route_to, with_parents
+from ragged._io.records.gaps import Gaps
+from ragged._io.records.kinds import BOOL, NUMBERS, STRING
 from ragged._lod.segments import Levels
 from ragged._types import HostArray, Integers
 
-
-class Options(NamedTuple):
-    """As the flags of `ragged check`. `values` goes with `offsets` or `lengths`, and no other."""
-
-    fields: list[str]
-    optional: list[str]
-    aligned: list[list[str]]
-    values: str | None
-    offsets: str | None
-    lengths: str | None
-    limit: int | None
+# For each type that a user may declare: the kinds of dtype that pass, and what others are read as.
+_DECLARED = {
+    "int": ("iu", NUMBERS["int64"], "an integer"),
+    "float": ("iufV", NUMBERS["float64"], "a number"),
+    "bool": ("b", BOOL, "true or false"),
+    "string": ("TUO", STRING, "a string"),
+}
 
 
-class Report(NamedTuple):
-    listing: Listing
-    unexamined: dict[str, str]  # why, for each chosen field that was not examined in full
-    not_chosen: list[str]  # fields and files
-    plain: list[str]  # those that are to align, but have one value per record
+def with_types(fields: list[Field], types: dict[str, str]) -> list[Field]:
+    """A declared type takes the place of the majority's, so that the other values are at fault."""
+    beneath = fields_beneath(fields, list(types))
+    declared = {field.route: types[name] for name in types for field in beneath[name]}
+
+    def typed(field: Field) -> Field:
+        if field.route not in declared or field.items.family == "nothing":
+            return field
+        kinds, wanted, noun = _DECLARED[declared[field.route]]
+        fits = field.items.family == wanted.family and field.items.dtype.kind in kinds
+        return field._replace(
+            items=field.items if fits else wanted._replace(shape=field.items.shape),
+            witnesses=(*field.witnesses[:-1], Witness(noun, is_declared=True)),
+        )
+
+    return list(map(typed, fields))
 
 
-class _Fields:
-    """Checks that fields are present and of one type, and that those of each group align."""
+def examined(
+    block: Block, field: Field, optional: set[str], gaps: Gaps
+) -> tuple[Column, list[Flaw]]:
+    """A field, and the flaws that count if the `optional` fields may have gaps."""
+    (column,) = block.columns(field)
+    is_optional = not optional.isdisjoint(with_parents(field.name))
+    if field.items.obstacle is None:
+        column.read()  # for the damage that shows only in the items
+    flaws = column.flaws and gaps.unsettled(field, column.flaws)
+    return column, field.unsettled(flaws, is_optional, is_optional)
 
-    def __init__(self, options: Options, fields: list[Field]) -> None:
-        self.listing = Listing(options.limit)
-        self._fields, self._optional = fields, set(options.optional)
-        self._pairs = list(chain(*(combinations(group, 2) for group in options.aligned)))
+
+class Structure:
+    def __init__(
+        self, fields: list[Field], optional: list[str], gaps: Gaps, aligned: list[list[str]]
+    ) -> None:
+        self._fields, self._optional, self._gaps = fields, set(optional), gaps
+        self._pairs = list(chain(*(combinations(group, 2) for group in aligned)))
         # For each name that is to align: a field beneath it, and how many of its levels it has.
         self._aligned = {
             name: (found[0], route_to(name, found[0]).count(EACH))
-            for name, found in fields_beneath(fields, list(chain(*options.aligned))).items()
+            for name, found in fields_beneath(fields, list(chain(*aligned))).items()
             if found
         }
+        for name, (field, depth) in self._aligned.items():
+            if not depth and not field.may_be_lists:
+                raise RaggedError(
+                    f"{name} has one value per record, and no level, so it aligns with anything"
+                )
 
-    def add(self, block: Block) -> None:
+    def flaws_in(self, block: Block) -> list[Flaw]:
         flaws, columns = list(block.flaws), {}
         for field in self._fields:
-            columns[field.route], its_flaws = examined(block, field, self._optional)
+            columns[field.route], its_flaws = examined(block, field, self._optional, self._gaps)
             flaws += its_flaws
-        if self._pairs:
-            flaws += self._misalignments(block, columns, rows_without(flaws, block))
-        self.listing.add(block, flaws)
-
-    def _misalignments(
-        self, block: Block, columns: dict[Route, Column], is_sound: HostArray
-    ) -> Iterator[Flaw]:
-        levels, has_lists = {}, {}
+        if not self._pairs:
+            return flaws
+        is_sound, levels, has_lists = rows_without(flaws, block), {}, {}
         for name, (field, depth) in self._aligned.items():
             column = columns[field.route]
+            gaps = self._gaps.unsettled(field, column.flaws)
             levels[name] = column.levels[:depth]
-            has_lists[name] = rows_without([f for f in column.flaws if f.depth < depth], block)
+            has_lists[name] = rows_without([gap for gap in gaps if gap.depth < depth], block)
         for a, b in self._pairs:
             if a in levels and b in levels:
                 is_compared = is_sound & has_lists[a] & has_lists[b]
                 for flaw in _differences((a, b), levels[a], levels[b], is_compared):
                     is_sound[flaw.rows] = False
-                    yield flaw
-
-    def unexamined(self) -> dict[str, str]:
-        return {f.name: f"as it holds {f.items.obstacle}" for f in self._fields if f.items.obstacle}
-
-    def plain(self) -> list[str]:
-        return [name for name, (_, depth) in sorted(self._aligned.items()) if not depth]
+                    flaws.append(flaw)
+        return flaws
 
 
 def _differences(
@@ -104,18 +115,3 @@ def _differences(
 
 def _length_reason(actual: Integers, other: str, expected: Integers, index: int) -> str:
     return f"length {actual[index]}, but {other} has {expected[index]}"
-
-
-def check(shards: Shards, options: Options, progress: Progress | None = None) -> Report:
-    tally: _Fields | RawLoDs
-    if options.values is None:
-        columns = as_columns(chain(options.fields, *options.aligned)) or None
-        tally, survey = consumed(shards, columns, partial(_Fields, options), progress=progress)
-        plain = tally.plain()
-    else:
-        kind: Kind = "lengths" if options.offsets is None else "offsets"
-        names, plain = [options.values, getattr(options, kind)], []
-        columns, new_tally = as_columns(names), partial(RawLoDs, names, kind, options.limit)
-        tally, survey = consumed(shards, columns, new_tally, progress=progress)
-    unexamined = tally.unexamined() if tally.listing.records else dict.fromkeys(columns or (), "")
-    return Report(tally.listing, unexamined, [*survey.left_out(), *shards.passed_over], plain)

@@ -1,4 +1,4 @@
-"""Output that is safe to show: no text from a file can act as a control code."""
+"""Writes to standard output and error, whatever they are connected to."""
 
 import errno
 import io
@@ -6,14 +6,17 @@ import json
 import os
 import sys
 import time
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+from ragged._checks.report import as_text
 
 _BAR_WIDTH, _LINE_WIDTH = 30, 40
 
 
 class Output(NamedTuple):
     is_clean: bool
-    lines: list[str]
+    text: str
     data: dict[str, Any]  # the same, for scripts
 
 
@@ -24,17 +27,13 @@ def replace_closed_streams() -> None:
             setattr(sys, name, io.StringIO())
 
 
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def warn(message: str) -> None:
     wipe = "\r" + " " * _LINE_WIDTH + "\r" if sys.stderr.isatty() else ""
-    print(wipe + printable(f"ragged: {message}"), file=sys.stderr)
+    print(wipe + as_text([f"ragged: {message}"]), file=sys.stderr)
 
 
 def show(output: Output, as_json: bool) -> None:
-    text = json.dumps(output.data) if as_json else "\n".join(map(printable, output.lines))
+    text = json.dumps(output.data) if as_json else output.text
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -45,6 +44,11 @@ def show(output: Output, as_json: bool) -> None:
         # The reader has left, as `head` does. Python would complain again when it exits.
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
+def show_error_as_json(message: str) -> None:
+    with suppress(OSError):  # which may be what the message is about
+        print(json.dumps({"ok": False, "error": message}), flush=True)
 
 
 def _is_closed_pipe(error: OSError) -> bool:

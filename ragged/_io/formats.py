@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
 
 from ragged._errors import RaggedError
+from ragged._types import HostArray
 
 if TYPE_CHECKING:
     from ragged._io.records.blocks import Block
@@ -34,6 +35,9 @@ class Format(NamedTuple):
     # It is given a path that ends in one of `saved`.
     write: Opener = _cannot_write
     saved: tuple[str, ...] = ()
+    # Writes the records that a mask keeps of each block, as they are. The blocks must be those of
+    # a format that has the same `copy`.
+    copy: Callable[[str, Iterator[tuple["Block", HostArray]]], None] | None = None
 
 
 class Shard(NamedTuple):
@@ -44,6 +48,7 @@ class Shard(NamedTuple):
     format: Format
 
 
+@cache
 def _imported_when_called(name: str) -> Callable[..., Any]:
     function = cache(lambda: resolve_name(f"ragged._io.{name}"))
     return lambda *arguments: function()(*arguments)
@@ -56,14 +61,20 @@ FORMATS = (
         schema=_imported_when_called("arrow.files:schema_of"),
         write=_imported_when_called("arrow.saving:writer"),
         saved=(".arrow", ".parquet"),
+        copy=_imported_when_called("arrow.saving:copy"),
     ),
     Format(
         (".jsonl", ".ndjson"),
         read=_imported_when_called("jsonl.reading:blocks"),
         write=_imported_when_called("jsonl.writing:writer"),
         saved=(".jsonl", ".jsonl.gz"),
+        copy=_imported_when_called("jsonl.writing:copy"),
     ),
-    Format((".json",), read=_imported_when_called("jsonl.reading:blocks_of_lines_or_array")),
+    Format(
+        (".json",),
+        read=_imported_when_called("jsonl.reading:blocks_of_lines_or_array"),
+        copy=_imported_when_called("jsonl.writing:copy"),
+    ),
     Format((".conllu",), read=_imported_when_called("conllu:blocks")),
 )
 

@@ -16,7 +16,7 @@ from ragged._io.records.faults import errors_naming
 from ragged._io.records.fields import Field
 from ragged._io.records.gaps import Gaps as Gaps
 from ragged._io.records.schema import Survey
-from ragged._io.shards import Progress
+from ragged._io.shards import Progress, Source
 from ragged._io.shards import Shards as Shards
 from ragged._ops.combine import concat
 from ragged._tensor.tensor import RaggedTensor
@@ -69,7 +69,7 @@ _Consumer = TypeVar("_Consumer", bound=Consumer)
 
 
 def consumed(
-    shards: Shards,
+    source: Source,
     columns: list[str] | None,
     new_consumer: Callable[[list[Field]], _Consumer],
     whole: bool = False,
@@ -81,10 +81,10 @@ def consumed(
     block changes it, or the consumer refuses something, a new consumer starts again. If the `whole`
     data is to be held anyway, the blocks from there on are kept, and are not read twice.
     """
-    declared = None if whole else shards.declared_survey(columns)
+    declared = None if whole else source.declared_survey(columns)
     survey, kept = declared or Survey(columns), deque[Block]()
     guess, consumer, fed = None, None, 0
-    for number, block in enumerate(() if declared else shards.blocks(columns, whole, progress)):
+    for number, block in enumerate(() if declared else source.blocks(columns, whole, progress)):
         survey.add(block)
         with suppress(RaggedError, TypeError):  # raised again below, if the schema does not cure it
             if number == 0:
@@ -96,12 +96,12 @@ def consumed(
                 continue
         consumer = None
         kept += [block] if whole else []
-    with errors_naming(shards.name):
+    with errors_naming(source.name):
         fields = survey.fields()
         if consumer is not None and guess == fields:
             return consumer, survey
         consumer = new_consumer(fields)
-    again = islice(shards.blocks(columns, whole, progress), fed if whole else None)
+    again = islice(source.blocks(columns, whole, progress), fed if whole else None)
     for block in chain(again, (kept.popleft() for _ in range(len(kept)))):
         with errors_naming(block.file):
             for part in block.parts(fields):

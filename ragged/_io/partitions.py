@@ -11,9 +11,9 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from ragged._io.records.blocks import Block, Column, Elements, ListOrReason, Strings, null_column
-from ragged._io.records.faults import NO_LIST_REASON, flaw_at, null_reason
-from ragged._io.records.fields import Choice, Field, Route
+from ragged._io.records.blocks import Block, Column, Elements, Strings, null_column
+from ragged._io.records.faults import flaw_at, null_reason
+from ragged._io.records.fields import Choice, Field
 from ragged._io.records.kinds import NOUNS, Kind, kinds_in
 from ragged._io.records.schema import Findings
 
@@ -93,11 +93,6 @@ class PartitionedBlock(Block):
             reason = f"its folder gives {NOUNS[kind]}, but {witness.has(self.file)} {witness.noun}"
         flaws = [flaw_at(key, kind, (), np.arange(count), reason)] if count else []
         return [null_column(field, (), count, flaws)]
-
-    def lists(self, keys: Route, with_items: bool) -> list[ListOrReason]:
-        if keys[0] in self._values:
-            return [NO_LIST_REASON] * len(self.records)
-        return self._block.lists(keys, with_items)
 
 
 def _kind_of(value: str | int | None) -> Kind:

@@ -3,14 +3,15 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Generator, Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from itertools import filterfalse
 from typing import cast
 
 from ragged._errors import RaggedError
 from ragged._io.folders import listing_of
-from ragged._io.formats import FORMATS, Shard, format_of
+from ragged._io.formats import FORMATS, Format, Shard, format_of
 from ragged._io.partitions import PartitionedBlock, partitions_of
 from ragged._io.records.blocks import Block
 from ragged._io.records.faults import errors_naming
@@ -29,11 +30,31 @@ _METADATA = re.compile(r"dataset_infos?\.json")
 Progress = Callable[[float], None]  # is told the share of the files that has been read
 
 
-class Shards:
-    """`name` is what messages call them all, and `passed_over` the files of no known format.
+class Source(ABC):
+    """Records that can be read more than once."""
 
-    Messages call a file by its path, unless it has one of `aliases`.
-    """
+    name: str | None = None  # what messages call it
+    files: Sequence[Shard] = ()
+    passed_over: Sequence[str] = ()  # the files beside those, which hold no records
+
+    @abstractmethod
+    def blocks(
+        self, columns: list[str] | None, whole: bool = False, progress: Progress | None = None
+    ) -> Generator[Block, None, None]:
+        """`whole` allows them to be large."""
+
+    def declared_survey(self, columns: list[str] | None) -> Survey | None:
+        """The schema, if it is known without reading all the records."""
+        return None
+
+    def can_be_copied_to(self, target: Format) -> bool:
+        return False
+
+
+class Shards(Source):
+    """Messages call a file by its path, unless it has one of `aliases`."""
+
+    name: str
 
     def __init__(
         self, path: FilePath | Iterable[FilePath], aliases: dict[str, str] | None = None
@@ -91,6 +112,12 @@ class Shards:
                 return None
         with closing(self.blocks(columns)) as blocks:
             return Survey(columns, [next(blocks)])
+
+    def can_be_copied_to(self, target: Format) -> bool:
+        are_alike = all(shard.format.copy is target.copy for shard in self.files)
+        if target.copy is None or not are_alike or any(self._partitions):
+            return False
+        return target.schema is None or self.declared_survey(None) is not None
 
 
 def _is_data(path: str) -> bool:

@@ -129,7 +129,7 @@ def _as_integers_or_strings(values: HostArray, lod: LoD) -> HostArray:
     def place(index: int) -> str:
         return describe_at(lod, lod.depth, index // (values.size // len(values)))
 
-    return array_of(values.ravel().tolist(), _STRING, place).reshape(values.shape)
+    return np.reshape(array_of(values.ravel().tolist(), _STRING, place), values.shape)
 
 
 def _hashed_strings(items: HostArray, seed: int) -> HostArray:
@@ -146,4 +146,4 @@ def _numbers_for(values: HostArray) -> HostArray:
     is_short_float = is_float(values.dtype) and values.dtype.itemsize <= 8
     if values.dtype.kind in "iubmM" or is_short_float or values.dtype.char in "FD":
         return as_bits(values)
-    return numbered(values.astype(OBJECT))[0]
+    return numbered(values.astype(OBJECT, copy=False))[0]

@@ -62,7 +62,7 @@ def test_the_list_is_capped_but_not_the_total(run, write):
     }
 
 
-@given(lod=lods(max_depth=3), seed=seeds)
+@given(lod=lods(max_depth=3).filter(lambda lod: lod.depth > 1), seed=seeds)
 def test_check_agrees_with_check_aligned(run, write, lod, seed):
     rng = np.random.default_rng(seed)
     x = rg.RaggedTensor(np.zeros(lod.num_items, int), lod)
@@ -79,7 +79,7 @@ def test_check_agrees_with_check_aligned(run, write, lod, seed):
             expected.append(number)
     if records:
         output = run("check", write(records), "--aligned", *names, "--json", "--limit", 99)[1]
-        report = json.loads(output.splitlines()[0])  # a warning about `sums` may follow
+        report = json.loads(output)
         assert [fault[write.unit] for fault in report["faults"]] == expected
 
 
@@ -87,7 +87,8 @@ def test_check_goes_on_past_broken_lines(run, tmp_path):
     path = tmp_path / "x.jsonl"
     good = b'{"tokens": ["a"], "labels": [{"tag": 1}], "other": null}\n'
     path.write_bytes(b'{"tokens": ["a\n\xff\n{"labels": []}\n' + good + good.replace(b'"a"', b"1"))
-    assert [line.split(":")[0] for line in run("check", path, *ALIGNED)[1].splitlines()] == [
+    output = run("check", path, *ALIGNED, "--optional", "other")[1]
+    assert [line.split(":")[0] for line in output.splitlines()] == [
         "line 1",
         "line 2",
         "line 3, tokens",
@@ -103,28 +104,33 @@ def test_raw_records(run, write):
     assert code == 1
     assert f"{write.first + 1}, o[2]: bad offsets at level 0, index 2: they go back" in output
     assert "These look like lengths" in output
-    assert output.endswith(f"{write.first + 3}, o: it is null\n3 of 4 records have faults\n")
+    assert f"{write.first + 3}, o: null in place of a list" in output
+    assert output.endswith("3 of 4 records have faults\n")
+    output = run("check", path, "--offsets", "o", "--values", "v", "--optional", "o")[1]
+    assert output.endswith("2 of 4 records have faults\n")
     path = write([{"v": [7, 8, 9], "n": [[2], [1, 2]]}, {"v": [7], "n": [[2], [1]]}])
     output = run("check", path, "--lengths", "n", "--values", "v")[1]
     assert output.startswith(f"{write.unit} {write.first + 1}, n[0][0]: bad lengths")
 
 
-def test_raw_json_records_are_judged_one_by_one(run, tmp_path):
+def test_raw_offsets_are_integers_of_one_depth(run, tmp_path):
     levels = ("[0, 1.0]", "[0, 1]", "[[0, 1], [0, 1]]", "[0, true]", "[0, 1e999]", "[{}]")
     (tmp_path / "x.jsonl").write_text("\n\n".join(f'{{"v": [1], "o": {o}}}' for o in levels))
     output = run("check", tmp_path / "x.jsonl", "--offsets", "o", "--values", "v", "--json")[1]
-    assert [fault["line"] for fault in json.loads(output)["faults"]] == [1, 7, 9, 11]
+    assert [fault["line"] for fault in json.loads(output)["faults"]] == [1, 5, 7, 9, 11]
 
 
 @pytest.mark.parametrize("kind", ["offsets", "lengths"])
-def test_raw_records_are_judged_as_is_valid_does(run, write_as, kind):
+def test_raw_records_are_judged_as_is_valid_does(kind):
     entries = [0, 1, -1, 2**63, 2**64, 1.0, True, None, "0", [], [0], [1], [0, 1], [0, True], [[0]]]
     cases = [list(c) for n in range(3) for c in itertools.product(entries, repeat=n)]
-    records = [{"v": v, "o": o} for v in ([], [7]) for o in [*cases, [[1]] * 33, [[0, 1]] * 33]]
-    path = write_as("x.json", records)
-    report = run("check", path, "--values=v", f"--{kind}=o", "--json", "--limit=999")[1]
-    bad = [row for row, r in enumerate(records) if not rg.is_valid(r["v"], **{kind: r["o"]})]
-    assert [fault["row"] for fault in json.loads(report)["faults"]] == bad
+    for v, o in itertools.product(([], [7]), [*cases, [[1]] * 33, [[0, 1]] * 33]):
+        # Another record, as deep as this one, says what the field should hold.
+        other = {"v": [], "o": [[0]] if o and isinstance(o[0], list) else [0]}
+        faults = rg.check(
+            [other, other, {"v": v, "o": o}], values="v", **{kind: "o"}, limit=9
+        ).faults
+        assert (2 not in [f.row for f in faults]) == rg.is_valid(v, **{kind: o}), (v, o)
 
 
 def test_describe(run, write):
@@ -140,6 +146,23 @@ def test_describe(run, write):
     assert [row["count"] for row in histogram["histogram"]] == [109, *[10] * 9, 1]
 
 
+def test_describe_shows_the_values(run, write):
+    records = [
+        {"n": [n, -0.5], "tag": "\u00e9" * (n % 2), "id": n, "maybe": n > 28 or None}
+        for n in range(30)
+    ]
+    records[3]["n"][0], records[4]["id"] = float("nan"), None
+    path = write(records)
+    fields = json.loads(run("describe", path, "--optional", "maybe", "--json")[1])["fields"]
+    assert (fields["n"]["range"], fields["n"]["not_finite"]) == ([-0.5, 29], 1)
+    assert (fields["id"]["range"], "counts" in fields["n"]) == ([0, 29], False)
+    assert fields["tag"]["counts"] == [{"value": "", "count": 15}, {"value": "\u00e9", "count": 15}]
+    assert "counts" not in fields["maybe"]  # its nulls are not taken for False
+    output = run("describe", path)[1]
+    assert "  range: -0.5 to 29.0\n  NaN or infinite: 1\n" in output
+    assert "max 1, mean 0.5\n  counts: '' (15), '\u00e9' (15)\n" in output
+
+
 def test_describe_leaves_out_only_the_field_at_fault(run, write):
     code, output = run("describe", write(RECORDS), "--json")
     fields = json.loads(output)["fields"]
@@ -150,8 +173,9 @@ def test_describe_leaves_out_only_the_field_at_fault(run, write):
 @pytest.mark.parametrize("suffix", ["arrow", "parquet", "jsonl"])
 def test_a_file_with_no_records(run, tmp_path, suffix):
     rg.save(tmp_path / f"x.{suffix}", {name: rg.tensor([]) for name in ALIGNED[1:]})
-    message = "there are no records, so 'tokens', 'labels' could not be examined\n"
-    assert run("check", tmp_path / f"x.{suffix}", *ALIGNED) == (0, message)
+    for flags in (ALIGNED, ["--fields", *ALIGNED[1:]], ["--unique", *ALIGNED[1:]]):
+        code, output = run("check", tmp_path / f"x.{suffix}", *flags)
+        assert (code, "no record has 'tokens', 'labels'" in output) == (2, True)
     assert run("check", tmp_path / f"x.{suffix}") == (0, "0 records, no faults\n")
     assert run("describe", tmp_path / f"x.{suffix}")[0] == 0
 
@@ -182,18 +206,36 @@ def test_what_cannot_run_exits_with_2(run, write, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags",
+    ("flags", "message"),
     [
-        "--offsets o",
-        "--values v",
-        "--aligned a",
-        "--limit -1",
-        "--aligned a b --values v --offsets o",
+        ("--offsets o", "values goes with"),
+        ("--values v", "values goes with"),
+        ("--values v --offsets o --lengths o", "values goes with"),
+        ("--aligned v", "at least two"),
+        ("--limit -1", "at least 0"),
+        ("--range v 2 1", "is empty"),
+        ("--range v 0 nan", "is empty"),
+        ("--range v 0 1 --range v 2 3", "twice"),
+        ("--range text 0 1", "use length"),
+        ("--length n 0 1", "one value per record"),
+        ("--values n --offsets o", "must hold a list"),
+        ("--type v integer", "int, float"),
+        ("--allow v", "give the values"),
+        ("--allow v one", "holds int64"),
+        ("--fill v 0.5", "does not fit"),
+        ("--keep x.csv", "end it in"),
+        ("--keep absent/x.jsonl", "absent"),
+        ("--rules absent.py", "absent.py"),
+        *((f"--{flag}", "no field 'typo'") for flag in ("optional typo", "unique typo")),
+        *((f"--{flag} typo 0 1", "no field 'typo'") for flag in ("range", "length", "allow")),
+        ("--type typo int", "no field 'typo'"),
     ],
 )
-def test_flags_that_make_no_sense(flags):
+def test_flags_that_make_no_sense(write_as, capsys, flags, message):
+    path = write_as("x.jsonl", [{"v": [1], "o": [0, 1], "n": 1, "text": "a"}])
     with pytest.raises(SystemExit, match="2"):
-        main(["check", "x.jsonl", *flags.split()])
+        sys.exit(main(["check", str(path), *flags.split()]))
+    assert message in capsys.readouterr().err
 
 
 def test_text_from_a_file_cannot_control_the_terminal(run, write):
@@ -229,7 +271,8 @@ def test_each_aligned_group_is_checked(run, write):
     path = write([{"a": [1], "b": [1], "c": [1, 2], "d": [1, 2], "e": "text"}])
     assert run("check", path, "--aligned", "a", "c", "--aligned", "a", "b")[0] == 1
     assert run("check", path, "--aligned", "c", "d", "--aligned", "a", "b")[0] == 0
-    assert "e has one value per record" in run("check", path, "--aligned", "a", "e")[1]
+    code, output = run("check", path, "--aligned", "a", "e")
+    assert (code, "e has one value per record" in output) == (2, True)
 
 
 @pytest.mark.parametrize("first", [{"tokens": "a", "labels": [1]}, {"labels": [1]}])
@@ -245,10 +288,10 @@ def test_a_bad_first_line_takes_the_blame_itself(run, tmp_path, first):
 def test_items_that_python_cannot_hold(run, tmp_path):
     dates = pa.array([[2**62]], pa.list_(pa.timestamp("ms")))
     text = pa.array([b"\xff"]).view(pa.string())
-    pq.write_table(pa.table({"d": dates, "o": [[0, 1]], "t": text}), tmp_path / "x.parquet")
-    assert run("check", tmp_path / "x.parquet", "--values", "d", "--offsets", "o")[0] == 0
-    assert run("check", tmp_path / "x.parquet", "--values", "o", "--offsets", "d")[0] == 1
-    assert run("check", tmp_path / "x.parquet")[0] == 2
+    pq.write_table(pa.table({"d": dates, "o": [[0, 1]], "t": text}), path := tmp_path / "x.parquet")
+    assert run("check", path, "--values", "d", "--offsets", "o", "--fields", "o")[0] == 0
+    assert run("check", path, "--values", "o", "--offsets", "d", "--fields", "o")[0] == 1
+    assert run("check", path)[0] == 2
 
 
 @pytest.mark.parametrize(("encoding", "ending"), [("utf-16", "\n"), ("utf-8", "\r")])
@@ -320,8 +363,8 @@ def test_a_clean_report_says_what_it_did_not_examine(run, write, tmp_path):
         0,
         "not examined: 'o', 'm.a'\n1 record, no faults\n",
     )
-    report = json.loads(run("check", path, "--values", "v", "--offsets", "o", "--json")[1])
-    assert (report["ok"], report["unexamined"]) == (True, ["v", "o", "m"])
+    report = json.loads(run("check", path, "--fields=v", "--unique=o", "--json")[1])
+    assert (report["ok"], report["unexamined"]) == (True, ["m"])
     pq.write_table(pa.table({"t": pa.array([1], pa.time64("us"))}), tmp_path / "t.parquet")
     assert run("check", tmp_path / "t.parquet")[1].startswith(
         "not examined: 't', as it holds time64"
@@ -375,10 +418,10 @@ def test_json_gives_an_object_on_exit_2(capsys, tmp_path):
     error = f"{tmp_path / 'absent.jsonl'}: {in_the_systems_words.value.strerror}"
     assert json.loads(capsys.readouterr().out) == {"ok": False, "error": error}
     with pytest.raises(SystemExit, match="2"):
-        main(["check", "x.jsonl", "--json", "--limit", "-1"])
+        main(["check", "x.jsonl", "--json", "--range", "x", "0", "many"])
     assert json.loads(capsys.readouterr().out) == {
         "ok": False,
-        "error": "--limit cannot be negative",
+        "error": "--range x: 'many' is not a number",
     }
 
 

@@ -3,6 +3,7 @@
 import inspect
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
@@ -167,7 +168,7 @@ def test_pickled_functions_and_errors_name_only_what_is_public():
 def test_the_source_of_each_class_can_be_found():
     for name, kind in inspect.getmembers(rg, inspect.isclass):
         if not issubclass(kind, Exception):
-            assert inspect.getsource(kind).startswith(f"class {name}")
+            assert re.match(rf"(@.*\n)?class {name}\b", inspect.getsource(kind))
 
 
 def test_a_pickle_that_names_the_homes_of_the_classes_still_opens():

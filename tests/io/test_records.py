@@ -267,7 +267,8 @@ def test_shards_of_any_formats_give_what_plain_python_does(write_as, run, schema
     batches = list(rg.iter_batches(paths, size, columns, nulls="empty", fill=fill))
     for start, batch in zip(range(0, len(records), size), batches, strict=True):
         assert_identical(batch, {name: x[start : start + size] for name, x in fields.items()})
-    assert run("check", *paths, "--optional", "x")[0] == 0
+    has_x = any("x" in record for record in records)
+    assert run("check", *paths, "--optional", "x")[0] == (0 if has_x else 2)
     if run("check", *paths)[0] == 0:
         assert as_lists(rg.load(paths)).items() >= as_lists(fields).items()
     else:

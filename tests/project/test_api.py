@@ -33,7 +33,7 @@ def describe(name, value):
         base.__name__ for base in value.__mro__[1:] if base.__name__.endswith(("Error", "Warning"))
     ]
     # Only the library builds these, so their constructors are no promise.
-    is_result = value in (rg.Packed, rg.PrefixTree, rg.Windows)
+    is_result = value in (rg.Packed, rg.PrefixTree, rg.Report, rg.Windows)
     signature = "" if bases or is_result else signature_of(value)
     yield f"class {name}: {', '.join(bases)}" if bases else f"class {name}{signature}"
     for member in sorted(set(public(value)) - set(public(Exception)) - inherited(value)):
@@ -51,6 +51,7 @@ def interface():
         yield from exports(module)
     x = rg.tensor([[1]])
     results = [rg.pad(x), rg.topk(x, 1), rg.windows(x, 1), rg.pack({"x": x}, 1), rg.prefix_tree(x)]
+    results.append(rg.check({"x": x}))
     for result in (*results, rg.LoDError(""), rg.AlignmentError(""), rg.EmptySequenceError("")):
         for name in sorted(set(public(result)) - {*public(Exception), *public(tuple)}):
             yield from describe(f"{type(result).__name__}().{name}", getattr(result, name))

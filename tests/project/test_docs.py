@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -115,10 +116,12 @@ def test_the_whole_readme(transformers, optional):
     run_page((ROOT / "README.md").read_text(encoding="utf-8"), "README.md")
 
 
-def test_the_command_page(tmp_path, monkeypatch, capsys):
-    text = (ROOT / "docs/command.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize(("page", "file"), [("command", "corpus"), ("validation", "chats")])
+def test_the_commands_on_a_page(tmp_path, monkeypatch, capsys, page, file):
+    text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    Path("corpus.jsonl").write_text(re.search(r"(?s)```json\n(.*?)```", text)[1])
+    shutil.copy(ROOT / "examples/chat_rules.py", tmp_path)
+    Path(f"{file}.jsonl").write_text(re.search(r"(?s)```json\n(.*?)```", text)[1])
     examples = re.findall(r"(?s)```console\n\$ ragged (.*?)\n(.*?)```", text)
     assert len(examples) == text.count("```console")
     for arguments, output in examples:

@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ragged._backend.dtypes import is_float
 from ragged._errors import RaggedError
 from ragged._io.arrow.elements import elements_of
 from ragged._io.arrow.layout import Layout, Stage
 from ragged._io.arrow.library import TABLES, pa
-from ragged._io.records.blocks import Block, Column, ListOrReason, null_column
+from ragged._io.records.blocks import Block, Column, floats_among_integers, null_column
 from ragged._io.records.faults import (
-    MISSING_REASON,
-    NO_LIST_REASON,
-    NULL_REASON,
     Flaw,
     flaw_at,
     missing_reason,
@@ -54,7 +52,7 @@ class ArrowBlock(Block):
     ) -> None:
         self.file, self.records = file, range(first_row, first_row + len(data))
         self.is_writable = is_writable
-        self._data, self._choice, self._skipped = data, choice, list(skipped or ())
+        self.data, self._choice, self._skipped = data, choice, list(skipped or ())
         # By the route to the column, which for an array outside a table is empty.
         self._chunks: dict[Route, list[_Chunk]] = {}
         if isinstance(data, TABLES):
@@ -139,6 +137,12 @@ class ArrowBlock(Block):
             route = route[:-1]
         stage = chunk.stages[route]
         if route == field.route and stage.holds.group == field.items.group:
+            if field.items.dtype.kind in "iu" and is_float(stage.holds.dtype):
+                floats = elements_of(chunk.leaves[route], stage.holds.dtype)
+                misfits = floats_among_integers(
+                    field, stage.levels, floats, self.file, chunk.first_row
+                )
+                return null_column(field, stage.levels, stage.count, [*stage.flaws, *misfits])
             if route in chunk.leaves and field.items.family != "nothing":
                 read = partial(elements_of, chunk.leaves[route], field.items.dtype)
                 return Column(stage.levels, stage.flaws, read)
@@ -161,19 +165,6 @@ class ArrowBlock(Block):
         reason = f"it holds {stage.holds.noun}, but {witness.has(self.file)} {witness.noun} there"
         return flaw_at(name_of(route), stage.holds, stage.levels, indices, reason, row)
 
-    def lists(self, keys: Route, with_items: bool) -> list[ListOrReason]:
-        array = self._data.to_struct_array()
-        for key in keys:
-            index = array.type.get_field_index(key) if pa.types.is_struct(array.type) else -1
-            if index < 0:
-                return [MISSING_REASON] * len(array)
-            array = array.flatten()[index]
-        try:
-            array.validate(full=True)
-        except pa.ArrowException as error:
-            raise RaggedError(f"{name_of(keys)} is damaged: {error}") from None
-        return [_as_list(value, with_items) for value in array]
-
 
 def _chunks_of(column: Any) -> list[Any]:
     if isinstance(column, pa.Array):
@@ -190,15 +181,3 @@ def _have_one_type(chunks: list[Any]) -> bool:
     """Their metadata may name different dtypes, of which a join would keep only the first."""
     first = chunks[0].type
     return all(chunk.type.equals(first, check_metadata=True) for chunk in chunks)
-
-
-def _as_list(value: Any, with_items: bool) -> ListOrReason:
-    if not value.is_valid:
-        return NULL_REASON
-    if isinstance(value, pa.ListScalar) and not with_items:
-        return range(len(value))
-    try:
-        items = value.as_py()
-    except (OverflowError, ValueError) as error:  # such as dates beyond Python's
-        return str(error)
-    return items if isinstance(items, list) else NO_LIST_REASON

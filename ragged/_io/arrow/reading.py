@@ -20,7 +20,7 @@ _MOST_KNOWN = 32
 
 def read(source: Any, columns: list[str] | None, nulls: Nulls, fill: Any) -> Any:
     """`from_arrow`: a dict for a table or for anything with structs, and otherwise one column."""
-    data = _as_pyarrow(source)
+    data = as_pyarrow(source)
     block = ArrowBlock(data, Choice(columns))
     has_names = block.has_names
     if not has_names and (columns is not None or isinstance(fill, Mapping)):
@@ -44,7 +44,7 @@ def _fields_of(block: ArrowBlock, columns: list[str] | None) -> list[Field]:
     return fields
 
 
-def _as_pyarrow(source: Any) -> Any:
+def as_pyarrow(source: Any) -> Any:
     """What another library holds, as one of pyarrow's arrays or tables."""
     if isinstance(source, _PYARROW):
         return source
@@ -70,6 +70,6 @@ def _as_pyarrow(source: Any) -> Any:
 
 def _column_of_dataset(parent: Any, name: str) -> Any:
     if hasattr(parent, "select_columns"):
-        return _as_pyarrow(parent.select_columns(name)).column(name)
-    structs = _as_pyarrow(parent)
+        return as_pyarrow(parent.select_columns(name)).column(name)
+    structs = as_pyarrow(parent)
     return structs.flatten()[structs.type.get_field_index(name)]

@@ -4,11 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from ragged._errors import RaggedError
+from ragged._io.arrow.block import ArrowBlock
 from ragged._io.arrow.library import FORMAT_KEY, pa, parquet
 from ragged._io.arrow.writing import format_version, table_of
 from ragged._io.atomic import replacing
 from ragged._io.records.container import Records
+from ragged._types import HostArray
 
 _BYTES_PER_ROW_GROUP = 32 << 20
 
@@ -21,6 +25,15 @@ def writer(path: str) -> Iterator[Callable[[Records], None]]:
 
     with _opened(path) as write_table:
         yield write
+
+
+def copy(path: str, blocks: Iterator[tuple[ArrowBlock, HostArray]]) -> None:
+    with _opened(path) as write_table:
+        for block, is_kept in blocks:
+            # By slices, since pyarrow cannot filter every type.
+            edges = np.flatnonzero(np.diff(is_kept, prepend=False, append=False)).tolist()
+            runs = map(block.data.__getitem__, map(slice, edges[::2], edges[1::2]))
+            write_table(pa.Table.from_batches(runs, block.data.schema).combine_chunks())
 
 
 def _is_parquet(path: str) -> bool:
@@ -51,8 +64,16 @@ def _opened(path: str) -> Iterator[Callable[[Any], None]]:
 @contextmanager
 def _batches(file: BinaryIO, schema: Any) -> Iterator[Callable[[Any], None]]:
     """A table stays one batch, so that each field's values can be mapped as one array."""
-    with pa.ipc.new_file(file, schema, options=pa.ipc.IpcWriteOptions(allow_64bit=True)) as out:
+    # Only in the stream format may each batch have a dictionary of its own.
+    has_dictionaries = any(map(_has_dictionary, schema.types))
+    new_writer = pa.ipc.new_stream if has_dictionaries else pa.ipc.new_file
+    with new_writer(file, schema, options=pa.ipc.IpcWriteOptions(allow_64bit=True)) as out:
         yield out.write_table
+
+
+def _has_dictionary(kind: Any) -> bool:
+    inner = (kind.field(i).type for i in range(kind.num_fields))
+    return pa.types.is_dictionary(kind) or any(map(_has_dictionary, inner))
 
 
 @contextmanager

@@ -10,11 +10,8 @@ import numpy as np
 from ragged._core import JsonNode
 from ragged._io.jsonl.reasons import why_broken, why_misfit, why_no_tuple, why_repeated
 from ragged._io.jsonl.values import Scan, Values, scan
-from ragged._io.records.blocks import Block, Column, ListOrReason
+from ragged._io.records.blocks import Block, Column
 from ragged._io.records.faults import (
-    MISSING_REASON,
-    NO_LIST_REASON,
-    NULL_REASON,
     Flaw,
     Witness,
     flaw_at,
@@ -28,9 +25,6 @@ from ragged._types import Integers
 # Each takes some 30 bytes while its block is being read.
 _MOST_SLOTS = 1 << 21
 
-_NOT_A_LIST = dict.fromkeys((Kind.MISSING, Kind.INHERITED), MISSING_REASON)
-_NOT_A_LIST[Kind.NULL] = NULL_REASON
-
 
 class _Rule(NamedTuple):
     """What the values at one route should be. `width` is that of tuples."""
@@ -43,14 +37,18 @@ class _Rule(NamedTuple):
 class JsonBlock(Block):
     """`reasons` says by row why a line is not a record, for a source that knows better.
 
-    The scan must have records. It needs its text only if the block is to be cut into `parts`.
+    The scan must have records. It needs its text only for `lines` and `parts`.
     """
 
-    file: str
     records: Integers
 
     def __init__(
-        self, scanned: Scan, file: str, unit: str, records: Integers, reasons: Sequence[str] = ()
+        self,
+        scanned: Scan,
+        file: str | None,
+        unit: str,
+        records: Integers,
+        reasons: Sequence[str] = (),
     ) -> None:
         self.file, self.unit, self.records = file, unit, records
         self._root = root = cast(JsonNode, scanned.root)
@@ -72,13 +70,17 @@ class JsonBlock(Block):
         if count <= 1 or len(self.records) == 1 or not self._scan.text:
             yield self
             return
-        lines, size = b"".join(self._scan.text).splitlines(), ceil(len(self.records) / count)
+        lines, size = self.lines(), ceil(len(self.records) / count)
         for start in range(0, len(self.records), size):
             rows = slice(start, start + size)
-            text = b"\n".join([lines[number] for number in self._scan.lines[rows].tolist()])
-            scanned = scan([text], self._scan.columns)
+            scanned = scan([b"".join(lines[rows])], self._scan.columns)
             part = JsonBlock(scanned, self.file, self.unit, self.records[rows], self._reasons[rows])
             yield from part.parts(fields)
+
+    def lines(self) -> list[bytes]:
+        """The text of each record, with the end of its line."""
+        lines = b"".join(self._scan.text).splitlines(keepends=True)
+        return [lines[number] for number in self._scan.lines.tolist()]
 
     def _slots_of(self, field: Field) -> int:
         """How many objects could have the field's last key."""
@@ -142,21 +144,6 @@ class JsonBlock(Block):
                 yield flaw(
                     "width", indices=indices, reason=partial(why_no_tuple, lengths, rule.width)
                 )
-
-    def lists(self, keys: Route, with_items: bool) -> list[ListOrReason]:
-        values = self._values
-        for key in keys:
-            values = values.step(key)
-        found: list[ListOrReason] = []
-        lengths = values.level.lengths.tolist()
-        for row, kind in enumerate(values.kinds.tolist()):
-            if kind != Kind.LIST:
-                found.append(_NOT_A_LIST.get(kind, NO_LIST_REASON))
-            else:
-                found.append(values.as_list(row) if with_items else range(lengths[row]))
-        for row in values.repeated.tolist():
-            found[row] = "the field is given more than once"
-        return found
 
 
 def _count(node: JsonNode, kind: Kind) -> int:

@@ -152,14 +152,8 @@ class Values:
             numbers = np.where(self.are(_AS_UNSIGNED), unsigned, numbers)
         return numbers
 
-    def as_list(self, index: int) -> list[object]:
-        elements, span = self.step(EACH), range(*self.level.offsets[index : index + 2].tolist())
-        if elements.possible <= _AS_SIGNED:
-            return list(elements.items[span.start : span.stop].tolist())
-        return list(map(elements.as_python, span))
-
     def as_python(self, index: int) -> object:
-        """One value. An object, or a number that no dtype holds, is only something to show."""
+        """One value, but no list. An object, or a number that no dtype holds, is only to show."""
         kind, item = self.kinds.item(index), self.items.item(index)
         if kind in _AS_SIGNED:
             return item
@@ -171,8 +165,6 @@ class Values:
         if kind in _AS_TEXT:
             text = self.text_at(index).decode(errors="surrogatepass")
             return _Shown(text) if kind == Kind.OUT_OF_RANGE else text
-        if kind == Kind.LIST:
-            return self.as_list(index)
         return {Kind.BOOL: bool(item), Kind.OBJECT: _Shown("{...}")}.get(kind)
 
 

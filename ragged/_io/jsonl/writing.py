@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from math import prod
 from typing import BinaryIO
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from ragged._backend.dtypes import is_float
 from ragged._io.atomic import replacing
+from ragged._io.jsonl.block import JsonBlock
 from ragged._io.records.container import Records, tree_in
 from ragged._tensor.base import values_of
 from ragged._tensor.tensor import RaggedTensor
@@ -25,6 +26,15 @@ _ITEMS_PER_WRITE = 1 << 16
 def writer(path: str) -> Iterator[Callable[[Records], None]]:
     with _opened(path) as file:
         yield partial(_write, file)
+
+
+def copy(path: str, blocks: Iterator[tuple[JsonBlock, HostArray]]) -> None:
+    ending = b""  # what the last line lacks, if it was at the end of a file
+    with _opened(path) as file:
+        for block, is_kept in blocks:
+            if text := b"".join(compress(block.lines(), is_kept.tolist())):
+                file.write(ending + text)
+                ending = b"" if text.endswith((b"\n", b"\r")) else b"\n"
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Makes tensors and plain arrays of the fields of some blocks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from ragged._backend import CPU
 from ragged._errors import RaggedError
 from ragged._io.records.blocks import Block, Column, Strings, null_column
 from ragged._io.records.container import Records, shaped
+from ragged._io.records.faults import Flaw
 from ragged._io.records.fields import Field
 from ragged._io.records.gaps import Gaps, advice
 from ragged._io.records.shape import shape_of
@@ -30,9 +32,12 @@ def readable(fields: list[Field], gaps: Gaps, are_all: bool) -> list[Field]:
     return list(map(gaps.settled, fields))
 
 
-def assemble(block: Block, fields: list[Field], gaps: Gaps) -> Records:
+def assemble(
+    block: Block, fields: list[Field], gaps: Gaps, is_kept: HostArray | None = None
+) -> Records:
+    """Of one block, or of those of its records that a mask keeps."""
     assembly = Assembly(fields, gaps)
-    assembly.add(block, is_alone=True)
+    assembly.add(block, is_alone=True, is_kept=is_kept)
     return assembly.result()
 
 
@@ -47,25 +52,31 @@ class Assembly:
         self._builders = {f.route: FieldBuilder(f) for f in self._fields if f.has_values}
         self._count, self._is_writable = 0, True
 
-    def add(self, block: Block, is_alone: bool = False) -> None:
+    def add(self, block: Block, is_alone: bool = False, is_kept: HostArray | None = None) -> None:
         """Refuses the first record that has a fault, or a gap that the options do not settle."""
         found = [(field, block.columns(field)) for field in self._fields]
-        self._refuse_any_fault(block, found)
+        flaws, count = block.flaws, len(block.records)
+        if is_kept is not None:
+            found = [(field, [column.select(field, is_kept)]) for field, (column,) in found]
+            flaws, count = (), int(is_kept.sum())
+        self._refuse_any_fault(block, flaws, found)
         for field, columns in found:
             if builder := self._builders.get(field.route):
                 builder.add(columns, 1 if is_alone else block.share)
-        self._count += len(block.records)
+        self._count += count
         self._is_writable &= block.is_writable
 
-    def _refuse_any_fault(self, block: Block, found: list[tuple[Field, list[Column]]]) -> None:
-        flaws = [(flaw, "") for flaw in block.flaws]
+    def _refuse_any_fault(
+        self, block: Block, broken: Sequence[Flaw], found: list[tuple[Field, list[Column]]]
+    ) -> None:
+        flaws = [(flaw, "") for flaw in broken]
         for field, columns in found:
             own = [flaw for column in columns for flaw in column.flaws]
             for flaw in own and self._gaps.unsettled(field, own):
                 flaws.append((flaw, f"; {advice(field, flaw)}" if flaw.is_gap else ""))
         if flaws:
             flaw, way_out = min(flaws, key=lambda each: (each[0].rows[0], each[0].is_gap))
-            raise RaggedError(block.fault(flaw, flaw.rows[0]).describe() + way_out)
+            raise RaggedError(f"{block.fault(flaw, flaw.rows[0])}{way_out}")
 
     def result(self) -> Records:
         # Each field's parts are let go as soon as they have been joined.

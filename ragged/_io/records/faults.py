@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,24 +13,31 @@ from ragged._lod import trusted_lod
 from ragged._lod.segments import Levels, path_of
 from ragged._types import Integers, Path
 
-MISSING_REASON = "the field is missing"
-# Why a record has no list where one was asked for.
-NULL_REASON, NO_LIST_REASON = "it is null", "it is not a list"
 
+@dataclass(frozen=True)
+class Fault:
+    """What is wrong with one record, which is a `line`, counted from 1, or a `row`, from 0.
 
-class Fault(NamedTuple):
-    """What is wrong with one record: a line, counted from 1, or a row, counted from 0."""
+    `path` has an index for each list on the way to the value. A `count` above 1 means that the
+    fault stands for that many records.
+
+    >>> rg.check({"ids": [[1], [2, None], [3]]}).faults
+    [Fault(file=None, line=None, row=1, field='ids', path=(1,), reason='null in ...', count=1)]
+    """
 
     file: str | None
-    unit: str
-    record: int
+    line: int | None
+    row: int | None
     field: str | None
     path: Path
     reason: str
+    count: int = 1
 
-    def describe(self) -> str:
+    def __str__(self) -> str:
+        record = f"row {self.row}" if self.line is None else f"line {self.line}"
         within = (self.field or "") + brackets(self.path)
-        return f"{self.unit} {self.record}{', ' if within else ''}{within}: {self.reason}"
+        others = f" ({self.count} records in all)" if self.count > 1 else ""
+        return f"{record}{', ' if within else ''}{within}: {self.reason}{others}"
 
 
 class Flaw(NamedTuple):
@@ -42,6 +50,8 @@ class Flaw(NamedTuple):
     rows: Integers
     # Where in one of the rows it first occurs, and the reason.
     detail: Callable[[int], tuple[Path, str]]
+    # Every place where it occurs, among the children of the column's first `depth` levels.
+    indices: Integers
 
     @property
     def is_gap(self) -> bool:
@@ -68,7 +78,7 @@ def flaw_at(
         index = int(firsts[rows.searchsorted(row - first_row)])
         return path_of(index, levels)[1:], reason if isinstance(reason, str) else reason(index)
 
-    return Flaw(field, cause, len(levels), rows + first_row, detail)
+    return Flaw(field, cause, len(levels), rows + first_row, detail, indices)
 
 
 def null_reason(family: str) -> str:
@@ -81,15 +91,19 @@ class Witness(NamedTuple):
     noun: str
     file: str | None = None
     record: str | None = None
+    # The user asked for this type, whatever the records hold.
+    is_declared: bool = False
 
     def has(self, seen_from: str | None) -> str:
         """Such as "line 1 has", with the file if that is another."""
+        if self.is_declared:
+            return "the rules require"
         parts = [self.record, self.file if self.file != seen_from else None]
         return f"{' of '.join(filter(None, parts))} has" if any(parts) else "others have"
 
 
 def missing_reason(witness: Witness, file: str | None) -> str:
-    return f"{MISSING_REASON}, though {witness.has(file)} it"
+    return f"the field is missing, though {witness.has(file)} it"
 
 
 @contextmanager

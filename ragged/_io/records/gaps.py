@@ -23,15 +23,15 @@ class Gaps:
     def __init__(self, nulls: Nulls, fill: Fill | None) -> None:
         if nulls not in ("error", "empty"):
             raise RaggedError(f"nulls must be 'error' or 'empty', not {nulls!r}")
-        self._lists_are_empty, self._fill = nulls == "empty", {} if fill is None else _checked(fill)
+        self._lists_are_empty, self.fill = nulls == "empty", {} if fill is None else _checked(fill)
 
     def check_names(self, fields: list[Field]) -> None:
         """Refuses a name in `fill` that is not among `fields`, which must be all there are."""
-        if self._fill and fields:
+        if self.fill and fields:
             known = {name for field in fields for name in with_parents(field.name)}
             # With no values to go by, a field may yet be of objects.
             blank = {f.name for f in fields if f.items.family in ("nothing", "object")}
-            for name in self._fill:
+            for name in self.fill:
                 if name not in known and blank.isdisjoint(with_parents(name)):
                     raise no_such_field(name, [field.name for field in fields])
 
@@ -40,7 +40,7 @@ class Gaps:
         if field.items.family != "nothing":
             return field
         if (key := self._key(field)) is not None:
-            dtype = array_of([self._fill[key]], None, lambda _: _label(key)).dtype
+            dtype = array_of([self.fill[key]], None, lambda _: _label(key)).dtype
             items = ValueType(family_of(dtype), dtype.name, dtype, field.items.shape)
             return field._replace(items=items)
         if self._lists_are_empty and field.may_be_lists:
@@ -65,17 +65,24 @@ class Gaps:
         if key is None:  # only times get this far with no value
             return as_fill(dtype.type("NaT", "D"), dtype, items.shape, "NaT")
         try:
-            return as_fill(self._fill[key], dtype, items.shape, "fill")
+            return as_fill(self.fill[key], dtype, items.shape, "fill")
         except (RaggedError, TypeError) as error:
             reason = (
-                f"is {reprlib.repr(self._fill[key])}, which does not fit a field of {items.name}"
+                f"is {reprlib.repr(self.fill[key])}, which does not fit a field of {items.name}"
             )
             raise type(error)(f"{_label(field.name)} {reason}") from None
 
+    def or_zero(self, field: Field) -> "Gaps":
+        """Options under which the field can be read whatever gaps it has."""
+        if self._key(field) is not None or field.items.dtype.kind in "mM":
+            return Gaps("empty", self.fill)
+        zero = {"string": "", "bytes": b""}.get(field.items.family, False)
+        return Gaps("empty", {field.name: zero})
+
     def _key(self, field: Field) -> str | None:
-        if not self._fill:
+        if not self.fill:
             return None
-        return next((name for name in with_parents(field.name) if name in self._fill), None)
+        return next((name for name in with_parents(field.name) if name in self.fill), None)
 
 
 def _checked(fill: Fill) -> Fill:
@@ -93,13 +100,17 @@ def advice(field: Field, flaw: Flaw) -> str:
     """The option that would settle a gap."""
     if flaw.depth < field.depth:
         return _EMPTY_ADVICE
-    family, dtype = field.items.family, field.items.dtype
-    value = {"string": '""', "nothing": '""', "bytes": 'b""'}.get(family)
-    value = value or _EXAMPLES.get(dtype.kind, "0")
+    value = example_for(field)
     name = json.dumps(field.name, ensure_ascii=False)
     has_key = any(step is not EACH for step in field.route)
     option = f"fill={{{name}: {value}}}" if has_key else f"fill={value}"
     return f"{option} reads it as {value}" + (f", or {_EMPTY_ADVICE}" if field.may_be_lists else "")
+
+
+def example_for(field: Field) -> str:
+    """A value that could fill the field, as Python's source."""
+    value = {"string": '""', "nothing": '""', "bytes": 'b""'}.get(field.items.family)
+    return value or _EXAMPLES.get(field.items.dtype.kind, "0")
 
 
 def _label(name: str) -> str:

@@ -50,7 +50,7 @@ class Findings:
         if next(self._numbering) > MOST_FIELDS:
             raise RaggedError(TOO_MANY_FIELDS)
         self._votes: dict[Kind | ValueType, int] = {}
-        self._sightings: dict[Kind | ValueType, tuple[str | None, ...]] = {}
+        self._sightings: dict[Kind | ValueType, tuple[str | None, str | None]] = {}
         self._verdict: tuple[ValueType, Witness] | None = None
         self.level_names: Names = ()
         # Of the objects here.
@@ -63,10 +63,12 @@ class Findings:
         self._widths: dict[int, int] = {}
         self._positions: dict[int, list[Findings]] = {}
 
-    def vote(self, what: Kind | ValueType, votes: int, *where: str | None) -> None:
-        """`where` is the file and the record in which it was seen, as far as they are known."""
+    def vote(
+        self, what: Kind | ValueType, votes: int, file: str | None = None, record: str | None = None
+    ) -> None:
+        """The file and the record are where it was seen, as far as they are known."""
         if not self._votes.get(what):
-            self._sightings[what], self._verdict = where, None
+            self._sightings[what], self._verdict = (file, record), None
         self._votes[what] = self._votes.get(what, 0) + votes
         if len(self._votes) > 1:
             self._verdict = None
@@ -135,7 +137,7 @@ class Findings:
         groups = self.votes_by_group()
         if not groups:
             found = next((what for what in self._votes if isinstance(what, ValueType)), NOTHING)
-            return found, Witness("null", *next(iter(self._sightings.values()), ()))
+            return found, Witness("null", *next(iter(self._sightings.values()), (None, None)))
         group = max(groups, key=groups.__getitem__)
         seen = [what for what in self._votes if _type_of(what).group == group]
         # An Arrow column with no values has a type, but it counts only if none has any.
