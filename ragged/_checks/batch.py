@@ -8,7 +8,7 @@ from ragged._errors import MissingKeyError, RaggedError
 from ragged._io.records.assembly import FieldBuilder
 from ragged._io.records.blocks import Block, Column
 from ragged._io.records.faults import Flaw
-from ragged._io.records.fields import Field, no_such_field
+from ragged._io.records.fields import Field, Route, no_such_field
 from ragged._io.records.gaps import Gaps
 from ragged._tensor.base import values_of
 from ragged._types import Array, HostArray
@@ -22,13 +22,18 @@ class Batch(Mapping[str, Array]):
     """
 
     def __init__(
-        self, block: Block, is_kept: HostArray, fields: dict[str, Field], gaps: Gaps
+        self,
+        block: Block,
+        columns: dict[Route, Column],
+        is_kept: HostArray,
+        fields: dict[str, Field],
+        gaps: Gaps,
     ) -> None:
         self.block, self.fields, self._is_kept, self._gaps = block, fields, is_kept, gaps
         self.rows = np.flatnonzero(is_kept)  # of the block
         self.num_rows = len(self.rows)
         self.asked: dict[str, Field] = {}  # since this was last cleared
-        self._columns: dict[str, Column] = {}
+        self._whole, self._columns = columns, dict[str, Column]()
         self._built: dict[str, Array] = {}
 
     def __getitem__(self, name: str) -> Array:
@@ -50,8 +55,7 @@ class Batch(Mapping[str, Array]):
 
     def column(self, field: Field) -> Column:
         if field.name not in self._columns:
-            (whole,) = self.block.columns(field)
-            self._columns[field.name] = whole.select(field, self._is_kept)
+            self._columns[field.name] = self._whole[field.route].select(field, self._is_kept)
         return self._columns[field.name]
 
     def gaps_in(self, field: Field) -> list[Flaw]:
@@ -61,7 +65,7 @@ class Batch(Mapping[str, Array]):
     def part(self, rows: slice) -> "Batch":
         is_kept = np.zeros_like(self._is_kept)
         is_kept[self.rows[rows]] = True
-        return Batch(self.block, is_kept, self.fields, self._gaps)
+        return Batch(self.block, self._whole, is_kept, self.fields, self._gaps)
 
     def _build(self, field: Field) -> Array:
         if field.items.obstacle:

@@ -48,8 +48,8 @@ class _Checker:
             verdicts.truncate()
 
     def add(self, block: Block) -> None:
-        flaws = self._structure.flaws_in(block)
-        batch = Batch(block, rows_without(flaws, block), self._by_name, self._gaps)
+        columns, flaws = self._structure.examine(block)
+        batch = Batch(block, columns, rows_without(flaws, block), self._by_name, self._gaps)
         breaches = [breaches_of(rule, batch) for rule in self._rules if batch.num_rows]
         is_good = self.listing.add(block, flaws, breaches)
         if self._verdicts is not None:

@@ -10,7 +10,7 @@ from ragged._checks.listing import rows_without
 from ragged._errors import RaggedError
 from ragged._io.records.blocks import Block, Column
 from ragged._io.records.faults import Flaw, Witness, flaw_at
-from ragged._io.records.fields import EACH, Field, fields_beneath, route_to, with_parents
+from ragged._io.records.fields import EACH, Field, Route, fields_beneath, route_to, with_parents
 from ragged._io.records.gaps import Gaps
 from ragged._io.records.kinds import BOOL, NUMBERS, STRING
 from ragged._lod.segments import Levels
@@ -73,13 +73,13 @@ class Structure:
                     f"{name} has one value per record, and no level, so it aligns with anything"
                 )
 
-    def flaws_in(self, block: Block) -> list[Flaw]:
+    def examine(self, block: Block) -> tuple[dict[Route, Column], list[Flaw]]:
         flaws, columns = list(block.flaws), {}
         for field in self._fields:
             columns[field.route], its_flaws = examined(block, field, self._optional, self._gaps)
             flaws += its_flaws
         if not self._pairs:
-            return flaws
+            return columns, flaws
         is_sound, levels, has_lists = rows_without(flaws, block), {}, {}
         for name, (field, depth) in self._aligned.items():
             column = columns[field.route]
@@ -92,7 +92,7 @@ class Structure:
                 for flaw in _differences((a, b), levels[a], levels[b], is_compared):
                     is_sound[flaw.rows] = False
                     flaws.append(flaw)
-        return flaws
+        return columns, flaws
 
 
 def _differences(
