@@ -75,7 +75,7 @@ FORMATS = (
         read=_imported_when_called("jsonl.reading:blocks_of_lines_or_array"),
         copy=_imported_when_called("jsonl.writing:copy"),
     ),
-    Format((".conllu",), read=_imported_when_called("conllu:blocks")),
+    Format((".conllu",), read=_imported_when_called("conll.reading:blocks")),
 )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from ragged._errors import RaggedError
-from ragged._io.jsonl.array_files import rows_as_lines
+from ragged._io.jsonl.documents import rows_as_lines
 from ragged._io.jsonl.text import Lines, whole_lines
 
 _HEAD_SIZE = 1 << 16
