@@ -9,7 +9,7 @@ It expects records such as this, in which a message's spans count characters of 
 
 Each public function is a rule, and its docstring is what a fault says. It gets a batch of records,
 and gives a bool for each record, message or span. If only some messages have the key "spans", add
-`--optional messages.spans`.
+`--nulls empty`.
 """
 
 from collections.abc import Mapping

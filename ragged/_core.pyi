@@ -198,7 +198,7 @@ class JsonNode:
 def scan_json_lines(
     texts: list[bytes | memoryview],
     chosen: list[str] | None,
-    raw: Sequence[str],
+    raw: Iterable[str],
     most_nesting: int,
     most_nodes: int,
 ) -> tuple[JsonNode | None, Integers, int, bool]: ...

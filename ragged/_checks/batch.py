@@ -62,6 +62,19 @@ class Batch(Mapping[str, Array]):
         """Its nulls and missing keys, less those that `nulls` and `fill` have given a value."""
         return self._gaps.unsettled(field, self.column(field).flaws)
 
+    def nulls_at(self, field: Field, depth: int) -> HostArray:
+        """Which of the children of the field's first `depth` levels are such gaps."""
+        levels = self.column(field).levels
+        is_null = np.zeros(levels[depth - 1].total if depth else self.num_rows, bool)
+        for gap in self.gaps_in(field):
+            is_null[gap.indices if gap.depth == depth else []] = True
+        return is_null
+
+    def with_field(self, name: str, x: Array) -> "Batch":
+        other = self.part(slice(None))
+        other._built[name] = x  # noqa: SLF001
+        return other
+
     def part(self, rows: slice) -> "Batch":
         is_kept = np.zeros_like(self._is_kept)
         is_kept[self.rows[rows]] = True

@@ -36,7 +36,7 @@ class _Checker:
             if fields and not found:
                 raise no_such_field(name, [field.name for field in fields])
         integers = {options.raw_lod.levels: "int"} if options.raw_lod else {}
-        self.fields = list(map(options.gaps.settled, with_types(fields, integers | options.types)))
+        self.fields = with_types(list(map(options.gaps.settled, fields)), integers | options.types)
         for field in self.fields:
             options.gaps.fill_row(field, False)  # which refuses a value that does not fit
         self._structure = Structure(self.fields, options.optional, options.gaps, options.aligned)
@@ -65,12 +65,12 @@ def run(
 ) -> Report:
     rules, named = list(user_rules(given)), options.named()
     with (
-        opened(data) as source,
+        opened(data, options.reading) as source,
         nullcontext() if keep is None else SpooledTemporaryFile(1 << 20) as verdicts,
     ):
         if keep is not None:
             keeping.check_can_keep(os.fsdecode(keep), source)
-        columns = None if options.fields is None else named
+        columns = options.columns()
         new_checker = partial(_Checker, options, rules, verdicts)
         checker, survey = consumed(source, columns, new_checker, progress=progress)
         records, bad = checker.listing.records, checker.listing.bad_records

@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any, Literal, TypeAlias
 
 from ragged._checks.report import Report
+from ragged._io.formats import as_reading
 from ragged._types import FilePath, Fill, Nulls
 
 # From a batch of records, which is a mapping of tensors and arrays, to bools.
@@ -21,6 +22,9 @@ def check(
     optional: Iterable[str] = (),
     nulls: Nulls = "error",
     fill: Fill | None = None,
+    raw: Iterable[str] = (),
+    field: str | None = None,
+    format: str | None = None,
     aligned: Iterable[Sequence[str]] = (),
     values: str | None = None,
     offsets: str | None = None,
@@ -38,8 +42,8 @@ def check(
     """Finds the bad records of what `load` can read, of "-" for standard input, or in memory.
 
     In memory, `data` is a dict of fields, a list of dicts, or a table such as `from_arrow` takes.
-    The options are the flags of `ragged check`; `nulls` and `fill` are as for `load`. `progress`
-    is called with the share that has been read.
+    The options are the flags of `ragged check`; `nulls` to `format` are as for `load`.
+    `progress` is called with the share that has been read.
 
     A rule is a function from a batch of records to bools: one for each record, or a tensor of any
     depth. Each False is a fault. `rules` is a dict of them by name, or a module or a Python file
@@ -60,6 +64,7 @@ def check(
         fields=None if fields is None else options.names(fields, "fields"),
         optional=options.names(optional, "optional"),
         gaps=options.Gaps(nulls, fill),
+        reading=as_reading(raw, field, format),
         aligned=options.groups(aligned),
         raw_lod=options.raw_lod(values, offsets, lengths),
         ranges=options.bounds(range, "range"),

@@ -87,6 +87,7 @@ def _allow(field: Field, given: list[object]) -> Rule:
     is_float = field.items.family == "number" and dtype.kind not in "iu"
     # 0.1 is to allow the float32 that is nearest to it.
     allowed = set(np.array(values).astype(dtype).tolist() if is_float else values)
+    allows_nan = any(value != value for value in values)
 
     def passes(items: HostArray) -> HostArray:
         if field.items.family == "string":
@@ -95,7 +96,8 @@ def _allow(field: Field, given: list[object]) -> Rule:
         else:
             found, numbers = np.unique(items, return_inverse=True)
             each = found.tolist()
-        return np.array([item in allowed for item in each], bool)[numbers].reshape(items.shape)
+        is_allowed = [item in allowed or (allows_nan and item != item) for item in each]
+        return np.array(is_allowed, bool)[numbers].reshape(items.shape)
 
     return _for_each_item("allow", field, passes, f"is not one of {shown(values)[1:-1]}")
 
@@ -105,7 +107,7 @@ def _as_item(value: object, field: Field) -> object:
     family, item = field.items.family, value
     if isinstance(value, str) and family != "string":
         try:
-            item = json.loads(value.lower())
+            item = json.loads(value.lower().replace("nan", "NaN"))
         except ValueError:
             item = value
     families = {str: "string", bool: "bool", int: "number", float: "number"}

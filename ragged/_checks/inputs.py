@@ -10,6 +10,7 @@ from typing import Any
 
 from ragged._errors import RaggedError
 from ragged._io import memory
+from ragged._io.formats import Reading
 from ragged._io.shards import Shards, Source
 
 _STDIN, _STDIN_NAME = "-", "<stdin>"
@@ -18,19 +19,22 @@ _BINARY_STARTS = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
 
 
 @contextmanager
-def opened(data: object) -> Iterator[Source]:
+def opened(data: object, reading: Reading) -> Iterator[Source]:
     if isinstance(data, Mapping):
-        yield memory.of_fields(data)
+        source = memory.of_fields(data, reading.raw)
     elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "with_format"):  # or a dataset
-        yield memory.of_arrow(data)
+        source = memory.of_arrow(data, reading.raw)
     else:
         is_several = isinstance(data, Iterable) and not isinstance(data, str | bytes)
         given: list[Any] = list(data) if isinstance(data, Iterable) and is_several else [data]
-        if is_several and any(isinstance(each, Mapping) for each in given):
-            yield memory.of_dicts(given)
-        else:
-            with _files(list(map(os.fsdecode, given))) as shards:
+        if not any(isinstance(each, Mapping) for each in given):
+            with _files(list(map(os.fsdecode, given)), reading) as shards:
                 yield shards
+            return
+        source = memory.of_dicts(given, reading.raw)
+    if reading.key is not None or reading.format is not None:
+        raise RaggedError("field and format are for files, and not for records in memory")
+    yield source
 
 
 def is_read_from(path: str, source: Source) -> bool:
@@ -45,10 +49,10 @@ def is_read_from(path: str, source: Source) -> bool:
 
 
 @contextmanager
-def _files(paths: list[str]) -> Iterator[Shards]:
+def _files(paths: list[str], reading: Reading) -> Iterator[Shards]:
     """Standard input is copied to a file, since it may have to be read twice, or from its end."""
     if _STDIN not in paths:
-        yield Shards(paths)
+        yield Shards(paths, reading)
         return
     if sys.stdin is None:
         raise RaggedError("standard input is closed")
@@ -59,4 +63,6 @@ def _files(paths: list[str]) -> Iterator[Shards]:
         with open(copy, "wb") as file:
             file.write(start)
             shutil.copyfileobj(sys.stdin.buffer, file)
-        yield Shards([copy if path == _STDIN else path for path in paths], {copy: _STDIN_NAME})
+        yield Shards(
+            [copy if path == _STDIN else path for path in paths], reading, {copy: _STDIN_NAME}
+        )

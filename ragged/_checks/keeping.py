@@ -12,7 +12,7 @@ from ragged._checks.options import Options
 from ragged._checks.structure import with_types
 from ragged._errors import RaggedError
 from ragged._io.formats import format_to_save
-from ragged._io.records.assembly import assemble, readable
+from ragged._io.records.assembly import assemble
 from ragged._io.records.blocks import Block
 from ragged._io.records.faults import errors_naming
 from ragged._io.records.schema import Survey
@@ -40,7 +40,10 @@ def keep(
         return target.copy(path, _judged(source.blocks(columns, progress=progress), verdicts))
     survey = source.declared_survey(None) or Survey(None, source.blocks(None))
     with errors_naming(f"cannot convert the records for {path}"), Writer(path) as writer:
-        fields = readable(with_types(survey.fields(), options.types), options.gaps, False)
+        fields = with_types(list(map(options.gaps.settled, survey.fields())), options.types)
+        if unreadable := [field for field in fields if field.items.obstacle]:
+            name, obstacle = unreadable[0].name, unreadable[0].items.obstacle
+            raise RaggedError(f"{name} holds {obstacle}; keep the records in their own format")
         blocks = source.blocks(None, progress=progress)
         for block, is_good in _judged((p for b in blocks for p in b.parts(fields)), verdicts):
             with errors_naming(block.file):

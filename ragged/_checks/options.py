@@ -1,7 +1,8 @@
 """The options of `check`, each checked and put into one form."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 from numbers import Real
 from typing import NamedTuple, TypeVar
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from ragged._arguments import MAX_SIZE, as_integer
 from ragged._errors import RaggedError
+from ragged._io.formats import Reading
+from ragged._io.records.fields import with_parents
 from ragged._io.records.gaps import Gaps as Gaps
 from ragged._lod.parsing import Kind
 
@@ -28,6 +31,7 @@ class Options(NamedTuple):
     fields: list[str] | None
     optional: list[str]
     gaps: Gaps
+    reading: Reading
     aligned: list[list[str]]
     raw_lod: RawLoD | None
     ranges: dict[str, tuple[float, float]]
@@ -42,6 +46,14 @@ class Options(NamedTuple):
         lists = (self.fields or (), *self.aligned, (self.raw_lod or ())[:2], self.unique)
         dicts = (self.ranges, self.lengths, self.types, self.allowed, self.gaps.fill)
         return list(dict.fromkeys(chain(*lists, *dicts, self.optional)))
+
+    def columns(self) -> list[str] | None:
+        """What is read. An object that is only counted or optional needs no more than one field."""
+        if self.fields is None:
+            return None
+        around = {parent for name in self.fields for parent in islice(with_parents(name), 1, None)}
+        whole = chain(self.fields, self.ranges, self.types, self.allowed, self.unique)
+        return [name for name in self.named() if name not in around] + list(around & {*whole})
 
 
 def names(given: Iterable[str], option: str) -> list[str]:
@@ -79,6 +91,8 @@ def bounds(
         if len(ends) != 2 or not all(isinstance(end, Real) for end in ends):
             raise TypeError(f"the {option} of {name} must be two numbers, not {pair!r}")
         low, high = (end.item() if isinstance(end, np.generic) else end for end in ends)
+        if any(isinstance(end, int) and abs(end) > sys.float_info.max for end in (low, high)):
+            raise RaggedError(f"the {option} of {name} is beyond any number; for no bound, use inf")
         if not low <= high:
             raise RaggedError(f"the {option} of {name} is empty: it goes from {low} to {high}")
         found[name] = low, high

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Callable
+from itertools import accumulate
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -16,6 +17,7 @@ from ragged._io.records.fields import Field, with_parents
 from ragged._io.records.gaps import example_for
 from ragged._lod import levels_of
 from ragged._lod.segments import Levels, Segments, path_of
+from ragged._ops.compare import array_equal
 from ragged._ops.operands import as_operand
 from ragged._tensor.base import lod_of, parts_of
 from ragged._tensor.tensor import RaggedTensor
@@ -44,7 +46,9 @@ def breaches_of(rule: Rule, batch: Batch) -> Breaches:
     verdict = _as_verdict(_result_of(rule, batch), rule, batch)
     (passes, lod), asked = parts_of(verdict), list(batch.asked.values())
     levels, width = levels_of(lod), prod(passes.shape[1:])
-    subjects = _subjects_of(rule, batch, levels, asked)
+    if not levels and isinstance(rule.explain, str):
+        _check_is_by_record(rule, batch, asked)
+    subjects = _subjects_of(rule, batch, verdict, asked)
     falses = np.flatnonzero(~passes) if not passes.all() else np.empty(0, np.int64)
     for name, field in subjects if len(falses) else ():
         for gap in batch.gaps_in(field):
@@ -120,21 +124,41 @@ def _as_verdict(result: object, rule: Rule, batch: Batch) -> Array:
 
 
 def _subjects_of(
-    rule: Rule, batch: Batch, levels: Levels, asked: list[Field]
+    rule: Rule, batch: Batch, verdict: Array, asked: list[Field]
 ) -> tuple[tuple[str, Field], ...]:
     """A user's rule passes over nulls if it reads one field. No other verdict may rest on one."""
     if not isinstance(rule.explain, str):
         return rule.subjects
     for field in asked:
-        for gap in batch.gaps_in(field):
-            is_passed_over = len(asked) == 1 and _reaches(levels, batch, field, gap)
-            if gap.depth == field.depth and not is_passed_over:
-                value = example_for(field)
-                raise RaggedError(
-                    f"{batch.block.fault(gap, gap.rows[0])}, and the rule {rule.name!r} needs one; "
-                    f'say what to read, as with fill={{"{field.name}": {value}}}, or --fill'
-                )
+        gaps = [gap for gap in batch.gaps_in(field) if gap.depth == field.depth]
+        if gaps and not (len(asked) == 1 and _ignores_nulls(rule, batch, verdict, field, gaps[0])):
+            value = example_for(field)
+            raise RaggedError(
+                f"{batch.block.fault(gaps[0], gaps[0].rows[0])}, and the rule {rule.name!r} needs "
+                f'one; say what to read, as with fill={{"{field.name}": {value}}}'
+            )
     return ((asked[0].name, asked[0]),) if len(asked) == 1 else ()
+
+
+def _ignores_nulls(rule: Rule, batch: Batch, verdict: Array, field: Field, gap: Flaw) -> bool:
+    """Whether it judges item by item, and judges the others the same when the nulls are gone."""
+    if not _reaches(levels_of(lod_of(verdict)), batch, field, gap):
+        return False
+    if not field.depth:
+        return True
+    x = batch[field.name]
+    is_there = x.with_values(~batch.nulls_at(field, field.depth))
+    again = _as_verdict(_result_of(rule, batch.with_field(field.name, x[is_there])), rule, batch)
+    return isinstance(again, RaggedTensor) and array_equal(again, verdict[is_there])
+
+
+def _check_is_by_record(rule: Rule, batch: Batch, asked: list[Field]) -> None:
+    """A bool for each flat item can pass for one for each record, but not in every part too."""
+    for field in asked:
+        for level in accumulate(batch.column(field).levels, Segments.counted_in):
+            if level.total == batch.num_rows and level.longest > 1:
+                part = batch.part(slice(int(np.argmax(level.lengths != 1)) + 1))
+                _as_verdict(_result_of(rule, part), rule, part)
 
 
 def _reaches(levels: Levels, batch: Batch, field: Field, gap: Flaw) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +14,13 @@ from ragged._io.records.faults import Flaw, Witness, flaw_at
 from ragged._io.records.fields import EACH, Field, Route, fields_beneath, route_to, with_parents
 from ragged._io.records.gaps import Gaps
 from ragged._io.records.kinds import BOOL, NUMBERS, STRING
-from ragged._lod.segments import Levels
+from ragged._lod.segments import Levels, level_from_lengths, range_indices, uniform
 from ragged._types import HostArray, Integers
 
 # For each type that a user may declare: the kinds of dtype that pass, and what others are read as.
 _DECLARED = {
     "int": ("iu", NUMBERS["int64"], "an integer"),
-    "float": ("iufV", NUMBERS["float64"], "a number"),
+    "float": ("fV", NUMBERS["float64"], "a number"),
     "bool": ("b", BOOL, "true or false"),
     "string": ("TUO", STRING, "a string"),
 }
@@ -68,7 +69,7 @@ class Structure:
             if found
         }
         for name, (field, depth) in self._aligned.items():
-            if not depth and not field.may_be_lists:
+            if not (depth or field.may_be_lists or (field.name == name and field.items.shape)):
                 raise RaggedError(
                     f"{name} has one value per record, and no level, so it aligns with anything"
                 )
@@ -78,39 +79,51 @@ class Structure:
         for field in self._fields:
             columns[field.route], its_flaws = examined(block, field, self._optional, self._gaps)
             flaws += its_flaws
-        if not self._pairs:
-            return columns, flaws
-        is_sound, levels, has_lists = rows_without(flaws, block), {}, {}
+        sides = {}
         for name, (field, depth) in self._aligned.items():
             column = columns[field.route]
+            # Rows of one width, such as padded ids, are sequences too.
+            rows = tuple(uniform(len(block.records), width) for width in field.items.shape[:1])
             gaps = self._gaps.unsettled(field, column.flaws)
-            levels[name] = column.levels[:depth]
-            has_lists[name] = rows_without([gap for gap in gaps if gap.depth < depth], block)
+            sides[name] = _Side(name, column.levels[:depth] or rows, gaps)
         for a, b in self._pairs:
-            if a in levels and b in levels:
-                is_compared = is_sound & has_lists[a] & has_lists[b]
-                for flaw in _differences((a, b), levels[a], levels[b], is_compared):
-                    is_sound[flaw.rows] = False
-                    flaws.append(flaw)
+            if a in sides and b in sides:
+                flaws += _differences(sides[a], sides[b], rows_without(flaws, block))
         return columns, flaws
 
 
-def _differences(
-    names: tuple[str, str], ours: Levels, theirs: Levels, is_compared: HostArray
-) -> Iterator[Flaw]:
-    """Goes down the levels, leaving a record behind once it has been found to differ."""
-    # The record that each sequence of the level belongs to, on either side.
-    owners = their_owners = np.arange(len(is_compared))
-    for depth, (level, their_level) in enumerate(zip(ours, theirs, strict=False)):
+class _Side(NamedTuple):
+    name: str
+    levels: Levels
+    gaps: list[Flaw]
+
+    def has_lists(self, depth: int) -> HostArray:
+        is_there = np.ones(self.levels[depth].count, bool)
+        for gap in self.gaps:
+            is_there[gap.indices if gap.depth == depth else []] = False
+        return is_there
+
+
+def _differences(ours: _Side, theirs: _Side, is_sound: HostArray) -> Iterator[Flaw]:
+    """Goes down the levels, leaving behind null lists and the records that have differed."""
+    # The sequences that are paired on this level, and the record that each pair is in.
+    rows = own = other = np.flatnonzero(is_sound)
+    for depth, (level, their_level) in enumerate(zip(ours.levels, theirs.levels, strict=False)):
         if depth:
-            owners = owners.repeat(ours[depth - 1].lengths)
-            their_owners = their_owners.repeat(theirs[depth - 1].lengths)
-        actual = level.lengths.copy()
-        actual[is_compared[owners]] = their_level.lengths[is_compared[their_owners]]
-        if len(differing := np.flatnonzero(actual != level.lengths)):
-            reason = partial(_length_reason, actual, names[0], level.lengths)
-            yield flaw_at(names[1], names, ours[:depth], differing, reason)
-            is_compared[owners[differing]] = False
+            children = level_from_lengths(ours.levels[depth - 1].lengths[own])
+            own = range_indices(ours.levels[depth - 1].offsets[own], children)
+            other = range_indices(theirs.levels[depth - 1].offsets[other], children)
+            rows = rows.repeat(children.lengths)
+        is_paired = ours.has_lists(depth)[own] & theirs.has_lists(depth)[other]
+        differs = is_paired & (level.lengths[own] != their_level.lengths[other])
+        if differs.any():
+            actual = np.zeros_like(level.lengths)
+            actual[own] = their_level.lengths[other]
+            reason = partial(_length_reason, actual, ours.name, level.lengths)
+            cause = ours.name, theirs.name
+            yield flaw_at(theirs.name, cause, ours.levels[:depth], own[differs], reason)
+            is_paired &= ~np.isin(rows, rows[differs])
+        rows, own, other = rows[is_paired], own[is_paired], other[is_paired]
 
 
 def _length_reason(actual: Integers, other: str, expected: Integers, index: int) -> str:

@@ -10,9 +10,8 @@ from ragged._checks.rules import Detail, shown
 from ragged._core import KeyTable
 from ragged._io.records.fields import Field
 from ragged._io.records.kinds import STRING
-from ragged._lod import levels_of
 from ragged._ops.hashing import as_bits, hashes_of
-from ragged._tensor.base import parts_of
+from ragged._tensor.base import values_of
 from ragged._types import HostArray, Path
 
 # Two hashes make 128 bits, which different values will not share by chance.
@@ -45,8 +44,9 @@ class Uniqueness:
         number = int(self._numbers[at[0]])
         file, unit = self._files[bisect_right(self._starts, number) - 1]
         earlier = f"{unit} {self._records[number]}" + f" of {file}" * (file != batch.block.file)
-        is_object = self._fields[0].name != self._name
-        value = "it" if is_object else shown(batch[self._name][at[0]])
+        field, row = self._fields[0], batch.rows[at[0]]
+        can_show = field.name == self._name and all(row not in g.rows for g in batch.gaps_in(field))
+        value = shown(batch[self._name][at[0]]) if can_show else "it"
         return self._name, (), f"{value} repeats {earlier}"
 
     def _hashes(self, batch: Batch, seed: int) -> HostArray:
@@ -55,21 +55,26 @@ class Uniqueness:
 
 def _of_field(batch: Batch, field: Field, seed: int) -> HostArray:
     levels = batch.column(field).levels
-    count = levels[-1].total if levels else batch.num_rows
-    none = np.zeros(count, bool)
+    counts = [batch.num_rows, *(level.total for level in levels)]
     if field.items.family == "nothing":
-        return hashes_of(none, levels, seed)
-    values, lod = parts_of(batch[field.name])
-    if field.items.family == "bytes":
-        text = [repr(each) for each in values.ravel().tolist()]
-        values = np.array(text, STRING.dtype).reshape(values.shape)
-    is_text = values.dtype.kind in "TUO"
-    items = values.astype(STRING.dtype, copy=False) if is_text else as_bits(values)
-    hashes, is_null = hashes_of(items, levels_of(lod), seed), none.copy()
-    for gap in batch.gaps_in(field):
-        if gap.depth == field.depth:
-            is_null[gap.indices] = True
-    if is_null.any():  # tells a null from the zero that stands for it, and changes no other record
-        seed += len(_SEEDS)  # or a mask could cancel items that equal it
-        hashes ^= hashes_of(is_null, levels, seed) ^ hashes_of(none, levels, seed)
+        items: HostArray = np.zeros(counts[-1], bool)
+    else:
+        items = _hashable(values_of(batch[field.name]), field)
+    hashes = hashes_of(items, levels, seed)
+    # This tells a null from the zero or the [] that stands for it, and changes no other record.
+    for depth in {gap.depth for gap in batch.gaps_in(field)}:
+        own_seed, outer = seed + len(_SEEDS) * (depth + 1), levels[:depth]
+        is_null = batch.nulls_at(field, depth)
+        hashes ^= hashes_of(is_null, outer, own_seed)
+        hashes ^= hashes_of(np.zeros_like(is_null), outer, own_seed)
     return hashes
+
+
+def _hashable(values: HostArray, field: Field) -> HostArray:
+    if field.items.family == "bytes":
+        return np.array(list(map(repr, values.ravel().tolist())), STRING.dtype).reshape(
+            values.shape
+        )
+    return (
+        values.astype(STRING.dtype, copy=False) if values.dtype.kind in "TUO" else as_bits(values)
+    )

@@ -1,5 +1,6 @@
 """The `ragged` command."""
 
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -11,8 +12,10 @@ from ragged._cli import reports
 from ragged._cli.arguments import parse
 from ragged._cli.terminal import Progress, replace_closed_streams, show, show_error_as_json, warn
 from ragged._errors import RaggedError
+from ragged._io.formats import as_reading
 
 _CLEAN, _FAULTY, _CANNOT_RUN, _INTERRUPTED = 0, 1, 2, 130
+_OPTION = re.compile(r"\b(fill|nulls|raw|field|format)=")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
                     report = check(files, **options, progress=progress.update)
                 output = reports.of_check(report)
             else:
-                with opened(files) as source:
+                reading = as_reading(*map(options.pop, ("raw", "field", "format")))
+                with opened(files, reading) as source:
                     found = describe(source, **options, progress=progress.update)
                 output = reports.of_description(found, len(source.files) > 1)
         show(output, as_json)
@@ -34,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = str(error) or "out of memory"
         if isinstance(error, OSError) and error.strerror:
             message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        if _OPTION.search(message):
+            message += " (in the command, an option such as fill= is the flag --fill)"
         warn(message)
         if as_json:
             show_error_as_json(message)

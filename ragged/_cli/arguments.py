@@ -10,8 +10,8 @@ from ragged._checks.listing import USUAL_LIMIT
 from ragged._cli.terminal import show_error_as_json
 from ragged._version import __version__
 
-# argparse takes these for flags, unless they have a space in them.
-_NEGATIVE = re.compile(r"-(inf|[\d.]+e[-+]?\d+)")
+# Values such as -inf and -LRB-, which argparse takes for flags unless they have a space in them.
+_DASHED = re.compile(r"-(?!h$)[^-].*")
 
 
 def parse(argv: Sequence[str]) -> dict[str, Any]:
@@ -41,14 +41,14 @@ def parse(argv: Sequence[str]) -> dict[str, Any]:
     _add_common(describer)
     _add_checks(checker)
 
-    options = vars(parser.parse_args([f" {x}" if _NEGATIVE.fullmatch(x) else x for x in argv]))
+    options = vars(parser.parse_args([f" {x}" if _DASHED.fullmatch(x) else x for x in argv]))
     for flag, read in _BY_FIELD.items() if options["command"] == "check" else ():
         given, options[flag] = options[flag], {}
         for name, *values in given:
             if name in options[flag]:
                 checker.error(f"--{flag} is given twice for {name}")
             try:
-                options[flag][name] = read(values)
+                options[flag][name] = read(list(map(_as_typed, values)))
             except ValueError as error:
                 checker.error(f"--{flag} {name}: {error}")
     return options
@@ -66,6 +66,9 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     names: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "FIELD"}
     add("--fields", **names, help="only these, and what is beneath them")
     add("--optional", **names, default=[], help="these may be missing or have nulls")
+    add("--raw", **names, default=[], help="read these as JSON text, whatever they hold")
+    add("--field", metavar="KEY", help="the records are under this key of a JSON object")
+    add("--format", help="an extension, such as conll, for names that do not tell")
 
 
 def _add_checks(parser: argparse.ArgumentParser) -> None:
@@ -95,6 +98,10 @@ def _add_checks(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _as_typed(argument: str) -> str:
+    return argument[1:] if argument[:1] == " " and _DASHED.fullmatch(argument[1:]) else argument
+
+
 def _bounds(texts: list[str]) -> list[float]:
     def number(text: str) -> float:
         try:
@@ -108,7 +115,7 @@ def _bounds(texts: list[str]) -> list[float]:
 def _allowed(texts: list[str]) -> list[str]:
     if not texts:
         raise ValueError("give the values that it may have")
-    return [text.lstrip() if _NEGATIVE.fullmatch(text.lstrip()) else text for text in texts]
+    return texts
 
 
 def _fill(texts: list[str]) -> object:

@@ -14,30 +14,48 @@ from ragged._types import FilePath
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """A new file, which takes the place of `path` once all of it is on disk."""
-    target = os.path.realpath(path)
-    if os.path.exists(target) and not os.path.isfile(target):
-        raise RaggedError(f"cannot save to {os.fspath(path)}, which is not a regular file")
-    draft = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.tmp")
+    draft = draft_beside(path, os.urandom(8))
     try:
-        with open(draft, "xb") as file:
-            with suppress(FileNotFoundError):
-                _copy_permissions(target, draft)
+        with drafting(path, draft) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        _rename(draft, target)
-    except OSError as error:
-        if error.filename in (draft, target):
-            error.filename = os.fspath(path)
-        raise
+        rename(draft, path)
     finally:
         with suppress(OSError):
             os.remove(draft)
 
 
-def _rename(draft: str, target: str) -> None:
+def draft_beside(path: FilePath, token: bytes) -> str:
+    return os.path.join(os.path.dirname(os.path.realpath(path)), f".{token.hex()}.tmp")
+
+
+@contextmanager
+def drafting(path: FilePath, draft: str) -> Iterator[BinaryIO]:
+    """Opens a draft with the permissions of `path`. At the end all of it is on disk."""
+    target = os.path.realpath(path)
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise RaggedError(f"cannot save to {os.fspath(path)}, which is not a regular file")
+    with _errors_naming(path, draft), open(draft, "xb") as file:
+        with suppress(FileNotFoundError):
+            _copy_permissions(target, draft)
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _errors_naming(path: FilePath, draft: str) -> Iterator[None]:
     try:
-        os.replace(draft, target)
+        yield
+    except OSError as error:
+        if error.filename in (draft, os.path.realpath(path)):
+            error.filename = os.fspath(path)
+        raise
+
+
+def rename(draft: str, path: FilePath) -> None:
+    try:
+        with _errors_naming(path, draft):
+            os.replace(draft, os.path.realpath(path))
     except PermissionError as error:
         if sys.platform != "win32":
             raise
@@ -45,7 +63,7 @@ def _rename(draft: str, target: str) -> None:
             "Windows cannot replace a file that is open, as an .arrow file is while tensors loaded "
             "from it are alive. Save under another name, or copy those tensors and drop them"
         )
-        raise PermissionError(error.errno, reason, target) from None
+        raise PermissionError(error.errno, reason, os.fspath(path)) from None
 
 
 def _copy_permissions(target: str, draft: str) -> None:

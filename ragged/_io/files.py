@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ragged._arguments import as_columns, as_integer
+from ragged._io.formats import as_reading
 from ragged._io.records.container import Records
 from ragged._io.writer import Writer
 from ragged._types import FilePath, Fill, Nulls
@@ -34,13 +35,20 @@ def load(
     *,
     nulls: Nulls = "error",
     fill: Fill | None = None,
+    raw: Iterable[str] = (),
+    field: str | None = None,
+    format: str | None = None,
 ) -> Records:
-    """Reads Arrow, Parquet, JSON Lines, JSON or CoNLL-U, as a dict of tensors and plain arrays.
+    """Reads Arrow, Parquet, JSON, CoNLL or Megatron's tokens, as tensors and plain arrays.
 
     `path` is a file, or shards of one schema: a folder, a glob or a list. The leaves of objects
     have dotted names, and a name in `columns` takes all that is beneath it. A missing field counts
-    as null, and `nulls` and `fill` are as for `from_arrow`. An Arrow file is memory-mapped, so its
-    numbers are read from disk only when they are used.
+    as null, and `nulls` and `fill` are as for `from_arrow`. An Arrow file and Megatron's tokens are
+    memory-mapped, so their numbers are read from disk only when they are used.
+
+    Each value of a field in `raw` is read as its JSON text, whatever it holds. `field` is the key
+    under which a JSON object has the records. `format` is an extension, such as "conll", for a name
+    that does not tell.
 
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -52,7 +60,7 @@ def load(
     from ragged._io.loading import Gaps, Shards, all_at_once
 
     columns, gaps = as_columns(columns), Gaps(nulls, fill)
-    return all_at_once(Shards(path), columns, gaps)
+    return all_at_once(Shards(path, as_reading(raw, field, format)), columns, gaps)
 
 
 def iter_batches(
@@ -62,6 +70,9 @@ def iter_batches(
     *,
     nulls: Nulls = "error",
     fill: Fill | None = None,
+    raw: Iterable[str] = (),
+    field: str | None = None,
+    format: str | None = None,
 ) -> Iterator[Records]:
     """What `load` gives, `batch_size` records at a time, in constant memory.
 
@@ -78,4 +89,4 @@ def iter_batches(
 
     size = as_integer(batch_size, "batch_size", minimum=1)
     columns, gaps = as_columns(columns), Gaps(nulls, fill)
-    return in_batches(Shards(path), columns, gaps, size)
+    return in_batches(Shards(path, as_reading(raw, field, format)), columns, gaps, size)

@@ -1,7 +1,7 @@
 """The file formats: for each, its extensions, its reader and its writer."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from functools import cache
 from pkgutil import resolve_name
@@ -38,14 +38,28 @@ class Format(NamedTuple):
     # Writes the records that a mask keeps of each block, as they are. The blocks must be those of
     # a format that has the same `copy`.
     copy: Callable[[str, Iterator[tuple["Block", HostArray]]], None] | None = None
+    # Whether the records may lie under a key.
+    has_keys: bool = False
+    # The extension of a second file, which is read with the first.
+    companion: str | None = None
+
+
+class Reading(NamedTuple):
+    """The options of `load` that say how to read a file: `raw`, `field` and `format`."""
+
+    raw: frozenset[str] = frozenset()
+    key: str | None = None
+    format: Format | None = None
 
 
 class Shard(NamedTuple):
-    """A file, what messages call it, and its format."""
+    """A file, what messages call it, and how to read it."""
 
     path: str
     name: str
     format: Format
+    raw: frozenset[str]
+    key: str | None
 
 
 @cache
@@ -54,6 +68,12 @@ def _imported_when_called(name: str) -> Callable[..., Any]:
     return lambda *arguments: function()(*arguments)
 
 
+_JSON = Format(
+    (".json",),
+    read=_imported_when_called("jsonl.reading:blocks_of_lines_or_array"),
+    copy=_imported_when_called("jsonl.writing:copy"),
+    has_keys=True,
+)
 FORMATS = (
     Format(
         (".arrow", ".parquet", ".arrows", ".feather", ".ipc"),
@@ -63,20 +83,40 @@ FORMATS = (
         saved=(".arrow", ".parquet"),
         copy=_imported_when_called("arrow.saving:copy"),
     ),
-    Format(
-        (".jsonl", ".ndjson"),
+    _JSON._replace(
+        extensions=(".jsonl", ".ndjson"),
         read=_imported_when_called("jsonl.reading:blocks"),
         write=_imported_when_called("jsonl.writing:writer"),
         saved=(".jsonl", ".jsonl.gz"),
-        copy=_imported_when_called("jsonl.writing:copy"),
+    ),
+    _JSON,
+    Format((".conllu", ".conllup"), read=_imported_when_called("conll.reading:treebank_blocks")),
+    Format(
+        (".conll", ".iob2", ".bio"),
+        read=_imported_when_called("conll.reading:blocks"),
+        write=_imported_when_called("conll.writing:writer"),
+        saved=(".conll",),
     ),
     Format(
-        (".json",),
-        read=_imported_when_called("jsonl.reading:blocks_of_lines_or_array"),
-        copy=_imported_when_called("jsonl.writing:copy"),
+        (".idx",),
+        read=_imported_when_called("megatron.reading:blocks"),
+        schema=_imported_when_called("megatron.reading:schema_of"),
+        write=_imported_when_called("megatron.writing:writer"),
+        saved=(".idx",),
+        companion=".bin",
     ),
-    Format((".conllu",), read=_imported_when_called("conll.reading:blocks")),
 )
+EXTENSIONS = ", ".join(extension for each in FORMATS for extension in each.extensions)
+
+
+def as_reading(raw: Iterable[str], field: str | None, format: str | None) -> Reading:
+    names = [raw] if isinstance(raw, str) else list(raw)
+    if not all(isinstance(x, str) for x in (*names, field or "", format or "")):
+        raise TypeError("raw takes names of fields, and field and format each take a string")
+    found = None if format is None else format_of(f".{format}")
+    if format is not None and found is None:
+        raise RaggedError(f"format must be one of {EXTENSIONS.replace('.', '')}, not {format!r}")
+    return Reading(frozenset(names), field, found)
 
 
 def format_of(path: str) -> Format | None:

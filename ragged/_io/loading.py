@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from ragged._errors import RaggedError
+from ragged._io.needs import errors_with_needs
 from ragged._io.records.assembly import Assembly, assemble, readable
 from ragged._io.records.blocks import Block
 from ragged._io.records.container import Records, shape_in, shaped
@@ -21,17 +22,27 @@ from ragged._io.shards import Shards as Shards
 from ragged._ops.combine import concat
 from ragged._tensor.tensor import RaggedTensor
 
+# A stream may be far too long to read through before an error is raised.
+_MOST_BLOCKS_FOR_AN_ERROR = 1024
+
 
 def all_at_once(shards: Shards, columns: list[str] | None, gaps: Gaps) -> Records:
     def new_assembly(fields: list[Field]) -> Assembly:
         return Assembly(readable(fields, gaps, columns is None), gaps)
 
-    return consumed(shards, columns, new_assembly, whole=True)[0].result()
+    with errors_with_needs(shards, columns, gaps):
+        assembly, _ = consumed(shards, columns, new_assembly, whole=True)
+    return assembly.result()
 
 
 def in_batches(
     shards: Shards, columns: list[str] | None, gaps: Gaps, size: int
 ) -> Iterator[Records]:
+    with errors_with_needs(shards, columns, gaps, _MOST_BLOCKS_FOR_AN_ERROR):
+        yield from _batches(shards, columns, gaps, size)
+
+
+def _batches(shards: Shards, columns: list[str] | None, gaps: Gaps, size: int) -> Iterator[Records]:
     survey = shards.declared_survey(columns) or Survey(columns, shards.blocks(columns))
     with errors_naming(shards.name):
         fields = readable(survey.fields(), gaps, columns is None)

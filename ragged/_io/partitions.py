@@ -58,7 +58,7 @@ class PartitionedBlock(Block):
 
     def __init__(self, block: Block, partition: Partition, choice: Choice) -> None:
         self.file, self.unit, self.records = block.file, block.unit, block.records
-        self.flaws, self.is_writable = block.flaws, block.is_writable
+        self.flaws, self.is_writable, self.raw = block.flaws, block.is_writable, block.raw
         self._block, self._choice = block, choice
         added = {key: value for key, value in partition.items() if not block.has_key(key)}
         self._values = {key: value for key, value in added.items() if choice.may_want((key,))}

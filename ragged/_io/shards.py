@@ -1,5 +1,6 @@
 """Reads the files that a path stands for as one run of blocks."""
 
+import copy
 import os
 import re
 import stat
@@ -11,7 +12,7 @@ from typing import cast
 
 from ragged._errors import RaggedError
 from ragged._io.folders import listing_of
-from ragged._io.formats import FORMATS, Format, Shard, format_of
+from ragged._io.formats import EXTENSIONS, Format, Reading, Shard, format_of
 from ragged._io.partitions import PartitionedBlock, partitions_of
 from ragged._io.records.blocks import Block
 from ragged._io.records.faults import errors_naming
@@ -57,9 +58,12 @@ class Shards(Source):
     name: str
 
     def __init__(
-        self, path: FilePath | Iterable[FilePath], aliases: dict[str, str] | None = None
+        self,
+        path: FilePath | Iterable[FilePath],
+        reading: Reading,
+        aliases: dict[str, str] | None = None,
     ) -> None:
-        aliases = aliases or {}
+        aliases, self._reading, self.raw = aliases or {}, reading, reading.raw
         is_several = isinstance(path, Iterable) and not isinstance(path, str | bytes | os.PathLike)
         given = list(map(os.fsdecode, cast(Iterable[FilePath], path if is_several else [path])))
         if not given:
@@ -75,14 +79,15 @@ class Shards(Source):
     def _add_files(self, path: str, name: str) -> str:
         """Returns the folder that the path names or lies in."""
         if (listing := listing_of(path)) is None:
-            self.files.append(_shard(path, name, ""))
+            self.files.append(_shard(path, name, self._reading, ""))
             return os.path.dirname(path)
-        self.passed_over += listing.unlisted + list(filterfalse(_is_data, listing.files))
-        if not (files := list(filter(_is_data, listing.files))):
-            known = ", ".join(extension for each in FORMATS for extension in each.extensions)
-            raise RaggedError(f"{path}: it has no shards, whose names end in {known}")
+        companions = {_companion_of(file) for file in listing.files}
+        files = [file for file in listing.files if file not in companions]
+        self.passed_over += listing.unlisted + list(filterfalse(_is_data, files))
+        if not (files := list(filter(_is_data, files))):
+            raise RaggedError(f"{path}: it has no shards, whose names end in {EXTENSIONS}")
         advice = ". If it holds no records, use a glob that omits it"
-        self.files += [_shard(file, file, advice) for file in files]
+        self.files += [_shard(file, file, self._reading, advice) for file in files]
         return listing.root
 
     def blocks(
@@ -113,6 +118,11 @@ class Shards(Source):
         with closing(self.blocks(columns)) as blocks:
             return Survey(columns, [next(blocks)])
 
+    def with_raw(self, raw: frozenset[str]) -> "Shards":
+        other = copy.copy(self)
+        other.raw, other.files = raw, [shard._replace(raw=raw) for shard in self.files]
+        return other
+
     def can_be_copied_to(self, target: Format) -> bool:
         are_alike = all(shard.format.copy is target.copy for shard in self.files)
         if target.copy is None or not are_alike or any(self._partitions):
@@ -128,11 +138,28 @@ def _is_data(path: str) -> bool:
     return not _NOT_DATA.fullmatch(name) and os.path.getsize(path) > 0
 
 
-def _shard(path: str, name: str, advice: str) -> Shard:
-    if (found := format_of(path)) is None:
-        known = ".arrow, .parquet, .jsonl, .json or .conllu, and text may add .gz or .zst"
-        raise RaggedError(f"{path}: the format is unknown; the name should end in {known}{advice}")
-    return Shard(path, name, found)
+def _companion_of(path: str) -> str | None:
+    found = format_of(path)
+    return os.path.splitext(path)[0] + found.companion if found and found.companion else None
+
+
+def _shard(path: str, name: str, reading: Reading, advice: str) -> Shard:
+    if (found := reading.format or format_of(path)) is None:
+        if path.lower().endswith((".csv", ".tsv")):
+            advice += (
+                f". For a table, use ragged.from_arrow(pyarrow.csv.read_csv({path!r}"
+                + ", parse_options=pyarrow.csv.ParseOptions(delimiter='\\t')" * (path[-3] in "tT")
+                + "))"
+            )
+        raise RaggedError(
+            f"{path}: the format is unknown; give it with format=, or end the name in one of "
+            f"{EXTENSIONS}, to which text may add .gz or .zst{advice}"
+        )
+    if reading.key is not None and not found.has_keys:
+        raise RaggedError(
+            f"{name}: field= names a key of a JSON file; to choose fields, use columns="
+        )
+    return Shard(path, name, found, reading.raw, reading.key)
 
 
 def _size_of(shard: Shard) -> int:

@@ -268,7 +268,7 @@ def test_a_later_format_is_refused(tmp_path):
 
 def test_unknown_extensions_and_missing_files(tmp_path):
     for call in (rg.load, lambda path: rg.save(path, {})):
-        with pytest.raises(rg.RaggedError, match=r"\.arrow, \.parquet, \.jsonl"):
+        with pytest.raises(rg.RaggedError, match=r"\.arrow, \.parquet, .*\.jsonl"):
             call(tmp_path / "x.csv")
         for suffix in EVERY:
             with pytest.raises(FileNotFoundError, match=rf"x\.{suffix}"):

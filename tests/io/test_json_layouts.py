@@ -39,7 +39,7 @@ def test_an_array_of_records(saved):
         ('[{"x": 1}, {"x": 1, "x": 2}]', "row 1, x: the field is given 2 times"),
         ('[{"x": 1}, 12345]', "row 1: 12345 is not a record"),
         ('[{"x": 1}, {"x": oops, "y": 1234567}]', "row 1: not JSON: Expecting value at 'oops"),
-        ('[{"x": 1}, {"x": "a', "row 1: the array is cut short"),
+        ('[{"x": 1}, {"x": "a', "row 1: the JSON is cut short"),
         ('[{"x": 1}', "after row 0: the array is cut short"),
         ('[{"x": 1} {"x": 2}]', "after row 0: '{' stands where a comma should"),
         ('[{"x": 1}] 7', "more text follows the array"),
@@ -56,12 +56,11 @@ def test_a_bad_array(saved, data, message):
 @pytest.mark.parametrize(
     ("data", "layout"),
     [
-        (json.dumps({"data": RECORDS}, indent=2), "pretty-printed"),
-        (json.dumps(RECORDS[0], indent=0).replace("\n", "\r\n"), "pretty-printed"),
+        (json.dumps({"text": {"0": "a", "1": "b"}}, indent=2), "pandas"),
         ('{"text":{"0":"a","1":"b"},"ids":{"0":[1],"1":[2]}}', "pandas"),
         ('{"0":{"text":"a"},"1":{"text":"b"}}\n', "pandas"),
     ],
-    ids=["indent 2", "indent 0", "by column", "by row"],
+    ids=["indented", "by column", "by row"],
 )
 def test_a_layout_that_has_no_records_is_named(saved, run, data, layout):
     with pytest.raises(rg.RaggedError, match=layout):
@@ -69,6 +68,45 @@ def test_a_layout_that_has_no_records_is_named(saved, run, data, layout):
     for command in ("check", "describe"):
         code, output = run(command, saved(data))
         assert (code, layout in output, output.count("\n")) == (2, True, 1)
+
+
+SQUAD = {"version": "1.1", "data": [{"title": "caf\u00e9", "qas": [{"id": [1]}]}] * 2, "n": [2]}
+SPACINGS = [
+    lambda x: json.dumps(x, separators=(",", ":")),
+    lambda x: json.dumps(x, indent=2, ensure_ascii=False),
+    lambda x: json.dumps(x, indent=0).replace("\n", "\r\n"),
+    lambda x: json.dumps(x, separators=("\n,", ":")),
+    lambda x: json.dumps(x, separators=(",", ":\n")),
+    lambda x: json.dumps(x).replace("[{", "[\n{"),
+    lambda x: "\n" * 100 + json.dumps(x, indent=1).replace("{", "{" + " " * 70_000, 1),
+]
+
+
+@pytest.mark.parametrize("spaced", SPACINGS)
+def test_white_space_never_decides(saved, run, spaced):
+    for count in (1, 2):
+        path = saved("\n".join([spaced(SQUAD)] * count))
+        assert rg.load(path).tolist() == [SQUAD] * count
+        assert rg.load(path, field="data").tolist() == SQUAD["data"] * count
+    assert next(rg.iter_batches(path, 3, field="data")).num_rows == 3
+    assert run("check", path, "--field", "data") == (0, "4 records, no faults\n")
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ('{"a": 1, "b": []}', "no key 'data'; the keys are 'a', 'b'"),
+        ("{}", "the keys are none"),
+        ('[{"data": []}]', "not a JSON object"),
+        ('{"data": {"x": 1}}', "with an array of records"),
+        ('{"data": [], "data": []}', "must come once"),
+        ('{"data": [{"x": 1}], "n": 1', "cut short"),
+        ('{"data": [{"x": 1}, {"x": null}]}', "row 1, x: null"),
+    ],
+)
+def test_a_key_with_no_records(saved, data, message):
+    with pytest.raises(rg.RaggedError, match=message):
+        rg.load(saved(data), field="data")
 
 
 def test_records_that_only_look_like_those(saved):

@@ -142,7 +142,7 @@ def test_later_lines_widen_a_field(read, values, dtype, depth):
 def test_a_bad_line_is_named(read, line, message):
     line = line if isinstance(line, bytes) else line.encode()
     with pytest.raises(rg.RaggedError, match=rf"x\.jsonl: line 3{message}"):
-        read(b'{"x": [0.5]}\n\n' + line + b'\n{"x": "also bad"}')
+        read(b'{"x": [0.5]}\n\n' + line + b'\n{"x": "also bad"')
 
 
 @pytest.mark.parametrize(

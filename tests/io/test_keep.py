@@ -100,3 +100,11 @@ def test_an_old_file_stays_if_the_input_changes(write_as, later):
     ):
         rg.check(path, rules=meddle, keep=old)
     assert rg.load(old).tolist() == RECORDS[:1]
+
+
+def test_records_in_memory_keep_their_nulls_in_their_own_format(tmp_path):
+    records = [{"n": 1, "w": None}, {"n": 9, "w": 1}]
+    rg.check(records, optional="w", keep=tmp_path / "x.jsonl", **SMALL)
+    assert (tmp_path / "x.jsonl").read_text() == '{"n": 1, "w": null}\n'
+    rg.check(pa.Table.from_pylist(records), optional="w", keep=tmp_path / "x.parquet", **SMALL)
+    assert pq.read_table(tmp_path / "x.parquet").to_pylist() == records[:1]

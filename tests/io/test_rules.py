@@ -144,6 +144,7 @@ def test_a_declared_type_outvotes_the_majority(write, write_as):
         [["a", "b"], ["ab"], ["a", "b", ""], ["a", "b"]],
         [[None, 1], [0, 1], [1, None], [None, 1]],
         [7, None, None, 7],
+        [[1], None, [], [1]],
         [{"a": 1, "b": [2]}, {"a": 2, "b": [1]}, {"a": 1, "b": []}, {"a": 1, "b": [2]}],
     ],
 )
@@ -177,7 +178,12 @@ def test_optional_nulls_are_passed_over_and_hide_nothing(write):
 
 
 @pytest.mark.parametrize(
-    "rule", [lambda r: rg.all(r["w"] != 0), lambda r: (r["w"] != 0) & (r["w2"] > 0)]
+    "rule",
+    [
+        lambda r: rg.all(r["w"] != 0),
+        lambda r: r["w"] != rg.shift(r["w"], -1, 7) + 1,
+        lambda r: (r["w"] != 0) & (r["w2"] > 0),
+    ],
 )
 def test_no_verdict_rests_on_a_null(write, rule):
     path = write([{"w": w, "w2": [1, 1]} for w in ([1, 1], [1, None])])
@@ -267,7 +273,7 @@ def test_values_are_escaped_in_python_too():
 
 @pytest.mark.parametrize("form", ["tensors", "lists", "dicts", "table", "batch", "Records"])
 def test_records_in_memory(form, monkeypatch):
-    monkeypatch.setattr("ragged._io.memory._ROWS_PER_BLOCK", 2)
+    monkeypatch.setattr("ragged._io.tensors.ROWS_PER_BLOCK", 2)
     dicts = numbered({}, {}, {"ids": [1]}, {"ids": [1, 60]}, {"role": "bot"})
     table = pa.Table.from_pylist(dicts)
     records = rg.from_arrow(table)
@@ -278,6 +284,49 @@ def test_records_in_memory(form, monkeypatch):
     assert places(report) == [(2, "labels", ()), (3, "ids", (1,)), (4, "role", ())]
     assert tensors["ids"].values.flags.writeable
     assert rg.check(records, ["id"]).unexamined == ["ids", "labels", "role"]
+
+
+def test_lists_and_objects_beside_arrays_are_judged_by_record(tmp_path):
+    floats = [np.array([0.1], "f4")] * 3
+    for x in ([[1], [None], [2]], [[1], [True], [2]], np.array(["a", None, "b"], object)):
+        data = {"id": np.arange(3, dtype="i1"), "x": x, "f": floats}
+        report = rg.check(data, range={"f": (0, 0.1)}, keep=tmp_path / "x.arrow")
+        assert [(fault.row, fault.field) for fault in report.faults] == [(1, "x")]
+        kept = rg.load(tmp_path / "x.arrow")
+        assert (kept["id"].tolist(), kept["id"].dtype, kept["f"].dtype) == ([0, 2], "i1", "f4")
+    assert rg.check([{"f": floats[0], "when": object()}], ["f"], allow={"f": [0.1]})
+    with pytest.raises(rg.RaggedError, match="row 0: JSON has no datetime64"):
+        rg.check([{"when": np.datetime64(0, "ns")}])
+    with pytest.raises(rg.RaggedError, match="strings or bytes"):
+        rg.check({"x": rg.tensor([[None]], object)})
+
+
+def test_a_null_list_hides_no_other_misalignment(write):
+    tokens = [["a"], ["b", "c"]]
+    labels = ([None, [1, 2]], [None, [1]], [None, [1, 2], [3]], None)
+    path = write([{"t": tokens, "l": each} for each in labels])
+    report = rg.check(path, optional="l", aligned=("t", "l"))
+    assert places(report, write.first) == [(1, "l", (1,)), (2, "l", ())]
+    padded = {"ids": np.ones((2, 3)), "labels": rg.tensor([[1, 2, 3], [4]])}
+    assert places(rg.check(padded, aligned=("ids", "labels"))) == [(1, "labels", ())]
+
+
+def test_an_object_that_is_counted_is_not_read_whole():
+    calls = [{"t": [{"name": "a", "arguments": each}]} for each in (1, "x", None)]
+    assert rg.check(calls, ["t.name"], optional="t", length={"t": (1, 1)})
+    assert not rg.check(calls, ["t.name"], unique="t")
+
+
+def test_values_as_the_command_gives_them(run, write_as):
+    path = write_as("x.jsonl", [{"t": "-LRB-", "x": x} for x in (None, 1, float("nan"))])
+    flags = "--allow t O -LRB- --type x float --fill x 0.5 --allow x 0.5 1 nan"
+    assert run("check", path, *flags.split())[0] == 0
+    assert rg.check([{"x": None}, {"x": 1}], type={"x": float}, fill={"x": 0.5})
+
+
+def test_flat_items_never_pass_for_records():
+    with pytest.raises(rg.RaggedError, match="gave 2 values, but must give bools for its 1 record"):
+        rg.check({"x": [[1, 99], []]}, rules=lambda r: r["x"].values < 50)
 
 
 def test_fields_in_memory_must_be_equally_many():

@@ -27,7 +27,7 @@ def inherited(kind):
 
 def describe(name, value):
     if not inspect.isclass(value):
-        yield name + (signature_of(value) if inspect.isroutine(value) else "")
+        yield name + (signature_of(value) if inspect.isroutine(value) and callable(value) else "")
         return
     bases = [
         base.__name__ for base in value.__mro__[1:] if base.__name__.endswith(("Error", "Warning"))

@@ -1,5 +1,6 @@
 """A block of records that are the rows of an Arrow table or array."""
 
+import json
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -12,7 +13,7 @@ from ragged._backend.dtypes import is_float
 from ragged._errors import RaggedError
 from ragged._io.arrow.elements import elements_of
 from ragged._io.arrow.layout import Layout, Stage
-from ragged._io.arrow.library import TABLES, pa
+from ragged._io.arrow.library import RAW_KEY, TABLES, pa
 from ragged._io.records.blocks import Block, Column, floats_among_integers, null_column
 from ragged._io.records.faults import (
     Flaw,
@@ -51,7 +52,7 @@ class ArrowBlock(Block):
         skipped: list[str] | None = None,
     ) -> None:
         self.file, self.records = file, range(first_row, first_row + len(data))
-        self.is_writable = is_writable
+        self.is_writable, self.raw = is_writable, choice.raw
         self.data, self._choice, self._skipped = data, choice, list(skipped or ())
         # By the route to the column, which for an array outside a table is empty.
         self._chunks: dict[Route, list[_Chunk]] = {}
@@ -78,7 +79,7 @@ class ArrowBlock(Block):
         chunks, row = self._chunks.setdefault(route, []), 0
         for array in _chunks_of(column):
             chunks.append(_Chunk(row))
-            self._add_layout(Layout(array, field, route, row), chunks[-1])
+            self._add_layout(Layout(*self._if_raw(array, field, route), route, row), chunks[-1])
             row += len(array)
 
     def _add_layout(self, layout: Layout, chunk: _Chunk) -> None:
@@ -88,7 +89,24 @@ class ArrowBlock(Block):
             return
         members = layout.items.flatten()  # which gives each the nulls of the struct
         for index, route, field in self._chosen(layout.items.type, layout.route):
-            self._add_layout(Layout(members[index], field, route, layout.first_row, layout), chunk)
+            member = self._if_raw(members[index], field, route)
+            self._add_layout(Layout(*member, route, layout.first_row, layout), chunk)
+
+    def _if_raw(self, array: Any, field: Any, route: Route) -> tuple[Any, Any]:
+        """The array and its field, as JSON text if that was asked for and it is not so already."""
+        innermost = field
+        while hasattr(innermost.type, "value_field"):
+            innermost = innermost.type.value_field
+        if RAW_KEY in (innermost.metadata or ()):
+            self.raw |= {name_of(route)}
+        elif self._choice.raw and name_of(route) in self._choice.raw:
+            try:
+                array.validate(full=True)
+                texts = [json.dumps(value, ensure_ascii=False) for value in array.to_pylist()]
+            except (TypeError, ValueError, OverflowError) as error:
+                raise RaggedError(f"{name_of(route)} cannot be read as JSON: {error}") from None
+            return pa.array(texts, pa.large_string()), pa.field(field.name, pa.large_string())
+        return array, field
 
     @property
     def has_names(self) -> bool:
@@ -100,7 +118,7 @@ class ArrowBlock(Block):
 
         It is None if there are nulls or several chunks, since then the values may count as well.
         """
-        found: list[Hashable] = [self.file]
+        found: list[Hashable] = [self.file, self.raw]
         for chunk, *others in self._chunks.values():
             for route, stage in chunk.stages.items():
                 if others or stage.is_null is not None:

@@ -28,7 +28,7 @@ def blocks(
     shard: Shard, columns: list[str] | None, whole: bool
 ) -> Iterator[tuple[ArrowBlock, float]]:
     """The `whole` file as one block, or else small ones. There is at least one."""
-    choice, row = Choice(columns), 0
+    choice, row = Choice(columns, shard.raw), 0
     with open(shard.path, "rb") as file, _damage_reported():
         is_parquet = _is_parquet(file)
         if whole:

@@ -1,14 +1,17 @@
-"""CoNLL-U treebanks, with a record for each document."""
+"""Reads a CoNLL file, with a record for each document."""
 
 import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from functools import partial
+from itertools import chain, groupby
+from typing import TypeAlias
 
 import numpy as np
 
 from ragged._errors import RaggedError
+from ragged._io.conll.columns import DECLARATION, DOCUMENT_START, TREEBANK, Columns, numbered_like
 from ragged._io.formats import Shard
 from ragged._io.jsonl import text as json_text
 from ragged._io.jsonl.block import JsonBlock
@@ -16,11 +19,9 @@ from ragged._io.jsonl.values import scan
 from ragged._io.records.kinds import NUMBERS
 from ragged._io.records.schema import Findings
 
-_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NEW_DOCUMENT = re.compile(rb"#\s*newdoc\b")
-_DECLARATION = re.compile(rb"#\s*global\.columns\s*=(.*)")
-_INTEGER = re.compile(r"-?[0-9]{1,18}")
-_NOT_A_WORD = re.compile(r"[0-9]+[-.][0-9]+")  # a multiword range (3-4) or an empty node (6.1)
+
+_Line: TypeAlias = tuple[int, bytes]  # its number and its text
 
 
 class _Document:
@@ -30,14 +31,15 @@ class _Document:
         self.line, self.fault = line, ""
         self.columns: dict[str, list[list[object]]] = {name: [] for name in names}
 
-    def add(self, rows: list[tuple[int, bytes]], names: tuple[str, ...]) -> None:
-        """Adds a sentence whose columns have these names."""
+    def add(self, rows: list[_Line], columns: Columns) -> None:
+        """Adds a sentence."""
+        names = columns.names
         if self.columns.keys() != set(names):
             return self.refuse(rows[0][0], "the columns change within a document; add # newdoc")
         words: list[dict[str, object]] = []
         for line, row in rows:
             try:
-                if (word := _word(row.decode(), names, len(words) + 1)) is not None:
+                if (word := columns.word(row, len(words) + 1)) is not None:
                     words.append(word)
             except UnicodeDecodeError:
                 return self.refuse(line, "it is not UTF-8; save the file as UTF-8")
@@ -56,29 +58,6 @@ class _Document:
         return json.dumps(None if self.fault else self.columns).encode()
 
 
-def _word(row: str, names: tuple[str, ...], number: int) -> dict[str, object] | None:
-    """The fields of what should be the word with that `number`, or None if the row is no word."""
-    texts = row.split("\t")
-    if len(texts) != len(names):
-        raise RaggedError(
-            f"it does not have the {len(names)} tab-separated columns, but {len(texts)}"
-        )
-    written = dict(zip(names, texts, strict=True))
-    word: dict[str, object] = {**written}
-    if "id" in written:
-        if _NOT_A_WORD.fullmatch(written["id"]):
-            return None
-        if written["id"] != str(number):
-            shown = written["id"] if written["id"].isdecimal() else repr(written["id"])
-            raise RaggedError(f"the id should be {number}, not {shown}")
-        word["id"] = number
-    if (head := written.get("head")) is not None:
-        if head != "_" and not _INTEGER.fullmatch(head):
-            raise RaggedError(f"the head should be a number or '_', not {head!r}")
-        word["head"] = None if head == "_" else int(head)
-    return word
-
-
 class _Block(JsonBlock):
     def add_to(self, root: Findings) -> None:
         super().add_to(root)
@@ -89,19 +68,44 @@ class _Block(JsonBlock):
                 words.vote(NUMBERS["int64"], 0)
 
 
-def blocks(shard: Shard, columns: list[str] | None, whole: bool) -> Iterator[tuple[_Block, float]]:
+def blocks(
+    shard: Shard, chosen: list[str] | None, whole: bool, columns: Columns | None = None
+) -> Iterator[tuple[_Block, float]]:
+    """Without `columns`, the first word's line tells them."""
     with open(shard.path, "rb") as file:
-        documents = _documents(_numbered_lines(json_text.pieces_of(file, whole)))
-        for group in _in_groups(documents):
-            lines, reasons, texts = zip(*group, strict=True)
-            scanned = scan([b"\n".join(texts)], columns)
-            yield (
-                _Block(scanned, shard.name, "line", np.array(lines), reasons),
-                json_text.share_read(file),
-            )
+        lines = _numbered_lines(json_text.pieces_of(file, whole))
+        if columns is None:
+            columns, lines = _with_columns(_tidied(lines))
+        for group in _in_groups(_documents(lines, columns)):
+            numbers, reasons, texts = zip(*group, strict=True)
+            scanned = scan([b"\n".join(texts)], chosen, shard.raw)
+            block = _Block(scanned, shard.name, "line", np.array(numbers), reasons)
+            yield block, json_text.share_read(file)
 
 
-def _numbered_lines(pieces: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+treebank_blocks = partial(blocks, columns=TREEBANK)
+
+
+def _tidied(lines: Iterable[_Line]) -> Iterator[_Line]:
+    """Without spaces at their ends, and with the start of a document as CoNLL-U has it."""
+    for number, text in lines:
+        if text.split(None, 1)[:1] == [DOCUMENT_START]:
+            yield from ((number, b""), (number, b"# newdoc"))
+        else:
+            yield number, text.rstrip()
+
+
+def _with_columns(lines: Iterator[_Line]) -> tuple[Columns, Iterator[_Line]]:
+    seen = []
+    for line in lines:
+        seen.append(line)
+        if line[1] and not line[1].startswith(b"#"):
+            return numbered_like(line[1]), chain(seen, lines)
+    words = (text for _, text in reversed(seen) if text and not text.startswith(b"# "))
+    return numbered_like(next(words, b"")), iter(seen)
+
+
+def _numbered_lines(pieces: Iterable[bytes]) -> Iterator[_Line]:
     number = 0
     try:
         for text in json_text.whole_lines(pieces):
@@ -113,41 +117,27 @@ def _numbered_lines(pieces: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
         raise RaggedError(f"line {number + 1}: {error}") from None
 
 
-def _documents(lines: Iterable[tuple[int, bytes]]) -> Iterator[_Document]:
+def _documents(lines: Iterable[_Line], columns: Columns) -> Iterator[_Document]:
     document = None
-    names: tuple[str, ...] = _COLUMNS
     for is_sentence, group in groupby(lines, lambda line: bool(line[1].strip())):
         if not is_sentence:
             continue
-        sentence, rows = list(group), []
+        sentence, rows, is_new = list(group), list[_Line](), False
         for line, text in sentence:
-            if declared := _DECLARATION.match(text):
-                names = _declared_names(declared[1], line)
-            elif not _is_comment(text, names):
+            if declared := DECLARATION.match(text):
+                columns = columns.declared(declared[1], line)
+            elif columns.is_comment(text, bool(rows)):
+                is_new |= bool(_NEW_DOCUMENT.match(text))
+            else:
                 rows.append((line, text))
-        if (document is None and rows) or any(_NEW_DOCUMENT.match(text) for _, text in sentence):
+        if is_new or (document is None and rows):
             if document is not None:
                 yield document
-            document = _Document(sentence[0][0], names)
+            document = _Document(sentence[0][0], columns.names)
         if document is not None and rows:
-            document.add(rows, names)
+            document.add(rows, columns)
     if document is not None:
         yield document
-
-
-def _declared_names(declaration: bytes, line: int) -> tuple[str, ...]:
-    names = tuple(declaration.decode(errors="replace").lower().split())
-    if not names or len(set(names)) < len(names):
-        raise RaggedError(f"line {line}: global.columns must give each column a name of its own")
-    return names
-
-
-def _is_comment(text: bytes, names: tuple[str, ...]) -> bool:
-    """Where the first column is not the id, a word may start with "#" too."""
-    may_be_a_word = (
-        names[0] != "id" and text.count(b"\t") == len(names) - 1 and not text.startswith(b"# ")
-    )
-    return text.startswith(b"#") and not may_be_a_word
 
 
 def _in_groups(documents: Iterable[_Document]) -> Iterator[list[tuple[int, str, bytes]]]:

@@ -52,7 +52,7 @@ class JsonBlock(Block):
     ) -> None:
         self.file, self.unit, self.records = file, unit, records
         self._root = root = cast(JsonNode, scanned.root)
-        self._scan, self._reasons = scanned, reasons
+        self._scan, self._reasons, self.raw = scanned, reasons, scanned.raw
         self._values = values = Values((), len(records), root, root.text)
 
         def reason(row: int) -> str:
@@ -73,7 +73,7 @@ class JsonBlock(Block):
         lines, size = self.lines(), ceil(len(self.records) / count)
         for start in range(0, len(self.records), size):
             rows = slice(start, start + size)
-            scanned = scan([b"".join(lines[rows])], self._scan.columns)
+            scanned = scan([b"".join(lines[rows])], self._scan.columns, self._scan.raw)
             part = JsonBlock(scanned, self.file, self.unit, self.records[rows], self._reasons[rows])
             yield from part.parts(fields)
 

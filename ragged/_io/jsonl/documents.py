@@ -1,4 +1,4 @@
-"""Lays out a JSON array with an item to a line, without holding it all."""
+"""Lays out JSON that is not JSON Lines with a record to a line, without holding it all."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ragged._errors import RaggedError
 from ragged._io.jsonl import text as json_text
+from ragged._io.records.fields import list_names
 
 _SPACE = re.compile(r"[ \t\n\r]*")
 # It only finds where an item ends. The scanner gets the item's own text, so nothing is rounded.
@@ -14,24 +15,76 @@ _DECODER = json.JSONDecoder(parse_int=len, parse_float=len)
 _LONGEST_TOKEN = len("-Infinity")
 
 
-def rows_as_lines(pieces: Iterator[bytes]) -> Iterator[json_text.Lines]:
-    source, lines, size, row = _Source(pieces), [], 0, 0
+def array_as_lines(pieces: Iterator[bytes]) -> Iterator[json_text.Lines]:
+    source = _Source(pieces)
+    yield from _as_lines(_items_of_array(source))
+    if source.peek():
+        raise RaggedError(f"more text follows the array, which ends after {source.rows} rows")
+
+
+def objects_as_lines(pieces: Iterator[bytes]) -> Iterator[json_text.Lines]:
+    """For objects that follow each other, and may each be spread over many lines."""
+    source = _Source(pieces)
+    return _as_lines(source.row() for _ in iter(source.peek, ""))
+
+
+def member_as_lines(pieces: Iterator[bytes], key: str) -> Iterator[json_text.Lines]:
+    """For the array under a key of an object, or of each of several."""
+    source = _Source(pieces)
+    return _as_lines(row for _ in iter(source.peek, "") for row in _items_under(source, key))
+
+
+def starts_with_a_spread_value(pieces: Iterator[bytes]) -> bool:
+    try:
+        return bool(re.search(r"[\r\n]", _Source(pieces).item()))
+    except RaggedError:
+        return False
+
+
+def _as_lines(rows: Iterator[str]) -> Iterator[json_text.Lines]:
+    lines, size = [], 0
+    for row in rows:
+        lines.append(row.replace("\n", " ").replace("\r", " ") + "\n")
+        size += len(row)
+        if size >= json_text.BLOCK_SIZE:
+            yield ["".join(lines).encode("latin-1")]
+            lines, size = [], 0
+    if lines:
+        yield ["".join(lines).encode("latin-1")]
+
+
+def _items_of_array(source: "_Source") -> Iterator[str]:
     source.take()  # the opening bracket
     mark = source.take() if source.peek() == "]" else ","
     while mark == ",":
-        try:
-            lines.append(source.item().replace("\n", " ").replace("\r", " "))
-        except RaggedError as error:
-            raise RaggedError(f"row {row}: {error}") from None
-        size, row, mark = size + len(lines[-1]), row + 1, source.take()
-        if size >= json_text.BLOCK_SIZE or mark != ",":
-            yield [("\n".join(lines) + "\n").encode("latin-1")]
-            lines, size = [], 0
+        yield source.row()
+        mark = source.take()
     if mark != "]":
         problem = f"{mark!r} stands where a comma should" if mark else "the array is cut short"
-        raise RaggedError(f"after row {row - 1}: {problem}")
-    if source.peek():
-        raise RaggedError(f"more text follows the array, which ends after {row} rows")
+        raise RaggedError(f"after row {source.rows - 1}: {problem}")
+
+
+def _items_under(source: "_Source", key: str) -> Iterator[str]:
+    if source.take() != "{":
+        raise RaggedError(f"it is not a JSON object, so it has no key {key!r}; leave field= out")
+    keys, mark = [], source.take() if source.peek() == "}" else ","
+    while mark == "," and source.peek() == '"':
+        keys.append(json.loads(source.item().encode("latin-1").decode(errors="replace")))
+        if (mark := source.take()) != ":":
+            break
+        if keys[-1] != key:
+            source.item()
+        elif source.peek() == "[" and keys.count(key) == 1:
+            yield from _items_of_array(source)
+        else:
+            raise RaggedError(f"the key {key!r} must come once, with an array of records")
+        mark = source.take()
+    if mark != "}":
+        raise RaggedError(
+            f"the object is cut short, or is not JSON, after the keys {list_names(keys)}"
+        )
+    if key not in keys:
+        raise RaggedError(f"there is no key {key!r}; the keys are {list_names(keys)}")
 
 
 class _Source:
@@ -42,6 +95,7 @@ class _Source:
 
     def __init__(self, pieces: Iterator[bytes]) -> None:
         self._pieces, self._text, self._at = pieces, "", 0
+        self.rows = 0
 
     def peek(self) -> str:
         """The next character that is not a space, or "" at the end."""
@@ -56,6 +110,14 @@ class _Source:
         self._at += len(mark)
         return mark
 
+    def row(self) -> str:
+        try:
+            text = self.item()
+        except RaggedError as error:
+            raise RaggedError(f"row {self.rows}: {error}") from None
+        self.rows += 1
+        return text
+
     def item(self) -> str:
         self.peek()
         while True:
@@ -69,7 +131,7 @@ class _Source:
                     problem = error.msg.removesuffix(" at")
                     raise RaggedError(f"not JSON: {problem} at {near!r}") from None
                 if not self._read_more():
-                    raise RaggedError("the array is cut short, or has a stray comma") from None
+                    raise RaggedError("the JSON is cut short, or has a stray comma") from None
             else:
                 if not self._may_be_cut(end) or not self._read_more():
                     start, self._at = self._at, end

@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from ragged._errors import RaggedError
-from ragged._io.jsonl.documents import rows_as_lines
+from ragged._io.jsonl import documents
 from ragged._io.jsonl.text import Lines, whole_lines
+from ragged._io.jsonl.values import scan
+from ragged._io.records.kinds import Kind
 
 _HEAD_SIZE = 1 << 16
+_LINE_END = re.compile(rb"[\r\n]")
 _ARRAY = re.compile(r'\s*\[\s*[]["{]')
 _LINES_OF_ARRAYS = re.compile(r"\s*\[.*\][ \t]*\n\s*[\[{]")
 # A line that was cut short is followed by a new record, and not by a key or an indent.
@@ -17,25 +20,45 @@ _PRETTY_OBJECT = re.compile(r'\s*\{(([^"\n]|"([^"\\\n]|\\.)*")*[{\[,])?[ \t]*\n(
 _NUMBERED_KEY = re.compile(r'\s*\{\s*("[^"]*"\s*:\s*\{\s*)?"\d+"\s*:')
 
 
-def as_lines(pieces: Iterator[bytes], may_be_array: bool) -> tuple[bool, Iterator[Lines]]:
-    """Whether the text is one array, and blocks of it with each record on a line."""
-    firsts, size = [], 0
-    while size < _HEAD_SIZE and (piece := next(pieces, b"")):
-        firsts.append(piece)
-        size += len(piece)
-    head = b"\n".join(b"".join(firsts)[:_HEAD_SIZE].splitlines()).decode("latin-1")
-    pieces = chain(firsts, pieces)
+def as_lines(
+    pieces: Iterator[bytes], may_be_array: bool, key: str | None
+) -> tuple[bool, Iterator[Lines]]:
+    """Whether the records are rows rather than lines, and blocks with each record on a line."""
+    if key is not None:
+        return True, documents.member_as_lines(pieces, key)
+    seen: list[bytes] = []
+
+    def from_the_start() -> Iterator[bytes]:
+        yield from seen[:]
+        for piece in pieces:
+            seen.append(piece)
+            yield piece
+
+    start = b""
+    for piece in from_the_start():
+        if len(start := (start + piece).lstrip()) >= _HEAD_SIZE:
+            break
+    head = b"\n".join(start[:_HEAD_SIZE].splitlines()).decode("latin-1")
     if _ARRAY.match(head) and not _LINES_OF_ARRAYS.match(head):
         if not may_be_array:
-            raise RaggedError("it is one JSON array, and not JSON Lines; end its name in .json")
-        return True, rows_as_lines(pieces)
-    if _PRETTY_OBJECT.match(head):
-        raise RaggedError(
-            "it is pretty-printed JSON, with an object spread over many lines; "
-            "save each record on a line of its own, or all in one array"
+            advice = 'end its name in .json, or give format="json"'
+            raise RaggedError(f"it is one JSON array, and not JSON Lines; {advice}")
+        return True, documents.array_as_lines(chain(seen, pieces))
+    is_spread = (
+        head.startswith("{")
+        and _first_line_is_broken(from_the_start())
+        and bool(
+            _PRETTY_OBJECT.match(head) or documents.starts_with_a_spread_value(from_the_start())
         )
-    lines = whole_lines(pieces)
-    return False, _unless_data_frame(lines) if _NUMBERED_KEY.match(head) else lines
+    )
+    lines = (documents.objects_as_lines if is_spread else whole_lines)(chain(seen, pieces))
+    return is_spread, _unless_data_frame(lines) if _NUMBERED_KEY.match(head) else lines
+
+
+def _first_line_is_broken(pieces: Iterator[bytes]) -> bool:
+    text = next(filter(None, (b"".join(each).lstrip() for each in whole_lines(pieces))))
+    root = scan([_LINE_END.split(text, 1)[0]], columns=[]).root
+    return root is not None and Kind.BROKEN in root.tallies
 
 
 def _unless_data_frame(lines: Iterator[Lines]) -> Iterator[Lines]:

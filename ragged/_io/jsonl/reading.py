@@ -24,10 +24,12 @@ def blocks(
     shard: Shard, columns: list[str] | None, whole: bool, may_be_array: bool = False
 ) -> Iterator[tuple[JsonBlock, float]]:
     with open(shard.path, "rb") as file:
-        is_array, texts = as_lines(pieces_of(file, whole), may_be_array)
-        unit, number = ("row", 0) if is_array else ("line", 1)
+        unit, number = "line", 1
         try:
-            for each, share in _scans_ahead(((text, share_read(file)) for text in texts), columns):
+            has_rows, texts = as_lines(pieces_of(file, whole), may_be_array, shard.key)
+            unit, number = ("row", 0) if has_rows else (unit, number)
+            read = ((text, share_read(file)) for text in texts)
+            for each, share in _scans_ahead(read, columns, shard.raw):
                 if each.has_too_many_fields:
                     raise RaggedError(f"{unit} {number + each.line_count}: {TOO_MANY_FIELDS}")
                 if each.root is not None:
@@ -42,7 +44,7 @@ blocks_of_lines_or_array = partial(blocks, may_be_array=True)
 
 
 def _scans_ahead(
-    texts: Iterator[tuple[Lines, float]], columns: list[str] | None
+    texts: Iterator[tuple[Lines, float]], columns: list[str] | None, raw: frozenset[str]
 ) -> Iterator[tuple[Scan, float]]:
     """Threads take turns to read a text, and each then scans its own.
 
@@ -55,7 +57,7 @@ def _scans_ahead(
             found = next(texts, None)
         finally:
             next_turn.set()
-        return found and (scan(found[0], columns), found[1])
+        return found and (scan(found[0], columns, raw), found[1])
 
     ahead: deque[Future[tuple[Scan, float] | None]] = deque()
     turn = Event()

@@ -26,7 +26,7 @@ _AS_UNSIGNED = frozenset({Kind.HUGE, Kind.INEXACT_HUGE})
 class Scan(NamedTuple):
     """`root` has the records, if there are any, and `lines` the line of each, counted from 0.
 
-    `text` and `columns` are what it was made from.
+    `text`, `columns` and `raw` are what it was made from.
     """
 
     root: JsonNode | None
@@ -35,10 +35,11 @@ class Scan(NamedTuple):
     has_too_many_fields: bool
     text: Lines
     columns: list[str] | None
+    raw: frozenset[str]
 
 
-def scan(text: Lines, columns: list[str] | None) -> Scan:
-    return Scan(*scan_json_lines(text, columns, (), MOST_NESTING, MOST_FIELDS), text, columns)
+def scan(text: Lines, columns: list[str] | None, raw: frozenset[str] = frozenset()) -> Scan:
+    return Scan(*scan_json_lines(text, columns, raw, MOST_NESTING, MOST_FIELDS), text, columns, raw)
 
 
 class Values:

@@ -111,6 +111,8 @@ class Block(ABC):
     flaws: Sequence[Flaw] = ()
     # Whether the arrays that are made of it may be written to.
     is_writable = True
+    # The fields that it gives as JSON text.
+    raw: frozenset[str] = frozenset()
     # How much of the source has been read, to the end of this block.
     share = 1.0
 

@@ -6,7 +6,7 @@ from typing import Final, NamedTuple, TypeAlias
 
 from ragged._errors import RaggedError
 from ragged._io.records.faults import Flaw, Witness
-from ragged._io.records.kinds import ValueType
+from ragged._io.records.kinds import Kind, ValueType
 from ragged._types import Names
 
 
@@ -48,7 +48,7 @@ class Field(NamedTuple):
     may_be_lists: bool = False
     # False for objects that never have a key.
     has_values: bool = True
-    # Its values are JSON text.
+    # Its values are JSON text, or "" where their key is missing.
     is_raw: bool = False
 
     @property
@@ -67,6 +67,7 @@ class Field(NamedTuple):
             flaw
             for flaw in flaws
             if not (flaw.is_gap and (null_lists if flaw.depth < self.depth else null_items))
+            and not (self.is_raw and flaw.cause == Kind.MISSING and flaw.field == self.name)
         ]
 
 
@@ -78,10 +79,10 @@ def with_parents(name: str) -> Iterator[str]:
 
 
 class Choice:
-    """Tells what need not be read for some `columns`, before the fields are known."""
+    """Tells what need not be read for some `columns`, and what is to be read as `raw` text."""
 
-    def __init__(self, columns: list[str] | None) -> None:
-        self.columns = columns
+    def __init__(self, columns: list[str] | None, raw: frozenset[str] = frozenset()) -> None:
+        self.columns, self.raw = columns, raw
         self._chosen = set(columns or ())
         self._on_the_way: set[str] = set()
         for column in self._chosen:

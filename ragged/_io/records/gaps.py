@@ -23,7 +23,7 @@ class Gaps:
     def __init__(self, nulls: Nulls, fill: Fill | None) -> None:
         if nulls not in ("error", "empty"):
             raise RaggedError(f"nulls must be 'error' or 'empty', not {nulls!r}")
-        self._lists_are_empty, self.fill = nulls == "empty", {} if fill is None else _checked(fill)
+        self.lists_are_empty, self.fill = nulls == "empty", {} if fill is None else _checked(fill)
 
     def check_names(self, fields: list[Field]) -> None:
         """Refuses a name in `fill` that is not among `fields`, which must be all there are."""
@@ -43,14 +43,14 @@ class Gaps:
             dtype = array_of([self.fill[key]], None, lambda _: _label(key)).dtype
             items = ValueType(family_of(dtype), dtype.name, dtype, field.items.shape)
             return field._replace(items=items)
-        if self._lists_are_empty and field.may_be_lists:
+        if self.lists_are_empty and field.may_be_lists:
             return field._replace(
                 route=(*field.route, EACH), level_names=(*field.level_names, None)
             )
         return field
 
     def unsettled(self, field: Field, flaws: list[Flaw]) -> list[Flaw]:
-        return field.unsettled(flaws, self._lists_are_empty, self._key(field) is not None)
+        return field.unsettled(flaws, self.lists_are_empty, self._key(field) is not None)
 
     def fill_row(self, field: Field, is_needed: bool) -> HostArray | None:
         """The item that replaces a field's nulls; `is_needed` says that it has some.
@@ -62,8 +62,10 @@ class Gaps:
             return None
         items = field.items
         dtype = STRING.dtype if items.family == "string" else items.dtype
-        if key is None:  # only times get this far with no value
-            return as_fill(dtype.type("NaT", "D"), dtype, items.shape, "NaT")
+        if key is None:  # only raw text and times get this far with no value
+            return as_fill(
+                "" if field.is_raw else dtype.type("NaT", "D"), dtype, items.shape, "NaT"
+            )
         try:
             return as_fill(self.fill[key], dtype, items.shape, "fill")
         except (RaggedError, TypeError) as error:

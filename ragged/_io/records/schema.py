@@ -3,6 +3,7 @@
 At each route the type is that of most records, so that it is the few others that are at fault.
 """
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, count
@@ -194,11 +195,13 @@ class Survey:
         self._root = Findings()
         self._skipped: list[str] = []
         self._found: list[Field] | None = None
+        self._raw: set[frozenset[str]] = set()  # as each block has it
         for block in blocks:
             self.add(block)
 
     def add(self, block: Block) -> None:
         self._found = None
+        self._raw.add(block.raw)
         with errors_naming(block.file):
             block.add_to(self._root)
             if self._root.has_rare_keys:
@@ -217,6 +220,7 @@ class Survey:
         if not self.has_records:  # so nothing to tell a wrong name by
             return [Field(name, (name, EACH), NOTHING, (None,), ()) for name in self.columns or ()]
         fields = self.fields_so_far()
+        self._check_raw(fields)
         if self.columns is not None:
             for name, found in fields_beneath(fields, self.columns).items():
                 if not found:
@@ -227,6 +231,14 @@ class Survey:
             names = {field.name for field in fields if self._some_lack_first_key(field.route)}
             check_names_differ([field for field in self._all_fields() if field.name in names])
         return fields
+
+    def _check_raw(self, fields: list[Field]) -> None:
+        names, raw = [field.name for field in fields], sorted(set().union(*self._raw))
+        if any(name in names and name not in each for name in raw for each in self._raw):
+            raise RaggedError(f"only some of the files were saved raw; give raw={json.dumps(raw)}")
+        for name in raw if self.columns is None else ():
+            if name not in names:
+                raise no_such_field(name, names)
 
     def _some_lack_first_key(self, route: Route) -> bool:
         outer = self._root
@@ -251,6 +263,8 @@ class Survey:
         if self._found is None:
             found = _fields(self._root, (), ()) if self.has_records else ()
             self._found = [field for field in found if field.route or field.has_values]
+            if raw := set().union(*self._raw):
+                self._found = [f._replace(is_raw=f.name in raw) for f in self._found]
         return self._found
 
 
