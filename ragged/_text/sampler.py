@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,7 @@ from ragged._errors import RaggedError, counted
 from ragged._lod import LoD
 from ragged._lod.alignment import check_longest
 from ragged._lod.parsing import one_level_of
+from ragged._ops.hashing import fingerprint
 from ragged._types import Integers, IntegersLike
 
 
@@ -26,6 +28,10 @@ class TokenBudgetSampler:
     >>> list(rg.TokenBudgetSampler([2, 5, 1, 2], max_tokens=6, shuffle=False))
     [[1], [0, 3, 2]]
     """
+
+    # The epoch that is under way and how many of its batches have been given, if it has begun.
+    _position: tuple[int, int] | None = None
+    _resumes = _has_set_epoch = False
 
     def __init__(
         self,
@@ -58,7 +64,49 @@ class TokenBudgetSampler:
         >>> list(sampler) == first
         False
         """
-        self._epoch = as_integer(epoch, "epoch", minimum=0)
+        self._epoch, self._has_set_epoch = as_integer(epoch, "epoch", minimum=0), True
+        if self._position and self._position[0] != self._epoch:
+            self._position, self._resumes = None, False
+
+    def state_dict(self) -> dict[str, int]:
+        """The epoch, and how many of its batches have been given. It is the same on every rank.
+
+        A `DataLoader` with workers runs ahead of its loop, so there use torchdata's
+        `StatefulDataLoader`, which calls this at the right time.
+
+        >>> sampler = rg.TokenBudgetSampler([1] * 20, max_tokens=4)
+        >>> _ = next(iter(sampler))
+        >>> sampler.state_dict()
+        {'epoch': 0, 'batches': 1, 'setup': ...}
+        """
+        epoch, batches = self._position or (self._epoch, 0)
+        return {"epoch": epoch, "batches": batches, "setup": self._setup}
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        """Has the next pass go on from where `state_dict` was called.
+
+        >>> first, second = (rg.TokenBudgetSampler([1] * 20, max_tokens=4) for _ in range(2))
+        >>> _ = next(batches := iter(first))
+        >>> second.load_state_dict(first.state_dict())
+        >>> list(second) == list(batches)
+        True
+        """
+        if state.get("setup") != self._setup:
+            raise RaggedError(
+                "the state is from a sampler with other lengths, max_tokens, shuffle, seed or "
+                "world_size, so samples would be lost or repeated"
+            )
+        epoch, batches = (as_integer(state[key], key, minimum=0) for key in ("epoch", "batches"))
+        # torchdata loads the state only when the loop starts, which may be after `set_epoch`.
+        has_moved_on = self._has_set_epoch and self._epoch > epoch and batches in (0, len(self))
+        self._position, self._resumes = (None, False) if has_moved_on else ((epoch, batches), True)
+        self._epoch = self._epoch if has_moved_on else epoch
+
+    @cached_property
+    def _setup(self) -> int:
+        options = [self._shuffle, self._seed % 2**63, self._world_size]
+        parts = (self._lengths, np.array(self._bounds, np.int64).ravel(), np.array(options))
+        return int(fingerprint(np.concatenate(parts)[None])[0]) >> 11  # which a float64 holds too
 
     @property
     def sampler(self) -> TokenBudgetSampler:
@@ -74,14 +122,22 @@ class TokenBudgetSampler:
         return len(self._bounds) // self._world_size
 
     def __iter__(self) -> Iterator[list[int]]:
+        if not (self._resumes and self._position):
+            self._position = self._epoch, 0
+        self._resumes = False
+        return self._batches(*self._position)
+
+    def _batches(self, epoch: int, given: int) -> Iterator[list[int]]:
         samples, batches = np.argsort(-self._lengths, kind="stable"), np.arange(len(self._bounds))
         if self._shuffle and len(samples):
-            rng = np.random.default_rng([self._seed, self._epoch])
+            rng = np.random.default_rng([self._seed, epoch])
             capacities = _largest_batches(self._lengths[samples], self._bounds)
             samples = samples[np.lexsort((rng.permutation(len(samples)), capacities))]
             batches = rng.permutation(batches)
-        for batch in batches[self._rank :: self._world_size]:
+        for count, batch in enumerate(batches[self._rank :: self._world_size][given:], given + 1):
+            self._position = epoch, count
             yield samples[slice(*self._bounds[batch])].tolist()
+        self._position = None
 
 
 def _fill_batches(longest_first: Integers, max_tokens: int) -> list[tuple[int, int]]:

@@ -75,8 +75,9 @@ def test_other_fills_for_packed_labels():
     assert [padding([[5]]), padding([[5]], fill=-1), padding([["O"]])] == [-100, -1, ""]
     assert rg.pack({"words": [["a"]], "labels": [["O"]]}, 2, fill="-").fields["labels"][0, 1] == "-"
     assert padding(rg.tensor([[5]], "u2"), fill={"labels": 0}) == 0
-    with pytest.raises(rg.RaggedError, match="uint16, which cannot hold the -100"):
-        padding(rg.tensor([[5]], "u2"))
+    assert padding(rg.tensor([[5]], "u2")) == -100
+    with pytest.raises(rg.RaggedError, match="uint64, which cannot hold the -100"):
+        padding(rg.tensor([[5]], "u8"))
 
 
 def test_the_round_trip(on_each):
