@@ -6,7 +6,7 @@ import warnings
 
 import ragged as rg
 
-_ALSO_CHECKED = "copies", "attention", "planning", "enabled", "prefixes"
+_ALSO_CHECKED = "copies", "corpus", "attention", "planning", "enabled", "prefixes"
 
 
 def main() -> None:
@@ -18,6 +18,7 @@ def main() -> None:
     mode.add_argument("--check", action="store_true", help="on small inputs, only check results")
     mode.add_argument("--batch", action="store_true", help="time calls on 32 sentences instead")
     mode.add_argument("--copies", action="store_true", help="time kernels against a copy")
+    mode.add_argument("--corpus", action="store_true", help="time work on a whole corpus")
     mode.add_argument("--attention", action="store_true", help="time attention")
     mode.add_argument("--enabled", action="store_true", help="time real models, with enable")
     mode.add_argument("--prefixes", action="store_true", help="time prompts that are shared")
@@ -25,7 +26,7 @@ def main() -> None:
     mode.add_argument("--planning", action="store_true", help="time the host's work for the GPU")
     mode.add_argument("--plot", metavar="FILE", help="draw throughput against sequence length")
     mode.add_argument("--growth", action="store_true", help="time ten times the input")
-    mode.add_argument("--streams", action="store_true", help="weigh check and iter_batches")
+    mode.add_argument("--streams", action="store_true", help="weigh check, iter_batches and Writer")
     mode.add_argument("--page", metavar="FILE", help="write all the CPU's tables to a page")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", module="torch")
@@ -66,6 +67,10 @@ def main() -> None:
         from benchmarks import copies
 
         copies.report(arguments.only, arguments.check, arguments.conllu)
+    if arguments.corpus or arguments.check:
+        from benchmarks import corpus
+
+        corpus.report(arguments.only, arguments.check)
     if arguments.planning or arguments.check:
         from benchmarks import planning
 

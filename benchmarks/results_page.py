@@ -75,7 +75,18 @@ _SECTIONS = [
         "Streaming files",
         ["--streams"],
         "The least time and peak resident memory of three runs, each in a process of its own. "
-        "Batches have 32 records.",
+        "Batches have 32 records. `Writer` copies the file, 1,000 records at a time, and its "
+        "figures include the reading. The rules for ids are a length, a vocabulary and that a "
+        "label is left; those for chats are known roles, the last role and no empty message.",
+    ),
+    Section(
+        "A whole corpus",
+        ["--corpus"],
+        "The first three rows take 100 million uint16 tokens, in documents of 500 on average, and "
+        "rows of 2,048. The writers take 20 million int32 in batches of 1,000 documents, and both "
+        "wait for the disk. The rest take 4 million int64, or for MinHash a quarter of that, and "
+        "run the code of `examples/cleaning.py`. Their peers find Python lists or shingles ready. "
+        "Memory is the peak that Python and NumPy hold, result included.",
     ),
     Section(
         "Growth",

@@ -16,6 +16,10 @@ from benchmarks.files import chat_lines
 _SIZE = 5_000_000
 _CHECK = "from ragged._cli import main; main(['check', path])"
 _BATCHES = "for batch in rg.iter_batches(path, 32): pass"
+_WRITER = """
+with rg.Writer(path + ".copy." + path.split(".")[-1]) as writer:
+    for batch in rg.iter_batches(path, 1000): writer.write(batch)
+"""
 _THREE_RULES = {
     "ids": """length={"input_ids": (1, 4096)}, rules={
         "ids are in the vocabulary": lambda r: r["input_ids"] < 49152,
@@ -49,9 +53,9 @@ def _growth(folder: Path, text: bytes) -> None:
         pyarrow.parquet.write_table(
             table, folder / f"{copies}.parquet", row_group_size=20_000, use_dictionary=False
         )
-    print("\n| reader | file | 50 MB of chat: s | MB | ten times that: s | MB | ratio of MB |")
+    print("\n| call | file | 50 MB of chat: s | MB | ten times that: s | MB | ratio of MB |")
     print("|---|---|--:|--:|--:|--:|--:|")
-    for name, code in (("check", _CHECK), ("iter_batches", _BATCHES)):
+    for name, code in (("check", _CHECK), ("iter_batches", _BATCHES), ("Writer", _WRITER)):
         for suffix in ("jsonl", "parquet"):
             small, large = (_measured(code, folder / f"{n}.{suffix}") for n in (10, 100))
             cells = " | ".join(f"{time:.2f} | {memory:.0f}" for time, memory in (small, large))

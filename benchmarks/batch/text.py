@@ -4,6 +4,7 @@ from bisect import bisect_left, insort
 from typing import Any
 
 import numpy as np
+import xxhash
 
 import ragged as rg
 from benchmarks.batch.data import SENTENCES, Batch, Row
@@ -99,7 +100,35 @@ def _batches(b: Batch) -> Any:
     return batches
 
 
+def _repeats(b: Batch) -> Any:
+    firsts: dict[tuple[int, ...], int] = {}
+    rows = enumerate(b.tokens.tolist())
+    return b.xp.asarray([firsts.setdefault(tuple(ids), i) < i for i, ids in rows])
+
+
+def _hashes(b: Batch) -> Any:
+    parts = (np.asarray(part).tobytes() for part in b.split(b.ids))
+    return np.array(list(map(xxhash.xxh64_intdigest, parts)), np.uint64)
+
+
+def _by_parity(b: Batch) -> Any:
+    parts, keys = b.split(b.ids), (b.picks % 2).tolist()
+    return b.xp.concatenate([parts[i] for i in sorted(range(SENTENCES), key=keys.__getitem__)])
+
+
+def _bad_records(b: Batch) -> int:
+    return sum(any(not 0 <= item <= 29_000 for item in ids) for ids in b.tokens.tolist())
+
+
 ROWS = [
+    Row("fingerprint", lambda b: rg.fingerprint(b.tokens), {"xxhash": _hashes}),
+    Row("duplicated", lambda b: rg.duplicated(b.tokens), {"loop": _repeats}),
+    Row("group_by", lambda b: rg.group_by(b.tokens, b.picks % 2)[1], {"loop": _by_parity}),
+    Row(
+        "check",
+        lambda b: rg.check({"ids": b.tokens}, range={"ids": (0, 29_000)}).bad_records,
+        {"loop": _bad_records},
+    ),
     Row("wrap", lambda b: rg.wrap(b.tokens, 101, 102), {"idiom": _wrapped}),
     Row(
         "from_word_ids",
