@@ -4,7 +4,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # The tests that reach native code.
 kernel_tests=(tests/ops tests/native/test_determinism.py tests/tensor/test_indexing.py)
-native_tests=(tests/{native,ops,tensor,text} tests/io/test_{arrow,jsonl,json_layouts}.py)
+native_tests=(tests/{native,ops,tensor,text} tests/io/test_{arrow,jsonl,json_layouts,round_trip}.py)
 
 asan_libraries="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)"
 
