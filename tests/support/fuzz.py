@@ -224,7 +224,10 @@ def read_json(path, data, columns):
     if b"".join(lines).lstrip().startswith(b"["):
         records = json.loads(data.decode("utf-8-sig"))
     else:
-        records = [json.loads(line.decode()) for line in lines if line.strip(b" \t")]
+        records, text = [], b"\n".join(lines).decode()
+        while text := text.lstrip(" \t\n"):
+            record, end = json.JSONDecoder().raw_decode(text)
+            records, text = [*records, record], text[end:]
     if b"." in b"".join(re.findall(rb'"[^"]*"', data)) or b"\\" in data:
         with_gaps = {name: x for name, x in with_gaps.items() if "." not in name}
     elif columns is None:  # nothing is lost
