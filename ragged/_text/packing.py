@@ -41,7 +41,7 @@ class Packed:
     """What `pack` returns. A segment is a sequence, a part of a split one, or a row's padding.
 
     It is a dataset of rows, for `DataLoader` and `Trainer`. `packed[i]` is a dict of the fields and
-    `position_ids`, with integers as int64. It shares the tensors that it was given, and builds a
+    `position_ids`, with narrower integers as int64. It shares its tensors, and builds a
     row or an attribute only when that is asked for.
 
     >>> packed = rg.pack({"ids": [[1], [2, 3, 4], [5, 6]]}, 4)

@@ -122,12 +122,14 @@ class TokenBudgetSampler:
         return len(self._bounds) // self._world_size
 
     def __iter__(self) -> Iterator[list[int]]:
-        if not (self._resumes and self._position):
-            self._position = self._epoch, 0
-        self._resumes = False
-        return self._batches(*self._position)
+        if not self._resumes:
+            self._position = None
+        return self._batches()
 
-    def _batches(self, epoch: int, given: int) -> Iterator[list[int]]:
+    def _batches(self) -> Iterator[list[int]]:
+        # Not before the first batch is wanted, since a DataLoader makes iterators that it drops.
+        epoch, given = self._position if self._resumes and self._position else (self._epoch, 0)
+        self._resumes = False
         samples, batches = np.argsort(-self._lengths, kind="stable"), np.arange(len(self._bounds))
         if self._shuffle and len(samples):
             rng = np.random.default_rng([self._seed, epoch])
@@ -137,7 +139,8 @@ class TokenBudgetSampler:
         for count, batch in enumerate(batches[self._rank :: self._world_size][given:], given + 1):
             self._position = epoch, count
             yield samples[slice(*self._bounds[batch])].tolist()
-        self._position = None
+        # Where epochs are numbered, a state must tell the end of one from its start.
+        self._position = (epoch, len(self)) if self._has_set_epoch else None
 
 
 def _fill_batches(longest_first: Integers, max_tokens: int) -> list[tuple[int, int]]:

@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -120,6 +121,18 @@ def test_a_sampler_resumes_on_any_rank(done):
     for other in (sampler(), sampler(world_size=2, seed=1), sampler(world_size=2, shuffle=False)):
         with pytest.raises(rg.RaggedError, match="lost or repeated"):
             other.load_state_dict(first.state_dict())
+
+
+@pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")
+@pytest.mark.parametrize("done", [3, len(sampler()) + 1])
+def test_resuming_under_a_plain_loader_with_workers(torch, done):
+    first, resumed = sampler(), sampler()
+    first.set_epoch(2)
+    whole = list(first)
+    given = list(islice(first, done))
+    resumed.load_state_dict(first.state_dict())
+    loader = torch.utils.data.DataLoader(range(40), batch_sampler=resumed, num_workers=1)
+    assert given + [batch.tolist() for batch in loader] == whole
 
 
 @pytest.mark.filterwarnings("ignore:.*(set_vital|fork|worker processes)")
