@@ -35,8 +35,10 @@ VARIANTS = {
     "lined up": NEWS.replace(" ", "   ").replace("\n", " \n"),
     "trailing tabs": TABS.replace("\n", "\t\n") + "\n\n",
     "no blank lines": NEWS.replace("-X- O\n\n", "-X- O\n").replace("\n\n-", "\n-").strip(),
-    "comments": TABS.replace("Rain", "# sent_id = 1\n#\n# text\tof\tit\nRain"),
-    "comments as wide": NEWS.replace("Rain", "# id 1\tdomain=en\n# a= b\n# two more words\nRain"),
+    "comments": TABS.replace("Rain", "# sent_id = 1\n#\n# text = a\tb\tc\n# a\tremark\nRain"),
+    "comments as wide": NEWS.replace(
+        "Rain", "# id 1\tdomain=en\n# a= b\n# id 1-2\n# two more words\nRain"
+    ),
     "newdoc": TABS.replace("-DOCSTART-\t-X-\tO\n\n", "# newdoc id = 1\n"),
 }
 
@@ -61,6 +63,7 @@ def test_declared_columns(saved, name):
         ("a O\nNew York O\n", "line 2: it does not have the 2 space-separated columns, but 3"),
         ("a\tO\n\n#tag\n", "line 3: it does not have the 2 tab-separated columns, but 1"),
         ("a NN O\n# O\n", "line 2: it does not have the 3"),
+        ("a\tO\n\n# 1\tO\n", "line 3: it could be a comment or a token"),
         (b"a O\ncaf\xe9 O\n", "line 2: it is not UTF-8"),
     ],
 )
@@ -83,6 +86,7 @@ TOKENS = [
     "a\n",
     "\ufeff",
     "\xa0",
+    "\0",
 ]
 
 
@@ -104,6 +108,11 @@ def test_what_is_saved_is_read_back_or_refused(tmp_path, data, names):
         assert rg.load(tmp_path / "x.conll").tolist() == records.tolist()
 
 
+def test_tokens_that_look_like_marks(saved):
+    fields = rg.load(saved("a\tb\tO\n# 1\tc\tO\n\t-DOCSTART-\tO\n"))
+    assert fields["0"].tolist() == [[["a", "# 1", ""]]]
+
+
 def test_what_is_written(tmp_path):
     rg.save(path := tmp_path / "x.conll", {"0": [["a", "b"], ["c"]], "1": [[1, 2], [3]]})
     assert path.read_bytes() == b"a\t1\nb\t2\n\nc\t3\n\n"
@@ -122,6 +131,7 @@ def test_what_is_written(tmp_path):
         ({"a b": [["x"]]}, "no spaces"),
         ({"id": [[7]]}, "count from 1"),
         ({"head": [["x"]]}, "heads are integers"),
+        ({"a": [["x\0y"]]}, "would not be read back"),
         ({"a": [[b"x"]]}, "only strings and numbers"),
         ({"a": [["x", "y\tz"]]}, "sequence 0, item 1 of a would not be read back"),
     ],

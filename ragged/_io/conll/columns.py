@@ -7,7 +7,7 @@ from ragged._errors import RaggedError
 
 DOCUMENT_START = b"-DOCSTART-"
 DECLARATION = re.compile(rb"#\s*global\.columns\s*=(.*)")
-_COMMENT = re.compile(rb"# (.*=|new(doc|par)\b)")
+_COMMENT = re.compile(rb"# (.*=|(id|newdoc|newpar)\b)")
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
 _NOT_A_WORD = re.compile(r"[0-9]+[-.][0-9]+")  # a multiword range (3-4) or an empty node (6.1)
 
@@ -16,6 +16,8 @@ class Columns(NamedTuple):
     names: tuple[str, ...]
     # Otherwise any run of spaces or tabs separates them.
     by_tabs: bool = True
+    # In CoNLL-U, any line that starts "# " is a comment.
+    is_treebank: bool = False
 
     def declared(self, declaration: bytes, line: int) -> "Columns":
         names = tuple(declaration.decode(errors="replace").lower().split())
@@ -23,7 +25,7 @@ class Columns(NamedTuple):
             raise RaggedError(
                 f"line {line}: global.columns must give each column a name of its own"
             )
-        return Columns(names, self.by_tabs or len(names) == 1)
+        return self._replace(names=names, by_tabs=self.by_tabs or len(names) == 1)
 
     def split(self, text: bytes) -> list[bytes]:
         return text.split(b"\t" if self.by_tabs else None)
@@ -36,7 +38,9 @@ class Columns(NamedTuple):
         if text == b"#" or not text.startswith(b"# "):
             is_remark = text == b"#" or len(text.split()) > 1 or b"=" in text
             return is_remark and not (fits or follows_a_word or b"\t" in text)
-        return self.by_tabs or (not follows_a_word and (not fits or bool(_COMMENT.match(text))))
+        if self.is_treebank or (self.by_tabs and (not fits or len(self.names) == 1)):
+            return True
+        return not follows_a_word and (not fits or bool(_COMMENT.match(text)))
 
     def word(self, row: bytes, number: int) -> dict[str, object] | None:
         """The fields of what should be the word with that `number`, or None if it is no word."""
@@ -44,6 +48,10 @@ class Columns(NamedTuple):
         if len(texts) != len(self.names):
             columns = f"{len(self.names)} {'tab' if self.by_tabs else 'space'}-separated columns"
             raise RaggedError(f"it does not have the {columns}, but {len(texts)}")
+        if number == 1 and texts[0].startswith("# "):
+            raise RaggedError(
+                "it could be a comment or a token; give a comment an =, or a token no space"
+            )
         written = dict(zip(self.names, texts, strict=True))
         word: dict[str, object] = {**written}
         if "id" in written:
@@ -61,7 +69,8 @@ class Columns(NamedTuple):
 
 
 TREEBANK = Columns(
-    ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+    ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"),
+    is_treebank=True,
 )
 
 

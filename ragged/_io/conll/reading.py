@@ -20,6 +20,7 @@ from ragged._io.records.kinds import NUMBERS
 from ragged._io.records.schema import Findings
 
 _NEW_DOCUMENT = re.compile(rb"#\s*newdoc\b")
+_DOCUMENT_START = re.compile(rb" *%s(\s|$)" % DOCUMENT_START)
 
 _Line: TypeAlias = tuple[int, bytes]  # its number and its text
 
@@ -89,7 +90,7 @@ treebank_blocks = partial(blocks, columns=TREEBANK)
 def _tidied(lines: Iterable[_Line]) -> Iterator[_Line]:
     """Without spaces at their ends, and with the start of a document as CoNLL-U has it."""
     for number, text in lines:
-        if text.split(None, 1)[:1] == [DOCUMENT_START]:
+        if _DOCUMENT_START.match(text):
             yield from ((number, b""), (number, b"# newdoc"))
         else:
             yield number, text.rstrip()

@@ -20,7 +20,7 @@ from ragged._tensor.base import lod_of
 from ragged._tensor.tensor import RaggedTensor
 
 # What would be read as something else: in any column, in the first, and in the last.
-_SEPARATOR = r".*[\t\r\n]"
+_SEPARATOR = r".*[\0\t\r\n]"
 _MARK = rf"# |#\s*global\.columns|\ufeff|\s*{DOCUMENT_START.decode()}(\s|\Z)"
 _STRIPPED = r"(.*\s)?\Z"
 
