@@ -151,6 +151,8 @@ def _shard(path: str, name: str, reading: Reading, advice: str) -> Shard:
                 + ", parse_options=pyarrow.csv.ParseOptions(delimiter='\\t')" * (path[-3] in "tT")
                 + "))"
             )
+        elif path.lower().endswith(".bin"):
+            advice += ". For Megatron's tokens, name the .idx"
         raise RaggedError(
             f"{path}: the format is unknown; give it with format=, or end the name in one of "
             f"{EXTENSIONS}, to which text may add .gz or .zst{advice}"

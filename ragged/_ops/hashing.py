@@ -70,7 +70,7 @@ def duplicated(x: TensorLike | Array, level: Level = 0) -> Any:
     """For each sequence at `level`, or each row of a plain array, whether an earlier one equals it.
 
     The earlier one may be anywhere in the batch. The answer is exact, since sequences with the
-    same hash are compared. All NaNs count as one.
+    same hash are compared. All NaNs of a float dtype count as one.
 
     >>> x = rg.tensor([[1, 2], [3], [1, 2]])
     >>> x[~rg.duplicated(x)].tolist()
@@ -129,7 +129,15 @@ def _as_integers_or_strings(values: HostArray, lod: LoD) -> HostArray:
     def place(index: int) -> str:
         return describe_at(lod, lod.depth, index // (values.size // len(values)))
 
-    return np.reshape(array_of(values.ravel().tolist(), _STRING, place), values.shape)
+    items = values.ravel().tolist()
+    if (
+        other := next((i for i, x in enumerate(items) if not isinstance(x, str)), None)
+    ) is not None:
+        raise TypeError(
+            f"fingerprint takes strings or an integer dtype, "
+            f"not {items[other]!r:.60} at {place(other)}"
+        )
+    return np.reshape(array_of(items, _STRING, place), values.shape)
 
 
 def _hashed_strings(items: HostArray, seed: int) -> HostArray:

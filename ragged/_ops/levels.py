@@ -143,7 +143,10 @@ def group_by(x: TensorLike | Array, keys: Array) -> tuple[Array, RaggedTensor]:
     check_batch_sizes(len(x), len(keys), ("x", "keys"))
     on_host = to_host(keys)
     comparable = ranks_of_text(on_host) if is_text(on_host.dtype) else on_host
-    distinct, ids = np.unique(comparable, return_inverse=True)
+    try:
+        distinct, ids = np.unique(comparable, return_inverse=True)
+    except TypeError as error:
+        raise TypeError(f"keys must be all numbers or all strings: {error}") from None
     offsets, order = _core.group_by(ids.astype(np.int64, copy=False), len(distinct))
     values, lod = parts_of(x)
     check_depth(lod.depth + 1)

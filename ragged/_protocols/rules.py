@@ -215,8 +215,9 @@ def on_text(call: Call) -> Any:
 
 def against_table(call: Call) -> Any:
     """Such as `isin`, which compares each element with all those of an array, list or set."""
-    _check_inputs(call, 1)
     x = _input(call)
+    if len(call.tensors) > 1:
+        raise call.refusal("takes only plain arrays as its table; for a tensor, pass its .values")
     backend = backend_of(x)
     tables = {
         key: backend.from_host(_as_table(list(given)), x.values)

@@ -166,3 +166,12 @@ def test_keys_that_do_not_fit():
         rg.group_by([[1], [2]], [0])
     with pytest.raises(TypeError, match="fingerprint"):
         rg.group_by([[1], [2]], [[0], [1]])
+
+
+def test_errors_say_what_to_give():
+    with pytest.raises(TypeError, match="or an integer dtype, not 2 at sequence 0, item 1"):
+        rg.fingerprint(rg.tensor([["a", 2]], object))
+    with pytest.raises(TypeError, match="keys must be all numbers or all strings"):
+        rg.group_by([[1], [2]], np.array(["a", None]))
+    with pytest.raises(TypeError, match=r"pass its \.values"):
+        np.isin(rg.tensor([[1]]), rg.tensor([[1]]))
