@@ -45,6 +45,16 @@ def cast(array: Array, dtype: Dtype, place: Place) -> Array:
     return converted
 
 
+def cast_exactly(array: HostArray, dtype: Dtype, place: Place) -> HostArray:
+    """`cast`, which refuses to round a float too."""
+    converted: HostArray = cast(array, dtype, place)
+    if array.dtype != dtype and (is_float(array.dtype) or array.dtype.kind == "c"):
+        is_rounded = (converted.astype(array.dtype) != array) & (array == array)
+        if len(found := np.argwhere(is_rounded)):
+            raise _misfit(array[tuple(found[0])], dtype, place(int(found[0, 0])))
+    return converted
+
+
 def array_of(items: list[Any], dtype: Dtype | None, place: Place) -> Array:
     """A one-dimensional array of these scalars, of the dtype given or else inferred."""
     if dtype is not None and dtype.kind == "O":

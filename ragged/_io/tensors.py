@@ -15,6 +15,7 @@ from ragged._io.records.faults import flaw_at
 from ragged._io.records.fields import EACH, Choice, Field, Route
 from ragged._io.records.kinds import LIST, NOTHING, OBJECT, STRING, ValueType, family_of
 from ragged._io.records.schema import Findings
+from ragged._io.records.shape import is_raw
 from ragged._lod import levels_of
 from ragged._tensor.base import lod_of, parts_of
 from ragged._types import HostArray
@@ -39,12 +40,12 @@ class TensorBlock(Block):
 
     def __init__(self, records: Records, choice: Choice, file: str | None, first_row: int) -> None:
         self.file, self.records = file, range(first_row, first_row + records.num_rows)
-        self.raw = shape_in(records).raw
+        self.raw = frozenset(name for name, x in records.items() if is_raw(x))
         self._fields, self._routes, self._skipped = records, dict[str, Route](), list[str]()
         for name, x in records.items():
-            keys = [s if s is EACH else str(s) for s in shape_in(records).route_to(name)]
+            keys = shape_in(records).route_to(name)
             if (more := lod_of(x).depth - keys.count(EACH)) < 0:
-                keys, more = [name], lod_of(x).depth
+                keys, more = (name,), lod_of(x).depth
             if choice.may_want(route := (*keys, *[EACH] * more)):
                 self._routes[name] = route
             else:
@@ -64,7 +65,7 @@ class TensorBlock(Block):
             for steps, step in enumerate(route):
                 if steps:
                     findings.vote(LIST if step is EACH else OBJECT, count, self.file)
-                findings = findings.elements() if step is EACH else findings.member(str(step))
+                findings = findings.elements() if step is EACH else findings.member(step)
             findings.vote(_type_of(values), count, self.file)
             findings.level_names = lod.names
 

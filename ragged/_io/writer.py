@@ -6,12 +6,13 @@ from contextlib import ExitStack
 from types import TracebackType
 from typing import Any
 
-from ragged._convert.casting import cast
+from ragged._convert.casting import cast_exactly
 from ragged._errors import RaggedError
 from ragged._io.formats import format_to_save
 from ragged._io.records.container import Records, as_records, shape_in, shaped
 from ragged._io.records.fields import list_names
 from ragged._io.records.kinds import family_of
+from ragged._io.records.shape import is_raw
 from ragged._lod import describe_at, levels_of
 from ragged._tensor.base import Operand, lod_of, parts_of, values_of, with_levels
 from ragged._tensor.nested import blank_like, is_blank
@@ -108,8 +109,6 @@ class Writer:
         if records.keys() != self._model.keys():
             ours, theirs = list_names(list(records)), list_names(list(self._model))
             raise RaggedError(f"the fields are {ours}, but the first batch had {theirs}")
-        if differing := shape_in(records).raw ^ shape_in(self._model).raw:
-            raise RaggedError(f"{min(differing)} is raw in one batch, but not in another")
         model = self._model.copy()
         for name, x in records.items():
             if not is_blank(model[name]) or lod_of(x).depth < lod_of(model[name]).depth:
@@ -152,7 +151,9 @@ def _like(x: Operand, like: Operand, name: str, casts: bool) -> Operand:
         raise RaggedError(f"{name} has {ours}, but the first batch had {theirs}")
     if casts and _family(dtype) != "string":
         try:
-            values = cast(values, dtype, lambda i: f"{describe_at(lod, lod.depth, i)} of {name}")
+            values = cast_exactly(
+                values, dtype, lambda i: f"{describe_at(lod, lod.depth, i)} of {name}"
+            )
         except RaggedError as error:
             reason = str(error).rpartition(";")[0]  # without its advice, to pass a dtype
             raise RaggedError(f"{reason}; give the first batch a dtype that holds all") from None
@@ -162,7 +163,7 @@ def _like(x: Operand, like: Operand, name: str, casts: bool) -> Operand:
 def _kind_of(x: Operand) -> str:
     values, lod = parts_of(x)
     shape = f" and item shape {values.shape[1:]}" if values.ndim > 1 else ""
-    return f"{_family(values.dtype)} items at depth {lod.depth}{shape}"
+    return f"{'raw' if is_raw(x) else _family(values.dtype)} items at depth {lod.depth}{shape}"
 
 
 def _family(dtype: Dtype) -> str:

@@ -35,10 +35,10 @@ ANY_JSON = st.recursive(
 )
 
 
-def regular(*leaves):
+def regular():
     """Draws a strategy for values of one shape."""
     return st.recursive(
-        st.sampled_from([*ITEMS, *leaves]),
+        st.sampled_from([*ITEMS, TUPLES]),
         lambda inner: (
             inner.map(lambda each: st.lists(each, max_size=3))
             | st.dictionaries(KEYS, inner, min_size=1, max_size=3).map(st.fixed_dictionaries)
@@ -53,7 +53,7 @@ def lines_in(path):
 
 @given(data=st.data(), suffix=st.sampled_from(["jsonl", "arrow", "parquet"]))
 def test_load_select_save_and_load_agree_with_json(write_as, tmp_path, data, suffix):
-    value = data.draw(regular(*[TUPLES] * (suffix == "jsonl")))
+    value = data.draw(regular())
     record = st.fixed_dictionaries({"x": value, "n": st.just(0)}, optional={"raw": ANY_JSON})
     records = [*data.draw(st.lists(record, max_size=5)), data.draw(record) | {"raw": None}]
     rows = data.draw(st.lists(st.integers(-len(records), len(records) - 1), min_size=1))
@@ -110,8 +110,6 @@ def test_raw_text(write_as, tmp_path):
     rg.save(path, records)
     assert lines_in(path) == [{"a": {"b": [1.5, "\ud800"]}}, {"a": {}}]
     assert (records | {"a.b": [1, 2]}).tolist() == [{"a": {"b": 1}}, {"a": {"b": 2}}]
-    with pytest.raises(rg.RaggedError, match=r"a\.b is raw, but 'oops' is not JSON"):
-        (records | {"a.b": ["oops", ""]}).tolist()
     with pytest.raises(rg.RaggedError, match="no field 'typo'"):
         rg.load(path, raw=["a.b", "typo"])
     shards = [write_as("a.parquet", CHATS), write_as("b.jsonl", CHATS)]
@@ -120,6 +118,46 @@ def test_raw_text(write_as, tmp_path):
     with pytest.raises(rg.RaggedError, match=r'saved raw; give raw=\["meta.id"\]'):
         rg.load(shards)
     assert rg.load(shards, raw=["meta.id"]).tolist() == CHATS * 2
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_being_raw_goes_with_the_values_and_not_with_their_name(write_as, tmp_path, suffix):
+    def saved(fields):
+        rg.save(tmp_path / f"out.{suffix}", fields)
+        return rg.load(tmp_path / f"out.{suffix}").tolist()
+
+    records = rg.load(write_as("x.jsonl", [{"a": [1], "m": [{"b": 2}]}]), raw=["a", "m.b"])
+    raw = records["a"]
+    assert saved({"c": raw, "d": rg.concat([records["m.b"]] * 2, 0)}) == [{"c": [1], "d": [2, 2]}]
+    assert saved(records | {"a": ["42"]})[0]["a"] == "42"
+    assert saved(records | {"a": np.strings.replace(raw, "1", "7")})[0]["a"] == [7]
+    with pytest.raises(rg.RaggedError, match=r"a is raw, but '1]' is not JSON.*StringDType\(\)"):
+        saved({"a": np.strings.lstrip(raw, "[")})
+    assert saved({"a": raw.astype(np.dtypes.StringDType())}) == [{"a": "[1]"}]
+    text = np.array(["[3]"], np.dtypes.StringDType(na_object="<JSON>"))
+    assert saved({"a": text}) == [{"a": [3]}]
+    through_udf = rg.arrow_udf(lambda batch: {**batch}, columns=["a"])(rg.to_arrow(records))
+    assert rg.from_arrow(through_udf).tolist() == records.tolist()
+    with rg.Writer(tmp_path / f"out.{suffix}") as writer:
+        writer.write({"a": raw})
+        with pytest.raises(rg.RaggedError, match="but the first batch had raw items"):
+            writer.write({"a": ["1"]})
+
+
+def test_rules_read_raw_text(write_as):
+    path = write_as("x.jsonl", [{"a": [1]}, {"a": "b"}, {"a": [1]}, {"a": 2}])
+    options = {"unique": "a", "allow": {"a": ["[1]", '"b"']}}
+    for report in (rg.check(path, raw="a", **options), rg.check(rg.load(path, raw="a"), **options)):
+        assert (report.records, report.bad_records) == (4, 2)
+
+
+def test_every_way_to_merge_keeps_the_shape(write_as):
+    chats = rg.load(write_as("x.jsonl", CHATS))
+    more = rg.Records({"meta.n": [1, 2, 3], "meta.id": [7, 8, 9]}).select([0, 1, 2])
+    assert (chats | more).tolist()[0]["meta"] == {"id": 7, "n": 1}
+    updated = rg.Records()
+    updated.update(chats)
+    assert updated.tolist() == ({} | chats).tolist() == CHATS
 
 
 def test_fields_that_are_added_replaced_or_removed(write):
@@ -157,7 +195,11 @@ def test_tuples_and_empty_objects(write_as, tmp_path):
     assert rg.load(path).tolist() == records
     assert rg.load(path, ["label.1", "label.2"]).tolist() == [{"label": [{"1": "ORG", "2": True}]}]
     rg.save(tmp_path / "x.parquet", rg.load(path))
-    assert list(rg.load(tmp_path / "x.parquet")) == ["label.0", "label.1", "label.2", "m.a"]
+    expected = [{"label": [[0, "ORG", True]], "m": [{"a": 1}]}]
+    for stored in (tmp_path / "x.parquet", STORED / "tuples.parquet"):
+        assert rg.load(stored).tolist() == expected
+    rg.check(rg.load(path, ["label"]), keep=tmp_path / "kept.jsonl")
+    assert lines_in(tmp_path / "kept.jsonl") == [{"label": [[0, "ORG", True]]}]
     assert rg.load(write_as("x.jsonl", [{}, {}])).select([1]).tolist() == [{}]
     with pytest.raises(rg.RaggedError, match=r'raw=\["calls"\]'):
         rg.load(write_as("x.jsonl", [{"calls": [{}, {}]}])).tolist()
@@ -193,6 +235,8 @@ def test_select(write_as, anywhere):
 def test_a_udf_returns_structs_unless_it_was_given_part_of_one():
     table = pa.Table.from_pylist(CHATS)
     assert rg.arrow_udf(lambda r: r.select(r["meta.id"] > 7))(table).to_pylist() == CHATS[1:]
+    changed = rg.arrow_udf(lambda r: r | {"meta.id": -r["meta.id"]})(table)
+    assert changed.to_pylist()[0] == CHATS[0] | {"meta": {"id": -7}}
     result = rg.arrow_udf(lambda r: r, columns=["messages.role"])(table)
     assert result["messages"].equals(table["messages"])
 

@@ -72,6 +72,15 @@ def test_a_batch_that_does_not_fit_is_refused_and_loses_nothing(tmp_path, later,
     assert rg.load(tmp_path / "x.parquet")["x"].tolist() == [[1], [2]]
 
 
+def test_floats_are_not_rounded_to_the_first_dtype(tmp_path):
+    with rg.Writer(tmp_path / "x.arrow") as writer:
+        writer.write({"x": np.zeros(1, "float32")})
+        with pytest.raises(rg.RaggedError, match=r"0\.1 at .* does not fit float32"):
+            writer.write({"x": [0.5, 0.1]})
+        writer.write({"x": [0.5, np.nan]})
+    np.testing.assert_equal(rg.load(tmp_path / "x.arrow")["x"], [0, 0.5, np.nan])
+
+
 def test_a_dtype_is_never_guessed(tmp_path, monkeypatch):
     monkeypatch.setattr(writer_module, "_MOST_WAITING", 2)
     with rg.Writer(tmp_path / "x.arrow") as arrow, rg.Writer(tmp_path / "x.jsonl") as text:

@@ -13,14 +13,14 @@ from ragged._backend.dtypes import is_float
 from ragged._errors import RaggedError
 from ragged._io.arrow.elements import elements_of
 from ragged._io.arrow.layout import Layout, Stage
-from ragged._io.arrow.library import RAW_KEY, TABLES, pa
+from ragged._io.arrow.library import RAW_KEY, TABLES, TUPLE_KEY, pa
 from ragged._io.records.blocks import Block, Column, floats_among_integers, null_column
 from ragged._io.records.faults import (
     Flaw,
     flaw_at,
     missing_reason,
 )
-from ragged._io.records.fields import EACH, Choice, Field, Route, name_of
+from ragged._io.records.fields import EACH, Choice, Field, Position, Route, name_of
 from ragged._io.records.kinds import OBJECT, Kind
 from ragged._io.records.schema import Findings
 
@@ -66,8 +66,12 @@ class ArrowBlock(Block):
 
     def _chosen(self, fields: Any, parent: Route) -> Iterator[tuple[int, Route, Any]]:
         """Those of a schema's or a struct's fields that are wanted."""
+        is_tuple = parent and all(
+            field.name == str(index) and TUPLE_KEY in (field.metadata or ())
+            for index, field in enumerate(fields)
+        )
         for index, field in enumerate(fields):
-            route = (*parent, field.name)
+            route = (*parent, Position(index, len(fields)) if is_tuple else field.name)
             if not self._choice.may_want(route):
                 self._skipped.append(name_of(route))
             elif (count := len(fields.get_all_field_indices(field.name))) > 1:
@@ -137,7 +141,7 @@ class ArrowBlock(Block):
             for route, stage in chunk.stages.items():
                 if route not in found:
                     parent, step = found[route[:-1]], route[-1]
-                    found[route] = parent.elements() if step is EACH else parent.member(str(step))
+                    found[route] = parent.elements() if step is EACH else parent.member(step)
                 found[route].vote(stage.holds, stage.value_count, self.file)
                 if route in chunk.leaves and not any(found[route].level_names):
                     found[route].level_names = chunk.leaves[route].names

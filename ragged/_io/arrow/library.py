@@ -18,6 +18,8 @@ LEVEL_KEY = b"ragged.level"
 DTYPE_KEY = b"ragged.dtype"
 # On the innermost field: its strings are JSON text.
 RAW_KEY = b"ragged.raw"
+# On each field of a struct: together they are the positions of a tuple.
+TUPLE_KEY = b"ragged.tuple"
 # On the schema of a file.
 FORMAT_KEY, FORMAT_VERSIONS = b"ragged.format", (b"1", b"2")
 

@@ -9,10 +9,10 @@ from ragged import _core
 from ragged._backend.dtypes import FLOAT32, dtype_named, is_float
 from ragged._convert.casting import array_of, cast
 from ragged._errors import AlignmentError, RaggedError, counted
-from ragged._io.arrow.library import DTYPE_KEY, FORMAT_VERSIONS, LEVEL_KEY, RAW_KEY, pa
+from ragged._io.arrow.library import DTYPE_KEY, FORMAT_VERSIONS, LEVEL_KEY, RAW_KEY, TUPLE_KEY, pa
 from ragged._io.arrow.stand_ins import bits_type, to_stand_in
 from ragged._io.records.container import Records, tree_in
-from ragged._io.records.shape import Leaf, Node, Objects
+from ragged._io.records.shape import Leaf, Node, Objects, check_is_json, is_raw
 from ragged._lod.segments import uniform
 from ragged._tensor.base import lod_of, values_of
 from ragged._types import Dtype, HostArray, Integers
@@ -36,11 +36,13 @@ def _members_of(objects: Objects, reader: Reader) -> list[tuple[Any, Any]]:
 
 def _array_of_node(node: Node, reader: Reader) -> tuple[Any, Any] | None:
     if isinstance(node, Leaf):
-        return column_of(node.values, node.name, reader, node.is_raw)
+        return column_of(node.values, node.name, reader)
     if isinstance(node, Objects):
         if not (members := _members_of(node, reader)):
             return None
         arrays, fields = zip(*members, strict=True)
+        if node.is_tuple:
+            fields = tuple(f.with_metadata({**(f.metadata or {}), TUPLE_KEY: ""}) for f in fields)
         array = pa.StructArray.from_arrays(arrays, fields=fields)
     elif (inner := _array_of_node(node.inner, reader)) is None:
         return None
@@ -98,7 +100,7 @@ def _leaves_of(name: str, kind: Any) -> list[str]:
     return _leaves_of(name, kind.field(0).type) if kind.num_fields else [name]
 
 
-def column_of(x: Any, name: str, reader: Reader, is_raw: bool = False) -> tuple[Any, Any]:
+def column_of(x: Any, name: str, reader: Reader) -> tuple[Any, Any]:
     """The array and its field, for a tensor or a plain array on the host."""
     values, depth = values_of(x), lod_of(x).depth
     if reader == "parquet" and 0 in values.shape[1:]:
@@ -107,7 +109,10 @@ def column_of(x: Any, name: str, reader: Reader, is_raw: bool = False) -> tuple[
     if reader == "spark":
         items = cast(items, _spark_dtype(items.dtype), lambda i: f"{name} item {i}, for Spark,")
     array, dtype = _items(items, name, reader)
-    metadata = ({} if dtype is None else {DTYPE_KEY: dtype}) | ({RAW_KEY: ""} if is_raw else {})
+    metadata = {} if dtype is None else {DTYPE_KEY: dtype}
+    if is_raw(values):
+        check_is_json(items, name)
+        metadata[RAW_KEY] = ""
     for axis in reversed(range(1, values.ndim)):
         item = pa.field("item", array.type, metadata=metadata)
         count, size = prod(values.shape[:axis]), values.shape[axis]

@@ -13,6 +13,7 @@ from ragged._io.records.container import Records, shaped
 from ragged._io.records.faults import Flaw
 from ragged._io.records.fields import Field
 from ragged._io.records.gaps import Gaps, advice
+from ragged._io.records.kinds import RAW_TEXT, STRING
 from ragged._io.records.shape import shape_of
 from ragged._lod import trusted_lod
 from ragged._lod.segments import Levels, append_levels
@@ -99,6 +100,7 @@ _MARGIN, _LEAST_SHARE = 1.25, 1e-4
 class FieldBuilder:
     def __init__(self, field: Field) -> None:
         self.field, self._size = field, 0
+        self._text_dtype = RAW_TEXT if field.is_raw else STRING.dtype
         self._levels: list[Levels] = []
         self._parts: list[HostArray] = []
         # Strings go straight into one array, since joining arrays of them is as slow as reading.
@@ -132,9 +134,9 @@ class FieldBuilder:
             return old
         try:
             size = needed if share >= 1 else int(_MARGIN * needed / max(share, _LEAST_SHARE))
-            self._strings = np.empty(size, np.dtypes.StringDType())
+            self._strings = np.empty(size, self._text_dtype)
         except MemoryError:
-            self._strings = np.empty(int(_MARGIN * needed), np.dtypes.StringDType())
+            self._strings = np.empty(int(_MARGIN * needed), self._text_dtype)
         if old is not None:
             self._strings[: self._size] = old[: self._size]
         return self._strings

@@ -8,19 +8,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ragged._backend import backend_of, dtype_of, to_host
+from ragged._backend import backend_of, to_host
 from ragged._errors import AlignmentError, OutOfRangeError, RaggedError, counted
 from ragged._io.records.fields import EACH, Position, Route, name_of
 from ragged._io.records.shape import FLAT, Objects, Shape, as_python, tree_of
 from ragged._lod.alignment import check_batch_sizes
 from ragged._ops.operands import as_operand
-from ragged._tensor.base import Operand, values_of
+from ragged._tensor.base import Operand
 from ragged._tensor.tensor import RaggedTensor
 from ragged._types import Array, Integers
 
 # A route in a pickle, with a plain tuple for each position.
 _StoredRoute: TypeAlias = list[str | tuple[int, int] | None]
-_State: TypeAlias = tuple[dict[str, _StoredRoute], list[str], list[_StoredRoute], int]
+_State: TypeAlias = tuple[dict[str, _StoredRoute], list[_StoredRoute], int]
 
 
 class Records(dict[str, Any]):
@@ -49,7 +49,7 @@ class Records(dict[str, Any]):
         if any(_nested_in(x) is not None for x in self.values()):
             flat, self._shape = _flattened(self, "fields")
             self.clear()
-            self.update(flat)
+            super().update(flat)
 
     @property
     def num_rows(self) -> int:
@@ -103,13 +103,24 @@ class Records(dict[str, Any]):
         merged |= other
         return merged
 
+    def __ror__(self, other: Mapping[str, Any]) -> Records:  # type: ignore[override]
+        return Records(other) | self if isinstance(other, Mapping) else NotImplemented
+
     def __ior__(self, other: Mapping[str, Any]) -> Records:  # type: ignore[override]
         self.update(other)
-        if isinstance(other, Records):
-            ours, theirs = self._shape, other._shape
-            raw, empty = ours.raw.difference(other) | theirs.raw, ours.empty + theirs.empty
-            self._shape = Shape(ours.routes | theirs.routes, raw, tuple(dict.fromkeys(empty)))
         return self
+
+    def update(self, other: Any = (), /, **more: Any) -> None:
+        """As for any dict, and other `Records` bring their shape.
+
+        >>> records = rg.Records(id=[7])
+        >>> records.update(rg.Records(meta={"topic": ["a"]}))
+        >>> records.tolist()
+        [{'id': 7, 'meta': {'topic': 'a'}}]
+        """
+        super().update(other, **more)
+        if isinstance(other, Records):
+            self._shape = self._shape.joined(other._shape)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         table = import_module("ragged._io.interchange").to_arrow(self)
@@ -119,23 +130,23 @@ class Records(dict[str, Any]):
         def stored(route: Route) -> _StoredRoute:
             return [(step[0], step[1]) if isinstance(step, Position) else step for step in route]
 
-        routes, raw, empty = self._shape
+        routes, empty = self._shape
         by_name = {name: stored(route) for name, route in routes.items()}
-        return by_name, sorted(raw), list(map(stored, empty)), self._count
+        return by_name, list(map(stored, empty)), self._count
 
     def __setstate__(self, state: _State) -> None:
         def read(route: _StoredRoute) -> Route:
             return tuple(Position(*step) if isinstance(step, tuple) else step for step in route)
 
-        routes, raw, empty, self._count = state
+        routes, empty, self._count = state
         by_name = {name: read(route) for name, route in routes.items()}
-        self._shape = Shape(by_name, frozenset(raw), tuple(map(read, empty)))
+        self._shape = Shape(by_name, tuple(map(read, empty)))
 
 
 def shaped(fields: Mapping[str, Operand], shape: Shape, count: int) -> Records:
     """Records of fields that are known to be flat, and to have `count` rows."""
     records = Records.__new__(Records)
-    records.update(fields)
+    dict.update(records, fields)
     records._shape, records._count = shape, count
     return records
 
@@ -155,10 +166,8 @@ def as_records(given: Mapping[str, Any], name: str, on_host: bool = False) -> Re
     fields = {key: as_operand(x, key) for key, x in flat.items()}
     if on_host:
         fields = {key: moved_to_host(x) for key, x in fields.items()}
-    # A raw field that was replaced by numbers is raw no longer.
-    raw = frozenset(key for key in shape.raw if dtype_of(values_of(fields[key])).kind in "TUO")
     count = _count_of(fields, given._count if isinstance(given, Records) else 0)
-    return shaped(fields, shape._replace(raw=raw), count)
+    return shaped(fields, shape, count)
 
 
 def moved_to_host(x: Operand) -> Operand:
@@ -175,33 +184,32 @@ def _count_of(fields: Mapping[str, Operand], default: int) -> int:
 def _flattened(given: Mapping[str, Any], name: str) -> tuple[dict[str, Any], Shape]:
     """The leaves of nested dicts, by their dotted names."""
     known = given._shape if isinstance(given, Records) else FLAT
-    fields, routes, raw, empty = {}, dict(known.routes), set(), list(known.empty)
-    for route, x, is_raw in _leaves(given, name):
+    fields, routes, empty = {}, dict(known.routes), list(known.empty)
+    for route, x in _leaves(given, name):
         if x is _NO_KEYS:
             empty.append(route)
         elif (key := name_of(route)) in fields:
             raise RaggedError(f"two fields would both be called {key!r}")
         else:
             fields[key], routes[key] = x, route
-            raw |= {key} if is_raw else set()
-    return fields, Shape(routes, frozenset(raw), tuple(empty))
+    return fields, Shape(routes, tuple(empty))
 
 
 _NO_KEYS = object()
 
 
-def _leaves(given: Mapping[str, Any], name: str) -> Iterator[tuple[Route, object, bool]]:
+def _leaves(given: Mapping[str, Any], name: str) -> Iterator[tuple[Route, object]]:
     if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
         raise TypeError(f"{name} must be a dict from names to tensors or arrays")
     shape = given._shape if isinstance(given, Records) else FLAT
     for key, x in given.items():
         route = shape.route_to(key)
         if (nested := _nested_in(x)) is None:
-            yield route, x, key in shape.raw
+            yield route, x
             continue
         lists, inner = nested
-        for below, leaf, is_raw in _leaves(inner, key) if inner else [((), _NO_KEYS, False)]:
-            yield (*route, *lists, *below), leaf, is_raw
+        for below, leaf in _leaves(inner, key) if inner else [((), _NO_KEYS)]:
+            yield (*route, *lists, *below), leaf
 
 
 def _nested_in(x: object) -> tuple[Route, Mapping[str, Any]] | None:

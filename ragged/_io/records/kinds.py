@@ -86,6 +86,9 @@ LIST = ValueType("list", "list")
 OBJECT = ValueType("object", "object")
 BOOL = ValueType("bool", "bool", np.dtype(bool))
 STRING = ValueType("string", "string", np.dtypes.StringDType())
+# Strings that are JSON text. NumPy's dtypes take no other label than a name for missing values,
+# and this one is not JSON. Being in the dtype, it follows the values wherever they are put.
+RAW_TEXT = np.dtypes.StringDType(na_object="<JSON>")
 NUMBERS = {name: ValueType("number", name, np.dtype(name)) for name in NUMBERS_IN}
 
 # The type of a field that has no other kind of value.

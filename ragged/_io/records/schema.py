@@ -55,7 +55,7 @@ class Findings:
         self._verdict: tuple[ValueType, Witness] | None = None
         self.level_names: Names = ()
         # Of the objects here.
-        self.members: dict[str, Findings] = {}
+        self.members: dict[str | Position, Findings] = {}
         self.has_rare_keys = False
         self._objects = self._entries = 0
         # Of the lists here. For each width: how many lists have it, and each position's findings.
@@ -83,7 +83,7 @@ class Findings:
     def has_type(self) -> bool:
         return any(isinstance(what, ValueType) or what in TYPE_OF for what in self._votes)
 
-    def member(self, key: str) -> "Findings":
+    def member(self, key: str | Position) -> "Findings":
         if key not in self.members:
             self.members[key] = Findings(self._numbering)
         return self.members[key]
@@ -244,7 +244,7 @@ class Survey:
         outer = self._root
         for step in route:
             if step is not EACH:
-                return outer.members[str(step)].vote_count() < outer.vote_count()
+                return outer.members[step].vote_count() < outer.vote_count()
             outer = outer.elements()  # an Arrow array can have lists around its structs
         return False
 

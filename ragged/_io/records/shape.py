@@ -7,19 +7,20 @@ from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
+from ragged._backend import dtype_of
 from ragged._errors import AlignmentError, RaggedError, counted
 from ragged._io.records.fields import EACH, Field, Position, Route, name_of
+from ragged._io.records.kinds import RAW_TEXT
 from ragged._lod import levels_of
 from ragged._lod.alignment import check_levels
 from ragged._lod.segments import Segments
-from ragged._tensor.base import lod_of, parts_of, with_levels
+from ragged._tensor.base import lod_of, parts_of, values_of, with_levels
 from ragged._tensor.tensor import RaggedTensor
-from ragged._types import Array
+from ragged._types import Array, HostArray
 
 
 class Shape(NamedTuple):
     routes: dict[str, Route]  # by field
-    raw: frozenset[str] = frozenset()  # the fields that hold JSON text
     empty: tuple[Route, ...] = ()  # objects that never have a key, and so give no field
 
     def route_to(self, name: str) -> Route:
@@ -37,6 +38,11 @@ class Shape(NamedTuple):
         parent = max(objects, key=len)
         return (*objects[parent], name[len(parent) + 1 :])
 
+    def joined(self, other: Shape) -> Shape:
+        """A name that lies in none of `other`'s objects may yet go into one of ours."""
+        nested = {k: route for k, route in other.routes.items() if route[0] != k}
+        return Shape(self.routes | nested, tuple(dict.fromkeys(self.empty + other.empty)))
+
 
 FLAT = Shape({})
 
@@ -46,7 +52,6 @@ def shape_of(fields: list[Field]) -> Shape:
         return FLAT
     return Shape(
         {field.name: field.route for field in fields if field.has_values},
-        frozenset([field.name for field in fields if field.is_raw]),
         tuple([field.route for field in fields if not field.has_values]),
     )
 
@@ -62,7 +67,6 @@ class Leaf(NamedTuple):
 
     name: str
     values: RaggedTensor | Array
-    is_raw: bool
 
 
 class Lists(NamedTuple):
@@ -89,7 +93,7 @@ def tree_of(fields: dict[str, Array], shape: Shape, count: int) -> Objects:
                 f"{name_of(lists)} has lists of empty objects, whose lengths no field holds; "
                 f"load it with raw={json.dumps([name_of(lists)])}"
             )
-    leaves = {shape.route_to(name): Leaf(name, x, name in shape.raw) for name, x in fields.items()}
+    leaves = {shape.route_to(name): Leaf(name, x) for name, x in fields.items()}
     return _objects(leaves, shape.empty, 0, count)
 
 
@@ -135,7 +139,7 @@ def _node(leaves: dict[Route, Leaf], empty: tuple[Route, ...], depth: int, size:
 
 def _first_if_aligned(leaves: list[Leaf], depth: int) -> Leaf:
     first = leaves[0]
-    for name, x, _ in leaves:
+    for name, x in leaves:
         if (own := lod_of(x).depth) < depth:
             raise AlignmentError(
                 f"{name} lies within {counted(depth, 'list')} of objects, but has depth {own}; "
@@ -152,6 +156,15 @@ def _first_if_aligned(leaves: list[Leaf], depth: int) -> Leaf:
     return first
 
 
+def is_raw(x: RaggedTensor | Array) -> bool:
+    return bool(dtype_of(values_of(x)) == RAW_TEXT)
+
+
+def check_is_json(texts: HostArray, name: str) -> None:
+    for text in texts:
+        _parsed(text, name)
+
+
 class _Absent:
     """What a raw field's empty text stands for: its object lacks the key."""
 
@@ -163,7 +176,7 @@ def as_python(node: Node) -> list[object]:
         return [inner[start:stop] for start, stop in pairwise(node.level.offsets.tolist())]
     if isinstance(node, Leaf):
         values: list[object] = node.values.tolist()
-        return [_parsed(each, node.name) for each in values] if node.is_raw else values
+        return [_parsed(each, node.name) for each in values] if is_raw(node.values) else values
     columns = list(map(as_python, node.members.values()))
     rows = zip(*columns, strict=True) if columns else [()] * node.size
     if node.is_tuple:
@@ -180,4 +193,7 @@ def _parsed(text: object, name: str) -> object:
     try:
         return json.loads(str(text)) if text else _Absent
     except (ValueError, RecursionError) as error:
-        raise RaggedError(f"{name} is raw, but {text!r:.60} is not JSON: {error}") from None
+        raise RaggedError(
+            f"{name} is raw, but {text!r:.60} is not JSON ({error}); "
+            "astype(np.dtypes.StringDType()) makes it plain text"
+        ) from None
