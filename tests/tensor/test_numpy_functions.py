@@ -184,7 +184,7 @@ def test_out(anywhere):
         (lambda x: np.zeros_like(x, shape=(8, 2)), TypeError, "no shape="),
         (lambda x: np.zeros_like(x, None, "K", True, 8), TypeError, "no shape="),
         (lambda x: np.round(x.values, out=x), TypeError, "cannot write to"),
-        (lambda x: np.isin(x, x), TypeError, "plain arrays as parameters"),
+        (lambda x: np.isin(x, x), TypeError, "plain arrays as its table; .* pass its .values"),
         (lambda x: np.isin([1], x), TypeError, "first argument"),
         (lambda x: np.where(x > 0), TypeError, "values to choose from"),
         (lambda x: np.sort(x, None), TypeError, "does not take"),
