@@ -18,7 +18,7 @@ while [ $# -gt 0 ]; do
   shift
 done
 """
-COMMON = {"_core", "dispatch", "lines", "pool", "scratch"}
+COMMON = {"_core", "dispatch", "hashing", "lines", "pool", "scratch"}
 
 
 @pytest.fixture
