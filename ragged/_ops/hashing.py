@@ -51,7 +51,7 @@ def fingerprint(
         raise RaggedError(f"seed must fit in 64 bits, and {seed} does not")
     values, lod = parts_of(as_operand(x) if ngram is None else as_tensor(x))
     depth = _outer_depth(lod, level)
-    items = _as_integers_or_strings(to_host(values), lod)
+    items = _as_integers_or_strings(_on_host(values), lod)
     if ngram is None:
         hashes, lod = hashes_of(items, levels_of(lod)[depth:], seed), outer_lod(lod, depth)
     elif depth == lod.depth - 1:
@@ -81,7 +81,7 @@ def duplicated(x: TensorLike | Array, level: Level = 0) -> Any:
     values, lod = parts_of(as_operand(x))
     depth = _outer_depth(lod, level)
     # Equal things get equal numbers, from the elements outwards.
-    numbers = _numbers_for(to_host(values))
+    numbers = _numbers_for(_on_host(values))
     for segments in reversed(levels_of(lod)[depth:] or (uniform(len(numbers), 1),)):
         numbers = _core.first_equal_sequences(numbers, segments)
     is_repeat = numbers != np.arange(len(numbers))
@@ -117,6 +117,12 @@ def _outer_depth(lod: LoD, level: Level) -> int:
     return level_index(lod, level) if lod.depth else 0
 
 
+def _on_host(values: Array) -> HostArray:
+    """The kernels take plain strings, which text is if it has a string for what is missing."""
+    host = to_host(values)
+    return host.astype(_STRING) if isinstance(getattr(host.dtype, "na_object", None), str) else host
+
+
 def _as_integers_or_strings(values: HostArray, lod: LoD) -> HostArray:
     kind = values.dtype.kind
     if kind in "iu" or values.dtype == _STRING:
@@ -130,13 +136,11 @@ def _as_integers_or_strings(values: HostArray, lod: LoD) -> HostArray:
         return describe_at(lod, lod.depth, index // (values.size // len(values)))
 
     items = values.ravel().tolist()
-    if (
-        other := next((i for i, x in enumerate(items) if not isinstance(x, str)), None)
-    ) is not None:
-        raise TypeError(
-            f"fingerprint takes strings or an integer dtype, "
-            f"not {items[other]!r:.60} at {place(other)}"
-        )
+    for index, item in enumerate(items):
+        if not isinstance(item, str):
+            raise TypeError(
+                f"fingerprint takes strings or an integer dtype, not {item!r:.60} at {place(index)}"
+            )
     return np.reshape(array_of(items, _STRING, place), values.shape)
 
 

@@ -168,6 +168,13 @@ def test_keys_that_do_not_fit():
         rg.group_by([[1], [2]], [[0], [1]])
 
 
+def test_raw_text_is_hashed_as_plain_text():
+    texts = ["[1]", "", "<JSON>", "[1]"]
+    raw = np.array(texts, np.dtypes.StringDType(na_object="<JSON>"))
+    assert rg.fingerprint(raw).tolist() == list(map(hashed, texts))
+    assert rg.duplicated(raw).tolist() == [False, False, False, True]
+
+
 def test_errors_say_what_to_give():
     with pytest.raises(TypeError, match="or an integer dtype, not 2 at sequence 0, item 1"):
         rg.fingerprint(rg.tensor([["a", 2]], object))
