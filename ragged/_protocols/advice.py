@@ -1,4 +1,4 @@
-"""The errors for a NumPy or torch function that would mix the items of different sequences.
+"""The errors for a NumPy or torch function or method that a tensor does not take.
 
 Advice has to give the result that was asked for. That depends on the axis, and `x.values` runs
 across the ends of sequences, so a function that is not listed here gets none.
@@ -9,7 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+import ragged
 from ragged._protocols.call import Call, MixesItems
+from ragged._tensor.base import BaseTensor
 from ragged._types import LISTS
 
 _SAME_NAME = "all any argmax argmin argsort cumsum log_softmax logsumexp mean prod softmax sum"
@@ -38,6 +40,7 @@ _ALONG_THE_LAST_AXIS = ("argsort", "diff", "sort")
 # For functions that are refused whatever the axis.
 _FOR_TORCHS = {
     "allclose": "use ragged.allclose",
+    "conv1d": "to run it along each sequence, pad first, with ragged.pad(x).values",
     "equal": "use ragged.array_equal",
     "multi_head_attention_forward": "project with nn.Linear, and use ragged.attention",
     "scaled_dot_product_attention": "use ragged.attention, whose items are (heads, width)",
@@ -60,10 +63,37 @@ _FOR_NUMPYS = {
     ),
     "vstack": "use ragged.concat",
 }
+# For methods that people know from other kinds of array.
+_FOR_METHODS = {
+    "flatten": "for all the elements, use x.values.ravel(); ragged.flatten(x) removes one level",
+    "ndim": _FOR_NUMPYS["ndim"],
+    "numpy": "for the flat items, use x.to('numpy').values; to keep the LoD, use x.to('numpy')",
+    "ravel": _FOR_NUMPYS["ravel"],
+    "to_list": "use x.tolist()",
+}
 _MAP = (
     "x.map(f) calls f on the items of all the sequences at once, so it is right only if f treats "
     "each item by itself"
 )
+
+
+def no_attribute(name: str, advice: str | None) -> AttributeError:
+    message = f"'RaggedTensor' object has no attribute {name!r}"
+    return AttributeError(f"{message}: {advice}" if advice else message)
+
+
+def for_method(x: BaseTensor, name: str) -> str | None:
+    """What to call in place of `x.name()`, if some function does that job."""
+    if name in _FOR_METHODS:
+        return _FOR_METHODS[name]
+    if name in _IN_NUMPY and hasattr(np, name):
+        return _same_result(name, x, {})
+    ours = vars(ragged).get(name)
+    if inspect.isfunction(ours) and "x" in inspect.signature(ours).parameters:
+        return f"see the function ragged.{name}(x, ...)"
+    if isinstance(getattr(np, name, None), np.ufunc) or name in ("clip", "round"):
+        return f"see the function np.{name}(x, ...)"
+    return None
 
 
 def for_torch_function(name: str) -> str:
@@ -83,6 +113,8 @@ def for_torch_axis(call: Call, mixing: MixesItems) -> TypeError:
         advice.append(f"use ragged.concat(xs{f', level={axis - 1}' if axis else ''})")
     if axis == 1 and name == "stack":
         advice.append("use ragged.stack(xs)")
+    if name in ("moveaxis", "movedim", "transpose"):
+        advice.append("for a layer such as nn.Conv1d, pad first, with ragged.pad(x).values")
     if axis in (None, depth) and is_simple and name in _IN_TORCH:
         advice.append(f"within each innermost sequence, use {_IN_TORCH[name]}")
     if any(len(x.shape) > x.depth + 1 for x in call.tensors):

@@ -11,6 +11,7 @@ from ragged._backend import is_torch
 from ragged._errors import BackendError
 from ragged._protocols import advice
 from ragged._protocols.call import Call, Key, MixesItems
+from ragged._protocols.layers import refuse_the_calling_layer
 from ragged._protocols.table import ONLY_TORCH, rules_of
 from ragged._tensor.base import values_of
 from ragged._tensor.tensor import RaggedTensor
@@ -20,6 +21,7 @@ RULES = rules_of(torch, _NAMESPACES, ONLY_TORCH)
 NAMES = {function: dotted for dotted, (function, _) in reversed(RULES.items())}
 
 _AS_THOSE_OF_THE_VALUES = ("is_cpu", "is_cuda", "is_nested", "requires_grad")
+_FOR_THE_VALUES = ("backward", "data_ptr", "element_size", "grad", "grad_fn", "item", "retain_grad")
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -28,6 +30,14 @@ def name_of(function: Callable[..., Any]) -> str:
 
 
 def call_by_name(name: str, /, *arguments: Any, **options: Any) -> Any:
+    try:
+        return _follow_rule(name, arguments, options)
+    except TypeError:
+        refuse_the_calling_layer()
+        raise
+
+
+def _follow_rule(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     if name not in RULES:
         raise TypeError(advice.for_torch_function(name))
     function, rule = RULES[name]
@@ -61,17 +71,20 @@ def attribute(x: RaggedTensor, name: str) -> Any:
         return partial(_size, x)
     if has_method(name):
         return partial(call_method, name, x)
-    if callable(getattr(torch.Tensor, name, None)):
+    if name in _FOR_THE_VALUES or name.startswith(("new_", "register_")):
+        raise advice.no_attribute(name, f"use x.values.{name}")
+    if callable(getattr(torch.Tensor, name, None)) and not advice.for_method(x, name):
         raise AttributeError(advice.for_torch_function(f"torch.Tensor.{name}"))
-    raise AttributeError(f"'RaggedTensor' object has no attribute {name!r}")
+    raise advice.no_attribute(name, advice.for_method(x, name))
 
 
 def _size(x: RaggedTensor, dim: int | None = None) -> Any:
     size = x.shape if dim is None else x.shape[dim]
     if size is None:
+        refuse_the_calling_layer()
         raise TypeError(
             f"axis {dim} of a RaggedTensor has no one size, and what works along it would mix "
-            "items; x.lod.lengths() gives the lengths, and ragged.positions(x) each item's place"
+            "items; x.lengths() gives the lengths, and ragged.positions(x) each item's place"
         )
     return size
 

@@ -29,7 +29,7 @@ from ragged._tensor.base import BaseTensor, values_of
 from ragged._tensor.operators import Operators
 from ragged._tensor.plain_arrays import as_values
 from ragged._tensor.printing import format_tensor
-from ragged._types import Array, Dtype
+from ragged._types import Array, Dtype, Integers, Level
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -103,6 +103,24 @@ class RaggedTensor(BaseTensor, Operators):
         'cpu'
         """
         return self._values.device
+
+    def lengths(self, level: Level = -1) -> Integers:
+        """How many children each sequence at `level` has, as a read-only NumPy array.
+
+        >>> x = rg.tensor([[[4, 5], []], [[6]]])
+        >>> x.lengths(), x.lengths(0)
+        (array([2, 0, 1]), array([2, 1]))
+        """
+        return self._lod.lengths(level)
+
+    def offsets(self, level: Level = -1) -> Integers:
+        """Where each sequence at `level` starts among the children, and where the last ends.
+
+        >>> x = rg.tensor([[[4, 5], []], [[6]]])
+        >>> x.offsets(), x.offsets(0)
+        (array([0, 2, 2, 3]), array([0, 2, 3]))
+        """
+        return self._lod.offsets(level)
 
     def with_values(self, v: Array) -> RaggedTensor:
         """Other values, of any dtype and item shape, under the same LoD.
@@ -249,9 +267,12 @@ class RaggedTensor(BaseTensor, Operators):
     if not TYPE_CHECKING:  # or a checker would accept any name
 
         def __getattr__(self, name: str) -> Any:
-            if name.startswith("_") or not is_torch(self._values):
+            if name.startswith("_"):
                 return object.__getattribute__(self, name)  # which raises as usual
-            return _load("ragged._protocols.torch_functions").attribute(self, name)
+            if is_torch(self._values):
+                return _load("ragged._protocols.torch_functions").attribute(self, name)
+            advice = _load("ragged._protocols.advice")
+            raise advice.no_attribute(name, advice.for_method(self, name))
 
     def __arrow_c_array__(self, requested_schema: Any = None) -> Any:
         array = _load("ragged._io.interchange").to_arrow(self)

@@ -110,7 +110,7 @@ def whole_graphs(torch=None):
         "sizes": lambda x: x * len(x) / x.lod.num_items + x.lod.count("sent") * x.shape[-1],
         "offsets": lambda x: [
             torch.from_numpy(array.copy())
-            for array in (x.lod.lengths(), x.lod.offsets(0), x.lod.item_offsets("doc"))
+            for array in (x.lengths(), x.offsets(0), x.lod.lengths(0), x.lod.item_offsets("doc"))
         ],
         "new values": lambda x: [
             *(x.map(torch.sin), x.with_values(x.values * 2), rg.RaggedTensor(x.values + 1, x.lod)),

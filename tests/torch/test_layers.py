@@ -1,5 +1,6 @@
 """Models that were written for dense tensors."""
 
+import textwrap
 from contextlib import nullcontext
 
 import pytest
@@ -162,3 +163,49 @@ def test_concat_promotes_under_autocast(torch, make):
             rg.concat([short, x.long()])
     with pytest.raises(TypeError, match="use astype"):
         rg.concat([short, x])
+
+
+def follow_the_advice(torch, layer, x, *arguments):
+    """Runs the indented lines of the layer's refusal, which leave their result in `y`."""
+    with pytest.raises(TypeError, match=f"^{type(layer).__name__} would mix items") as caught:
+        layer(*arguments)
+    assert "x.map" not in str(caught.value)
+    names = {"ragged": rg, "nn": torch.nn, "layer": layer, "x": x}
+    exec(textwrap.dedent(str(caught.value).partition("\n")[2]), names)
+    return names["y"]
+
+
+def check_against_each_alone(torch, layer, x, found, alone):
+    expected = torch.cat([alone(sequence) for sequence in x if len(sequence)])
+    assert found.lod == x.lod
+    torch.testing.assert_close(found.values, expected)
+    ours, theirs = (gradients(layer, y.square().sum()) for y in (found.values, expected))
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("kind", ["LSTM", "GRU", "RNN"])
+def test_the_advice_for_a_recurrent_layer(torch, nn, make, kind, batch_first):
+    layer = getattr(nn, kind)(4, 3, 2, batch_first=batch_first, bidirectional=True).double()
+    found = follow_the_advice(torch, layer, x := make(DEPTHS[0], 4), x)
+    check_against_each_alone(torch, layer, x, found, lambda s: layer(s)[0])
+
+
+@pytest.mark.parametrize("options", [{"padding": 1}, {"padding": "same", "dilation": 2}])
+def test_the_advice_for_a_convolution(torch, nn, make, options):
+    layer = nn.Conv1d(4, 5, 3, **options).double()
+    found = follow_the_advice(torch, layer, x := make(DEPTHS[0], 4), x)
+    check_against_each_alone(torch, layer, x, found, lambda s: layer(s.T).T)
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_the_advice_for_multihead_attention(torch, nn, make, batch_first):
+    layer = nn.MultiheadAttention(6, 2, 0.5, batch_first=batch_first).double().eval()
+    nn.init.normal_(layer.in_proj_bias)
+    found = follow_the_advice(torch, layer, x := make(DEPTHS[0], 6), x, x, x)
+    check_against_each_alone(torch, layer, x, found, lambda s: layer(s, s, s)[0])
+
+
+def test_a_transpose_on_the_way_to_a_layer_says_to_pad(torch, nn, make):
+    with pytest.raises(TypeError, match=r"nn.Conv1d, pad first"):
+        make([2, 1], 4).transpose(1, 2)
