@@ -1,6 +1,7 @@
 """Finds the back end that an array belongs to, and moves arrays between back ends."""
 
 from contextlib import AbstractContextManager
+from copy import deepcopy
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -90,6 +91,13 @@ def unshared(array: Array) -> Array:
     if is_torch(array) and array.untyped_storage().nbytes() > array.nbytes:
         return array.detach().clone().requires_grad_(array.requires_grad)
     return array
+
+
+def deep_copy(x: Any, memo: dict[int, Any]) -> Any:
+    """As `deepcopy`, which in NumPy 2.0 crashes the process on an array of `StringDType`."""
+    if isinstance(x, ndarray) and x.dtype.kind == "T":
+        return x.copy()
+    return deepcopy(x, memo)
 
 
 def to_host(array: Array) -> HostArray:

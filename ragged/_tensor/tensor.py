@@ -14,6 +14,7 @@ from ragged._backend import (
     BACKENDS,
     convert,
     convert_like_torch,
+    deep_copy,
     is_array,
     is_torch,
     to_host,
@@ -283,6 +284,9 @@ class RaggedTensor(BaseTensor, Operators):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RaggedTensor, (unshared(self.values), self._lod)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> RaggedTensor:
+        return trusted_tensor(deep_copy(unshared(self.values), memo), self._lod)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError(

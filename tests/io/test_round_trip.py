@@ -160,6 +160,16 @@ def test_every_way_to_merge_keeps_the_shape(write_as):
     assert updated.tolist() == ({} | chats).tolist() == CHATS
 
 
+def test_a_deep_copy_shares_no_values():
+    given = {"words": [["a"], []], "ids": [[1], [2]], "title": ["b", "c"]}
+    records = rg.Records({name: rg.tensor(given[name]) for name in ("words", "ids")})
+    records["title"] = np.array(given["title"], "T")
+    copied = copy.deepcopy(records)
+    copied["words"][0, 0], copied["ids"][0, 0], copied["title"][0] = "z", 9, "z"
+    assert {name: x.tolist() for name, x in records.items()} == given
+    assert copied.tolist()[0] == {"words": ["z"], "ids": [9], "title": "z"}
+
+
 def test_fields_that_are_added_replaced_or_removed(write):
     chats = rg.load(write(CHATS))
     chats["messages.ids"] = rg.tensor([[[1], []], [], [[2, 3]]])

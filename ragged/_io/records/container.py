@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ragged._backend import backend_of, to_host
+from ragged._backend import backend_of, deep_copy, to_host
 from ragged._errors import AlignmentError, OutOfRangeError, RaggedError, counted
 from ragged._io.records.fields import EACH, Position, Route, name_of
 from ragged._io.records.shape import FLAT, Objects, Shape, as_python, tree_of
@@ -125,6 +125,10 @@ class Records(dict[str, Any]):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         table = import_module("ragged._io.interchange").to_arrow(self)
         return table.__arrow_c_stream__(requested_schema)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Records:
+        fields = {name: deep_copy(x, memo) for name, x in self.items()}
+        return shaped(fields, self._shape, self._count)
 
     def __getstate__(self) -> _State:
         def stored(route: Route) -> _StoredRoute:
