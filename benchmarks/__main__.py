@@ -6,7 +6,7 @@ import warnings
 
 import ragged as rg
 
-_ALSO_CHECKED = "copies", "corpus", "attention", "planning", "enabled", "prefixes"
+_ALSO_CHECKED = "copies", "corpus", "recipes", "attention", "planning", "enabled", "prefixes"
 
 
 def main() -> None:
@@ -19,6 +19,7 @@ def main() -> None:
     mode.add_argument("--batch", action="store_true", help="time calls on 32 sentences instead")
     mode.add_argument("--copies", action="store_true", help="time kernels against a copy")
     mode.add_argument("--corpus", action="store_true", help="time work on a whole corpus")
+    mode.add_argument("--recipes", action="store_true", help="time the manual's recipes")
     mode.add_argument("--attention", action="store_true", help="time attention")
     mode.add_argument("--enabled", action="store_true", help="time real models, with enable")
     mode.add_argument("--prefixes", action="store_true", help="time prompts that are shared")
@@ -71,6 +72,10 @@ def main() -> None:
         from benchmarks import corpus
 
         corpus.report(arguments.only, arguments.check)
+    if arguments.recipes or arguments.check:
+        from benchmarks import recipes
+
+        recipes.report(arguments.only, arguments.check)
     if arguments.planning or arguments.check:
         from benchmarks import planning
 

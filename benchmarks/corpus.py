@@ -1,15 +1,13 @@
 """A whole corpus: tokens on disk, writing in batches, and finding duplicates."""
 
 import os
-import re
 import runpy
 import tempfile
-import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import datasketch
 import numpy as np
@@ -17,19 +15,11 @@ import pyarrow as pa
 import pyarrow.parquet
 
 import ragged as rg
-from benchmarks.timing import Call, time_in_turn
+from benchmarks import jobs
+from benchmarks.jobs import Job
 
 _CLEANING = runpy.run_path(str(Path(__file__).parents[1] / "examples/cleaning.py"))
 _ROW, _ROWS_READ, _BATCH = 2048, 1000, 1000
-
-
-class Job(NamedTuple):
-    name: str
-    ours: Call
-    peer_name: str
-    peer: Call
-    input_bytes: int
-    agree: Callable[[Any, Any], bool] = np.array_equal
 
 
 def _documents(tokens: int, dtype: str, mean: int = 500) -> rg.RaggedTensor:
@@ -106,7 +96,7 @@ def _writing(folder: str, scale: float) -> Iterator[Job]:
     for suffix in ("arrow", "parquet"):
         calls = partial(ours, suffix), partial(theirs, suffix)
         yield Job(
-            f"`Writer` of `.{suffix}`", calls[0], "pyarrow", calls[1], ids.values.nbytes, agree
+            f"`Writer` of `.{suffix}`", calls[0], "pyarrow", calls[1], agree=agree, is_traced=False
         )
 
 
@@ -158,32 +148,8 @@ def _cleaning(scale: float) -> Iterator[Job]:
     yield Job("MinHash of 128", minhash, "datasketch", sketch, some.values.nbytes, agree)
 
 
-def _peak_bytes(call: Call) -> int:
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 def report(only: str, check_only: bool) -> None:
     scale = 0.005 if check_only else 1
-    if not check_only:
-        print("\n| job | ms | peer, ms | ratio | memory over input |\n|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        for job in chain(_on_disk(folder, scale), _writing(folder, scale), _cleaning(scale)):
-            if not re.search(only, job.name):
-                continue
-            if not job.agree(job.ours(), job.peer()):
-                raise SystemExit(f"{job.name}: {job.peer_name} disagrees with ragged")
-            if check_only:
-                print(f"{job.name}: the peer agrees", flush=True)
-                continue
-            ours, peer = time_in_turn({"ours": job.ours, "peer": job.peer}, 5, 0.3).values()
-            # pyarrow's own buffers and those of C++ are not traced.
-            memory = (
-                "" if "Writer" in job.name else f"{_peak_bytes(job.ours) / job.input_bytes:.2f}"
-            )
-            times = f"{1e3 * ours:.3g} | {job.peer_name} {1e3 * peer:,.4g}"
-            print(f"| {job.name} | {times} | {peer / ours:.2f}x | {memory} |", flush=True)
+        all_jobs = chain(_on_disk(folder, scale), _writing(folder, scale), _cleaning(scale))
+        jobs.report(all_jobs, only, check_only)
