@@ -11,7 +11,9 @@ _ALSO_CHECKED = "copies", "corpus", "recipes", "attention", "planning", "enabled
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help="a regex for 'operation workload'")
+    parser.add_argument(
+        "only", nargs="?", default="", help="a regex for rows, or a page's sections"
+    )
     parser.add_argument("--conllu", metavar="FILE", help="add rows with its sentences")
     parser.add_argument("--length", type=float, default=20, help="of a sentence in --batch")
     mode = parser.add_mutually_exclusive_group()
@@ -52,7 +54,7 @@ def main() -> None:
     elif arguments.page:
         from benchmarks import results_page
 
-        results_page.write(arguments.page, arguments.conllu)
+        results_page.write(arguments.page, arguments.only, arguments.conllu)
     elif arguments.streams:
         from benchmarks import streams
 
