@@ -7,6 +7,14 @@ The examples of its functions use this small model, whose weights are random:
 >>> model = AutoModelForCausalLM.from_config(config)
 """
 
+# `enable` puts a switch in place of the `forward` of the base model (_body.py), and of any head
+# above it (_head.py). The first finds the tokens, sends them by _row.py or _groups.py, and merges
+# the outputs. The second sees the labels, and has a vocabulary head run on the tokens alone
+# (_narrowing.py). Any step may raise `Obstacle`, and the call then runs as usual. Each reads the
+# call's tensors through _host.py, so that a GPU is waited for once. For a causal model, _sharing.py
+# finds the prefix tree that then is the one row. `log_probs` (_scoring.py) takes the hidden states
+# from the output layer (_output_layer.py), and scores them in _chunks.py.
+
 from ragged import _pickling
 from ragged.transformers import _requirements  # noqa: F401 (it must come before the others)
 

@@ -2,6 +2,9 @@
 
 Nothing that a model declares shows whether it can: a convolution or a state-space layer would mix
 the sequences with no error. So a type is listed only once it passes the test of every family.
+
+Before you list one, read its model for anything but attention that looks at other tokens, at the
+length of the row or at absolute positions.
 """
 
 from collections.abc import Callable

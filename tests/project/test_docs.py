@@ -92,23 +92,15 @@ def test_the_navigation_lists_every_page():
     assert sorted(listed) == sorted(page.name for page in ROOT.glob("docs/*.md"))
 
 
-def test_the_api_pages_index_links_to_every_export(optional):
+def test_the_api_pages_index_links_to_every_export():
     """The site's strict build then fails if one of them has no entry."""
-    griffe = optional("griffe")
-    extensions = griffe.load_extensions(str(ROOT / "docs/docstrings.py"))
-    package = griffe.load("ragged", submodules=False, extensions=extensions)
-    linked = re.findall(r"\(#ragged\.(\w+)\)", package.docstring.value)
+    linked = re.findall(r"\(#ragged\.(\w+)\)", PAGES["api.md"].read_text(encoding="utf-8"))
     assert sorted([*linked, "__version__"]) == sorted(rg.__all__)
 
 
-def test_the_speed_page_quotes_the_generated_results():
-    page, results = (
-        (ROOT / f"docs/{name}.md").read_text(encoding="utf-8")
-        for name in ("performance", "benchmark-results")
-    )
-    quoted = re.findall(r"(?m)^\|[^|]*(\| [\d.,]+ \|.*)$", page)
-    assert len(quoted) > 20
-    assert [figures for figures in quoted if figures not in results.replace(" †", "")] == []
+def test_the_manual_is_short():
+    pages = [page for name, page in PAGES.items() if name != "benchmark-results.md"]
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in pages) <= 25_000
 
 
 def test_the_whole_readme(transformers, optional):

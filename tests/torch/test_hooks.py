@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import ragged as rg
+from ragged._protocols import hooks
 from ragged._protocols.hooks import versions
 
 PACKAGE = Path(rg.__file__).parent
@@ -87,8 +88,8 @@ def test_a_broken_hook(torch, optional, case):
     assert all(warning in message for message in warned)
 
 
-def test_the_guide_lists_every_private_name():
-    guide = (Path(__file__).parents[2] / "docs/contributing.md").read_text(encoding="utf-8")
+def test_the_package_lists_every_private_name():
+    guide = hooks.__doc__
     last_parts = {name.rstrip(":").replace(":", ".").rpartition(".")[2] for name in NAMES}
     assert [part for part in last_parts if part not in guide] == []
 
