@@ -109,15 +109,13 @@ class _Beside(Block):
 
 def of_dicts(records: Sequence[object], raw: frozenset[str]) -> InMemory:
     def read(columns: list[str] | None) -> Iterator[Block]:
-        lines, size = [], 0
         choice = Choice(columns) if columns else Choice(None)  # with none, they are being copied
-        for end, record in enumerate(records, 1):
-            lines.append(_as_json(record, end - 1, choice) + "\n")
-            size += len(lines[-1])
-            if size >= json_text.BLOCK_SIZE or end == len(records):
-                scanned = scan(["".join(lines).encode(errors="backslashreplace")], columns, raw)
-                yield JsonBlock(scanned, None, "row", np.arange(end - len(lines), end))
-                lines, size = [], 0
+        lines = (_as_json(record, row, choice) + "\n" for row, record in enumerate(records))
+        start = 0
+        for group in json_text.in_groups(lines, len):
+            scanned = scan(["".join(group).encode(errors="backslashreplace")], columns, raw)
+            yield JsonBlock(scanned, None, "row", np.arange(start, start + len(group)))
+            start += len(group)
 
     return InMemory(read, len(records), ".jsonl")
 

@@ -77,7 +77,8 @@ def blocks(
         lines = _numbered_lines(json_text.pieces_of(file, whole))
         if columns is None:
             columns, lines = _with_columns(_tidied(lines))
-        for group in _in_groups(_documents(lines, columns)):
+        records = map(_as_record, _documents(lines, columns))
+        for group in json_text.in_groups(records, lambda record: len(record[2])):
             numbers, reasons, texts = zip(*group, strict=True)
             scanned = scan([b"\n".join(texts)], chosen, shard.raw)
             block = _Block(scanned, shard.name, "line", np.array(numbers), reasons)
@@ -141,17 +142,9 @@ def _documents(lines: Iterable[_Line], columns: Columns) -> Iterator[_Document]:
         yield document
 
 
-def _in_groups(documents: Iterable[_Document]) -> Iterator[list[tuple[int, str, bytes]]]:
-    """The line, fault and JSON of enough documents for a block."""
-    group, size = [], 0
-    for document in documents:
-        text = document.as_line()
-        if len(text) > json_text.LONGEST_LINE:
-            raise RaggedError(f"line {document.line}: the document is too long; add # newdoc lines")
-        group.append((document.line, document.fault, text))
-        size += len(text)
-        if size >= json_text.BLOCK_SIZE:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
+def _as_record(document: _Document) -> tuple[int, str, bytes]:
+    """Its line, its fault and its JSON."""
+    text = document.as_line()
+    if len(text) > json_text.LONGEST_LINE:
+        raise RaggedError(f"line {document.line}: the document is too long; add # newdoc lines")
+    return document.line, document.fault, text

@@ -42,14 +42,8 @@ def starts_with_a_spread_value(pieces: Iterator[bytes]) -> bool:
 
 
 def _as_lines(rows: Iterator[str]) -> Iterator[json_text.Lines]:
-    lines, size = [], 0
-    for row in rows:
-        lines.append(row.replace("\n", " ").replace("\r", " ") + "\n")
-        size += len(row)
-        if size >= json_text.BLOCK_SIZE:
-            yield ["".join(lines).encode("latin-1")]
-            lines, size = [], 0
-    if lines:
+    for group in json_text.in_groups(rows, len):
+        lines = (row.replace("\n", " ").replace("\r", " ") + "\n" for row in group)
         yield ["".join(lines).encode("latin-1")]
 
 

@@ -6,14 +6,15 @@ import io
 import json
 import os
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from ragged._errors import RaggedError
 
 # Texts that each end where a line does.
 Lines: TypeAlias = list[bytes | memoryview]
+_Record = TypeVar("_Record")
 
 BLOCK_SIZE = 1 << 20
 LONGEST_LINE = 1 << 30
@@ -90,3 +91,18 @@ def whole_lines(pieces: Iterable[bytes]) -> Iterator[Lines]:
             raise LineTooLong
     if size:
         yield [b"".join(begun)]
+
+
+def in_groups(
+    records: Iterable[_Record], size_of: Callable[[_Record], int]
+) -> Iterator[list[_Record]]:
+    """Enough records for a block at a time, by the size of their text."""
+    group, size = [], 0
+    for record in records:
+        group.append(record)
+        size += size_of(record)
+        if size >= BLOCK_SIZE:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
