@@ -7,7 +7,7 @@ import numpy as np
 from ragged._errors import MissingKeyError, RaggedError
 from ragged._io.records.assembly import FieldBuilder
 from ragged._io.records.blocks import Block, Column
-from ragged._io.records.faults import Flaw
+from ragged._io.records.faults import Flaw, places_of
 from ragged._io.records.fields import Field, Route, no_such_field
 from ragged._io.records.gaps import Gaps
 from ragged._tensor.base import values_of
@@ -65,10 +65,8 @@ class Batch(Mapping[str, Array]):
     def nulls_at(self, field: Field, depth: int) -> HostArray:
         """Which of the children of the field's first `depth` levels are such gaps."""
         levels = self.column(field).levels
-        is_null = np.zeros(levels[depth - 1].total if depth else self.num_rows, bool)
-        for gap in self.gaps_in(field):
-            is_null[gap.indices if gap.depth == depth else []] = True
-        return is_null
+        count = levels[depth - 1].total if depth else self.num_rows
+        return places_of(self.gaps_in(field), depth, count)
 
     def with_field(self, name: str, x: Array) -> "Batch":
         other = self.part(slice(None))

@@ -10,7 +10,7 @@ import numpy as np
 from ragged._checks.listing import rows_without
 from ragged._errors import RaggedError
 from ragged._io.records.blocks import Block, Column
-from ragged._io.records.faults import Flaw, Witness, flaw_at
+from ragged._io.records.faults import Flaw, Witness, flaw_at, places_of
 from ragged._io.records.fields import EACH, Field, Route, fields_beneath, route_to, with_parents
 from ragged._io.records.gaps import Gaps
 from ragged._io.records.kinds import BOOL, NUMBERS, STRING
@@ -98,10 +98,7 @@ class _Side(NamedTuple):
     gaps: list[Flaw]
 
     def has_lists(self, depth: int) -> HostArray:
-        is_there = np.ones(self.levels[depth].count, bool)
-        for gap in self.gaps:
-            is_there[gap.indices if gap.depth == depth else []] = False
-        return is_there
+        return ~places_of(self.gaps, depth, self.levels[depth].count)
 
 
 def _differences(ours: _Side, theirs: _Side, is_sound: HostArray) -> Iterator[Flaw]:

@@ -11,7 +11,7 @@ from ragged._errors import RaggedError, brackets
 from ragged._io.records.kinds import CONTAINER_NOUNS, Kind
 from ragged._lod import trusted_lod
 from ragged._lod.segments import Levels, path_of
-from ragged._types import Integers, Path
+from ragged._types import HostArray, Integers, Path
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,15 @@ def flaw_at(
         return path_of(index, levels)[1:], reason if isinstance(reason, str) else reason(index)
 
     return Flaw(field, cause, len(levels), rows + first_row, detail, indices)
+
+
+def places_of(flaws: list[Flaw], depth: int, count: int) -> HostArray:
+    """Which of the `count` children of a column's first `depth` levels have one of its flaws."""
+    is_flawed = np.zeros(count, bool)
+    for flaw in flaws:
+        if flaw.depth == depth:
+            is_flawed[flaw.indices] = True
+    return is_flawed
 
 
 def null_reason(family: str) -> str:
