@@ -15,7 +15,6 @@ from ragged._io.formats import format_to_save
 from ragged._io.records.assembly import assemble
 from ragged._io.records.blocks import Block
 from ragged._io.records.faults import errors_naming
-from ragged._io.records.schema import Survey
 from ragged._io.shards import Progress, Source
 from ragged._io.writer import Writer
 from ragged._types import HostArray
@@ -38,7 +37,7 @@ def keep(
     if target.copy and source.can_be_copied_to(target):
         columns = None if target.schema else list[str]()  # lines need not be taken apart
         return target.copy(path, _judged(source.blocks(columns, progress=progress), verdicts))
-    survey = source.declared_survey(None) or Survey(None, source.blocks(None))
+    survey = source.survey(None)
     with errors_naming(f"cannot convert the records for {path}"), Writer(path) as writer:
         fields = with_types(list(map(options.gaps.settled, survey.fields())), options.types)
         if unreadable := [field for field in fields if field.items.obstacle]:

@@ -43,7 +43,7 @@ def in_batches(
 
 
 def _batches(shards: Shards, columns: list[str] | None, gaps: Gaps, size: int) -> Iterator[Records]:
-    survey = shards.declared_survey(columns) or Survey(columns, shards.blocks(columns))
+    survey = shards.survey(columns)
     with errors_naming(shards.name):
         fields = readable(survey.fields(), gaps, columns is None)
     parts: list[Records] = []

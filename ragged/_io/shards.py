@@ -48,8 +48,13 @@ class Source(ABC):
         """The schema, if it is known without reading all the records."""
         return None
 
+    def survey(self, columns: list[str] | None) -> Survey:
+        """The schema, for which all the records are read unless it is declared."""
+        return self.declared_survey(columns) or Survey(columns, self.blocks(columns))
+
+    @abstractmethod
     def can_be_copied_to(self, target: Format) -> bool:
-        return False
+        """Whether the `copy` of a format that has one can take these blocks."""
 
 
 class Shards(Source):
@@ -125,7 +130,7 @@ class Shards(Source):
 
     def can_be_copied_to(self, target: Format) -> bool:
         are_alike = all(shard.format.copy is target.copy for shard in self.files)
-        if target.copy is None or not are_alike or any(self._partitions):
+        if not are_alike or any(self._partitions):
             return False
         return target.schema is None or self.declared_survey(None) is not None
 
