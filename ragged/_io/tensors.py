@@ -11,7 +11,7 @@ from ragged._convert.no_items import is_undecided
 from ragged._errors import RaggedError
 from ragged._io.records.blocks import Block, Column, Elements, floats_among_integers, null_column
 from ragged._io.records.container import Records, shape_in
-from ragged._io.records.faults import flaw_at
+from ragged._io.records.faults import flaw_at, unlike_reason
 from ragged._io.records.fields import EACH, Choice, Field, Route
 from ragged._io.records.kinds import LIST, NOTHING, OBJECT, STRING, ValueType, family_of
 from ragged._io.records.schema import Findings
@@ -80,8 +80,7 @@ class TensorBlock(Block):
         if not len(values):
             flaws = []
         elif own.group != field.items.group:
-            witness = field.witnesses[-1]
-            reason = f"it holds {own.noun}, but {witness.has(self.file)} {witness.noun} there"
+            reason = unlike_reason(own.noun, field.witnesses[-1], self.file)
             flaws = [flaw_at(field.name, own, levels, np.arange(len(values)), reason)]
         elif field.items.dtype.kind in "iu" and is_float(own.dtype):
             flaws = list(floats_among_integers(field, levels, elements, self.file))

@@ -19,6 +19,7 @@ from ragged._io.records.faults import (
     Flaw,
     flaw_at,
     missing_reason,
+    unlike_reason,
 )
 from ragged._io.records.fields import EACH, Choice, Field, Position, Route, name_of
 from ragged._io.records.kinds import OBJECT, Kind
@@ -183,8 +184,7 @@ class ArrowBlock(Block):
         if stage.holds is OBJECT and further != route and isinstance(further[-1], str):
             reason = missing_reason(field.witness(len(further)), self.file)
             return flaw_at(name_of(further), Kind.MISSING, stage.levels, indices, reason, row)
-        witness = field.witness(len(route))
-        reason = f"it holds {stage.holds.noun}, but {witness.has(self.file)} {witness.noun} there"
+        reason = unlike_reason(stage.holds.noun, field.witness(len(route)), self.file)
         return flaw_at(name_of(route), stage.holds, stage.levels, indices, reason, row)
 
 

@@ -115,6 +115,10 @@ def missing_reason(witness: Witness, file: str | None) -> str:
     return f"the field is missing, though {witness.has(file)} it"
 
 
+def unlike_reason(noun: str, witness: Witness, file: str | None) -> str:
+    return f"it holds {noun}, but {witness.has(file)} {witness.noun} there"
+
+
 @contextmanager
 def errors_naming(file: str | None) -> Iterator[None]:
     try:
