@@ -37,7 +37,7 @@ def writer(path: str) -> Iterator[Callable[[Records], None]]:
 
 
 def _header(names: list[str]) -> str:
-    """None for columns that are only numbered, since scripts such as conlleval expect none."""
+    """Empty for columns that are only numbered, since scripts such as conlleval expect none."""
     if len({*map(str.lower, names)}) < len(names) or any(x.split() != [x] for x in names):
         raise RaggedError(f"CoNLL's columns need names with no spaces, unlike in case too: {names}")
     is_plain = len(names) > 1 and names == list(map(str, range(len(names))))

@@ -1,1 +1,1 @@
-"""JSON Lines, and JSON files that are one array of records."""
+"""JSON Lines, and JSON files whose records are in an array, under a key or spread over lines."""
