@@ -49,7 +49,7 @@ def checked(output: Any) -> Any:
     return output
 
 
-def merged(parts: Sequence[Part], tokens: Tokens, wanted: Integers | None = None) -> Any:
+def merged(parts: Sequence[Part], tokens: Tokens, wanted: Integers | None) -> Any:
     """The output for the whole batch, with zeros at the places that were not computed.
 
     If only some tokens are `wanted`, its last hidden states are one row of those.

@@ -58,8 +58,8 @@ class CudaBackend(Backend):
         with first_array(arguments).device:
             return steps(self, *arguments)
 
-    def to_device(self, array: Array, device: Any = None) -> Array:
-        """A NumPy or CuPy array on that device: by default where it is, or else the current one."""
+    def to_device(self, array: Array, device: Any) -> Array:
+        """A NumPy or CuPy array on that device or, with None, its own or else the current one."""
         if device is None and isinstance(array, cupy.ndarray):
             return array
         if not is_number(array.dtype) or array.dtype.type in (np.longdouble, np.clongdouble):

@@ -181,7 +181,7 @@ def _widened(x: Array) -> Array:
     return x.long() if x.dtype in (torch.bool, *_NARROW_INTEGERS) else x
 
 
-def _converted(convert: Callable[[Any], object], kind: type | tuple[type, ...], x: object) -> Any:
+def _converted(convert: Callable[[Any], object], kind: type, x: object) -> Any:
     """`x`, with everything of that kind converted, however deep in lists and dicts."""
     if isinstance(x, kind):
         return convert(x)
