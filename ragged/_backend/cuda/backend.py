@@ -1,7 +1,7 @@
 """The back end for CuPy arrays, on our CUDA kernels. Importing this imports CuPy.
 
 Everything runs on the array's device and the caller's stream. Only `to_host`, `take_within`,
-`search` and `compress` wait for it.
+`search`, `compress` and `narrow` wait for it.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,7 @@
 """Detects torch's transforms and tracers, none of which can see into a kernel.
 
-Every eager call asks, so the private names are only fast paths, each with a public fallback.
+Every eager call asks, so the private names that it needs are only fast paths, each with a public
+fallback. Those at the end, which only tracers need, have none.
 """
 
 from collections.abc import Callable
