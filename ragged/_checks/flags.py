@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import reduce
 
 import numpy as np
@@ -106,10 +107,10 @@ def _as_item(value: object, field: Field) -> object:
     """The command gives every value as text."""
     family, item = field.items.family, value
     if isinstance(value, str) and family != "string":
-        try:
-            item = json.loads(value.lower().replace("nan", "NaN"))
-        except ValueError:
-            item = value
+        with suppress(ValueError):
+            item = float(value)  # which also reads nan and inf
+        with suppress(ValueError):
+            item = json.loads(value.lower())  # and this bools, and integers exactly
     families = {str: "string", bool: "bool", int: "number", float: "number"}
     if families.get(type(item)) != family:
         raise RaggedError(f"allow has {value!r}, but {field.name} holds {field.items.name}")

@@ -319,7 +319,7 @@ def test_an_object_that_is_counted_is_not_read_whole():
 
 def test_values_as_the_command_gives_them(run, write_as):
     path = write_as("x.jsonl", [{"t": "-LRB-", "x": x} for x in (None, 1, float("nan"))])
-    flags = "--allow t O -LRB- --type x float --fill x 0.5 --allow x 0.5 1 nan"
+    flags = "--allow t O -LRB- --type x float --fill x 0.5 --allow x 0.5 1 nan inf"
     assert run("check", path, *flags.split())[0] == 0
     assert rg.check([{"x": None}, {"x": 1}], type={"x": float}, fill={"x": 0.5})
 
