@@ -14,8 +14,9 @@ def save(path: FilePath, fields: Mapping[str, Any]) -> None:
     """Writes a dict of tensors and plain arrays, with one record per outermost sequence.
 
     `.arrow` and `.parquet` keep dtypes, item shapes and level names. `.jsonl` and `.jsonl.gz` keep
-    only nesting and values. `Records` keep their shape, and a nested dict makes objects. If saving
-    fails or is killed, an old file is left as it was.
+    only nesting and values. It also writes `.conll` and Megatron's `.idx`. `Records` keep their
+    shape, and a nested dict makes objects. If saving fails or is killed, an old file is left as it
+    was.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
