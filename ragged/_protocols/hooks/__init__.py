@@ -9,7 +9,7 @@ in turn.
   `DispatchKey.PreDispatch`, `_are_functorch_transforms_active`; `forward_ad._current_level`: for
   detecting tracers and transforms quickly. Without it, public calls do it, a few microseconds
   slower.
-- `_C._cuda_getCurrentRawStream`: for finding the stream quickly. Without it, the same.
+- `_C._cuda_getCurrentRawStream`: for finding the stream quickly. Public calls do that too.
 - `apply` of `Function.__base__`: for an `autograd.Function`'s `backward`. Without it,
   `Function.apply` is patched, as it must be from torch 2.15. An alias that was made earlier is
   renewed if it is a module's global, and otherwise refuses ragged tensors.
@@ -42,17 +42,17 @@ The compiler's hooks wait for the first call to it, which imports
 - `trace_rules.add`: for keeping Dynamo out of our code. Without it, `torch.compile` is turned off,
   with a warning.
 - `AutogradFunctionVariable.call_apply`, `exc.Unsupported`: for breaking the graph at a Function,
-  whose `backward` Dynamo would skip. Without it, the same.
+  whose `backward` Dynamo would skip. Without it, `torch.compile` is turned off too.
 - `BuiltinVariable._handle_insert_op_in_graph`, `call_invert`: for `x += dense` and `x @ dense`,
   which Dynamo would swap; `~x`. Without it, each call on a ragged tensor breaks the graph, with a
   warning.
 - `trace_rules.get_mod_inlinelist`, `get_torch_obj_rule_map`, `clear_lru_cache`,
   `_torchdynamo_inline`, `graph_break`: for the stand-ins, also once a process group starts. Without
-  it, the same.
+  it, each call breaks the graph.
 - `maybe_mark_dynamic`, `_C._DisableFuncTorch`, `_assert_async`: for offsets as inputs of the graph;
-  keeping checks in it. Without it, the same.
-- `_C._AutoDispatchBelowAutograd`: for the custom ops. Without it, the same, and other tracers
-  raise.
+  keeping checks in it. Without it, each call breaks the graph.
+- `_C._AutoDispatchBelowAutograd`: for the custom ops. Without it, each call breaks the graph, and
+  other tracers raise.
 
 The last four apply only to the versions in `versions.py`. On others, each call breaks the graph.
 """
