@@ -56,6 +56,8 @@ def take(table: TensorLike | Array, ids: TensorLike | Array) -> Any:
 
 def _read(table: Any, ids: Any) -> tuple[Operand, Operand]:
     """The table and the ids, on one device. A list follows the other; text keeps both in NumPy."""
+    if isinstance(table, dict):
+        raise TypeError("table must be an array or a list; for a dict, use lookup(ids, table)")
     read, picks = as_operand(table, "table"), as_operand(ids, "ids")
     if not is_number(dtype_of(values_of(read))):
         return read, with_values(picks, to_host(values_of(picks)))

@@ -49,6 +49,11 @@ def loss(call: Call) -> Any:
 
 def class_loss(call: Call) -> Any:
     """Such as `cross_entropy`. Our classes are on the last axis, and torch wants them on axis 1."""
+    if call.name.endswith("cross_entropy") and _input(call).shape[1:] == (None,):
+        raise call.refusal(
+            "would mix items, since it takes the last axis for the classes. If the items are "
+            "the classes, and labels are not smoothed, give it ragged.pad(x, float('-inf')).values"
+        )
     _check_inputs(call, 2)
     x, target = _input(call), call.arguments[target_key := call.key(1, "target")]
     _check_item_rank(call, x, 1)

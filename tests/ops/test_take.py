@@ -91,3 +91,8 @@ def test_stack(anywhere, x, count):
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_dict_is_sent_to_lookup():
+    with pytest.raises(TypeError, match="use lookup"):
+        rg.take({0: "O"}, [[0]])

@@ -209,3 +209,13 @@ def test_the_advice_for_multihead_attention(torch, nn, make, batch_first):
 def test_a_transpose_on_the_way_to_a_layer_says_to_pad(torch, nn, make):
     with pytest.raises(TypeError, match=r"nn.Conv1d, pad first"):
         make([2, 1], 4).transpose(1, 2)
+
+
+def test_the_advice_for_a_loss_whose_classes_are_the_items(torch, nn, make):
+    x, target = make([3, 2]), torch.tensor([2, 0])
+    with pytest.raises(TypeError) as caught:
+        nn.functional.cross_entropy(x, target)
+    scores = eval(str(caught.value).rpartition("give it ")[2], {"ragged": rg, "x": x})
+    found = nn.functional.cross_entropy(scores, target, reduction="none")
+    expected = [nn.functional.cross_entropy(*pair) for pair in zip(x, target, strict=True)]
+    torch.testing.assert_close(found, torch.stack(expected))
