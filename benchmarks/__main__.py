@@ -11,9 +11,7 @@ _ALSO_CHECKED = "copies", "corpus", "recipes", "attention", "planning", "enabled
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "only", nargs="?", default="", help="a regex for rows, or for sections"
-    )
+    parser.add_argument("only", nargs="?", default="", help="a regex for rows, or for sections")
     parser.add_argument("--conllu", metavar="FILE", help="add rows with its sentences")
     parser.add_argument("--length", type=float, default=20, help="of a sentence in --batch")
     mode = parser.add_mutually_exclusive_group()

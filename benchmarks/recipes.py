@@ -74,8 +74,9 @@ def _entities(rng: _Rng, count: int) -> Iterator[Job]:
     tokens = _ids(rng, count, 20, 180)
     token_starts, texts = 5 * rg.positions(tokens), ["word " * n for n in tokens.lengths()]
     starts = token_starts[:, :-1:10]
-    given = token_starts, token_starts + 4, starts, starts + 9, rg.expand(["LOC"] * count, starts)
-    rows = list(zip(*(x.tolist() for x in given), strict=True))
+    bounds = token_starts, token_starts + 4
+    given = starts, starts + 9, rg.expand(["LOC"] * count, starts)
+    rows = list(zip(*(x.tolist() for x in (*bounds, *given)), strict=True))
 
     def tags_of(begins: list[int], ends: list[int], *entities: list[Any]) -> list[str]:
         tags = ["O"] * len(begins)
@@ -84,7 +85,7 @@ def _entities(rng: _Rng, count: int) -> Iterator[Job]:
             tags[first:stop] = [f"B-{label}"] + [f"I-{label}"] * (stop - first - 1)
         return tags
 
-    ours = partial(_RECIPES["entity_tags"], texts, *given)
+    ours = partial(_RECIPES["entity_tags"], texts, np.stack(bounds, -1), *given)
     yield Job("Entities to tags", ours, "loop", lambda: [tags_of(*x) for x in rows], 0, _same_lists)
     tags, hidden = ours()[: count // 10], _vectors(rng, tokens[: count // 10], 384)
     pairs = list(zip(tags.tolist(), hidden, strict=True))
@@ -109,26 +110,28 @@ def _answers(rng: _Rng, count: int) -> Iterator[Job]:
     questions, contexts = _ids(rng, count, 5, 25), _ids(rng, count, 100, 1200)
     pairs, length, overlap = list(zip(questions.tolist(), contexts.tolist(), strict=True)), 384, 128
     rows = partial(_RECIPES["question_rows"], questions, contexts, length, overlap)
-    logits = rng.standard_normal((*rows()[0].shape, 2), np.float32)
+    logits = rng.standard_normal((*rows()[0]["input_ids"].shape, 2), np.float32)
 
     def ours() -> Any:
-        ids, *rest = rows()
-        return ids, np.stack(_RECIPES["best_answers"](logits, *rest), -1)
+        inputs, cut = rows()
+        answers = np.stack(_RECIPES["best_answers"](logits, inputs, cut), -1)
+        return inputs["input_ids"], inputs["token_type_ids"], answers
 
     def loop() -> Any:
-        ids, answers, row = np.zeros(logits.shape[:2], np.int64), [], 0
+        (ids, types), answers, row = np.zeros((2, *logits.shape[:2]), np.int64), [], 0
         for question, context in pairs:
             skip, size, found = len(question) + 2, length - 3 - len(question), []
             for at in range(0, max(len(context) - overlap, 1), size - overlap):
                 window = context[at : at + size]
                 ids[row, : skip + len(window) + 1] = [101, *question, 102, *window, 102]
+                types[row, skip : skip + len(window) + 1] = 1
                 as_start, as_end = logits[row, skip : skip + len(window)].T
                 scores = np.maximum.accumulate(as_start) + as_end
                 stop = scores.argmax() + 1
                 found.append((scores[stop - 1], at + as_start[:stop].argmax(), at + stop))
                 row += 1
             answers.append(max(found)[1:])
-        return ids, answers
+        return ids, types, answers
 
     yield Job("Question answering", ours, "loop", loop, 0, lambda *x: all(map(np.array_equal, *x)))
 

@@ -20,8 +20,8 @@ def page():
 
 
 def tags_for(page, start, end):
-    bounds = [[0, 4]], [[3, 8]]
-    return page.entity_tags(["New York "], *bounds, [[start]], [[end]], [["X"]]).tolist()[0]
+    bounds = rg.tensor([[(0, 3), (4, 8)]], depth=1)
+    return page.entity_tags(["New York "], bounds, [[start]], [[end]], [["X"]]).tolist()[0]
 
 
 def test_an_entity_takes_the_tokens_that_it_touches(page):
@@ -39,19 +39,25 @@ def test_an_entity_that_has_no_place_is_refused(page, start, end):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_best_answer_is_the_best_span_of_any_window(page, anywhere, seed):
     rng = np.random.default_rng(seed)
-    questions, contexts = rg.arange([2, 4, 1]), rg.arange([30, 3, 17])
-    ids, mask, skip, cut = page.question_rows(questions, contexts, 14, 4)
-    logits = rng.standard_normal((*ids.shape, 2))
-    spans = [[], [], []]
+    questions, contexts = rg.arange([2, 4, 1, 3]), rg.arange([30, 3, 17, 0])
+    inputs, cut = page.question_rows(anywhere(questions), anywhere(contexts), 14, 4)
+    logits = rng.standard_normal((*inputs["input_ids"].shape, 2))
+    spans = [[], [], [], [(0, 0, 0)]]
     for row, size in enumerate(cut.tensor.lengths()):
-        as_start, as_end = logits[row, skip[row] :].T
-        at = cut.start[row]
+        skip, at = questions.lengths()[cut.source[row]] + 2, cut.start[row]
+        types = [0] * skip + [1] * (size + 1)
+        assert inputs["token_type_ids"][row].tolist() == types + [0] * (14 - len(types))
+        as_start, as_end = logits[row, skip:].T
         spans[cut.source[row]] += [
             (as_start[i] + as_end[j], at + i, at + j + 1) for j in range(size) for i in range(j + 1)
         ]
-    on_back_end = anywhere(rg.from_lengths(logits, [len(logits)])).values
-    found = page.best_answers(on_back_end, mask, skip, cut)
+    found = page.best_answers(anywhere(rg.from_lengths(logits, [len(logits)])).values, inputs, cut)
     assert list(zip(*found, strict=True)) == [max(each)[1:] for each in spans]
+
+
+def test_vectors_that_still_have_their_special_tokens_are_refused(page):
+    with pytest.raises(rg.AlignmentError):
+        page.entity_vectors(rg.tensor([["O", "B-LOC"]]), rg.tensor([[100.0, 1.0, 2.0, 200.0]]))
 
 
 def test_late_interaction_has_the_gradients_of_a_loop(page, torch):
