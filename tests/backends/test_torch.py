@@ -490,3 +490,13 @@ def test_tensors_whose_memory_does_not_hold_their_values(torch, on_torch):
     assert rg.sum(x.with_values(negated)).tolist() == [-3, -3]
     rg.softmax(x.requires_grad_()).values.sgn().sum().backward()  # whose gradient has no memory
     assert x.values.grad.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("size", [30, 100, 1000])
+def test_a_gradient_with_no_memory_is_never_read_from_old_memory(torch, size):
+    values = torch.ones(size, requires_grad=True)
+    loss = rg.cumsum(rg.from_lengths(values, [size])).values.sgn().sum()
+    freed = [np.full(size, 7, "f4") for _ in range(100)]
+    del freed
+    loss.backward()
+    assert not values.grad.any()

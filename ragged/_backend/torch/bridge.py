@@ -46,6 +46,8 @@ def is_plain(tensor: Any) -> bool:
 
 def to_array(tensor: Any, share: Callable[[Any], Array] | None = None) -> Array:
     """The same memory outside autograd, as `share` views it; by default, the contents in NumPy."""
+    if not tensor.data_ptr():  # autograd's zeros have no memory, and torch 2.6 reads garbage
+        tensor = tensor.clone()
     if tensor.dtype is torch.bfloat16:  # which not every library can exchange as such
         bits = tensor.detach().resolve_neg().view(torch.int16)
         return to_array(bits, share).view(numpy_dtype(tensor.dtype))
