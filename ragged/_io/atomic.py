@@ -1,5 +1,6 @@
 """Writes a file so that a failure leaves the old one as it was."""
 
+import gc
 import os
 import shutil
 import sys
@@ -52,13 +53,16 @@ def _errors_naming(path: FilePath, draft: str) -> Iterator[None]:
         raise
 
 
-def rename(draft: str, path: FilePath) -> None:
+def rename(draft: str, path: FilePath, may_retry: bool = True) -> None:
     try:
         with _errors_naming(path, draft):
             os.replace(draft, os.path.realpath(path))
     except PermissionError as error:
         if sys.platform != "win32":
             raise
+        if may_retry:
+            gc.collect()  # an earlier error's traceback may be all that keeps the file mapped
+            return rename(draft, path, may_retry=False)
         reason = (
             "Windows cannot replace a file that is open, as an .arrow file is while tensors loaded "
             "from it are alive. Save under another name, or copy those tensors and drop them"

@@ -294,6 +294,7 @@ def test_lists_and_objects_beside_arrays_are_judged_by_record(tmp_path):
         assert [(fault.row, fault.field) for fault in report.faults] == [(1, "x")]
         kept = rg.load(tmp_path / "x.arrow")
         assert (kept["id"].tolist(), kept["id"].dtype, kept["f"].dtype) == ([0, 2], "i1", "f4")
+        del kept  # Windows cannot replace a file that is mapped
     assert rg.check([{"f": floats[0], "when": object()}], ["f"], allow={"f": [0.1]})
     with pytest.raises(rg.RaggedError, match="row 0: JSON has no datetime64"):
         rg.check([{"when": np.datetime64(0, "ns")}])
