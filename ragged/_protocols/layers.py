@@ -15,7 +15,7 @@ _ADVICE = {
     y = ragged.unpad(rnn.pad_packed_sequence(layer(packed)[0], True)[0], like=x)""",
     nn.Conv1d: """For x of depth 1 and a layer that keeps lengths by padding with zeros:
     y = ragged.unpad(layer(ragged.pad(x).values.mT).mT, like=x)""",
-    nn.MultiheadAttention: """For self-attention, without add_bias_kv or add_zero_attn:
+    nn.MultiheadAttention: """For self-attention with no added keys, use ragged.attention:
     qkv = nn.functional.linear(x, layer.in_proj_weight, layer.in_proj_bias)
     q, k, v = qkv.unflatten(-1, (3, layer.num_heads, -1)).unbind(-3)
     heads = ragged.attention(q, k, v, dropout=layer.dropout if layer.training else 0)
