@@ -46,7 +46,11 @@ def is_plain(tensor: Any) -> bool:
 
 def to_array(tensor: Any, share: Callable[[Any], Array] | None = None) -> Array:
     """The same memory outside autograd, as `share` views it; by default, the contents in NumPy."""
-    if not tensor.data_ptr():  # autograd's zeros have no memory, and torch 2.6 reads garbage
+    try:
+        address = tensor.data_ptr()
+    except RuntimeError:  # from a wrapper that `torch.func` left behind, which this takes off
+        address = tensor.detach().data_ptr()
+    if not address:  # autograd's zeros have no memory, and torch 2.6 would read garbage
         tensor = tensor.clone()
     if tensor.dtype is torch.bfloat16:  # which not every library can exchange as such
         bits = tensor.detach().resolve_neg().view(torch.int16)
