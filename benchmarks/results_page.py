@@ -107,11 +107,11 @@ _SECTIONS = [
     Section(
         "Shared prompts",
         ["--prefixes"],
-        "The model is SmolLM2-135M in float32. In the first table, each ratio is the time of the "
+        "The model is SmolLM2-135M in float32. For a job, each ratio is the time of the "
         "stock model on one padded batch over that column's. The repeated cache runs each prompt "
         "once, and then its completions on copies of its cache. The questions have 12 to 21 "
         "tokens after 120 that all share, and their options 1 to 5; the prompts have 68 to 128, "
-        "and their completions 8 to 48. The programs of the second table have only `enable` added, "
+        "and their completions 8 to 48. The programs have only `enable` added, "
         "and a prompt is eight sentences. Their times include the optimiser, and for GRPO "
         "`generate`. The last table scores 8,192 tokens over 150,000 words, whose logits would "
         "take 4,915 MB, with one layer of width 576; both passes add the head's 346 MB gradient.",

@@ -28,7 +28,7 @@ _BATCH, _CORPUS = "A batch of 32 sentences", "A whole corpus"
 _FIGURES = [
     Figure("Encode 2,001 sentences with MiniLM", _LINE, "MiniLM, `encode` of 2,001", True),
     Figure("Encode 32 at a time", _LINE, "MiniLM, `encode` of 32", True),
-    Figure("Train MiniLM with `Trainer`", _LINE, "MiniLM, `Trainer`", True),
+    Figure("Train MiniLM on pairs", _LINE, "MiniLM, sentence-transformers' trainer", True),
     Figure("Tag with a BERT pipeline", _LINE, "NER pipeline"),
     Figure("Encode one sentence at a time", _LINE, "MiniLM, one sentence"),
     Figure("Score few-shot multiple choice with SmolLM2", _PROMPTS, "Few-shot", True, 1),
