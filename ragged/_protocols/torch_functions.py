@@ -73,9 +73,10 @@ def attribute(x: RaggedTensor, name: str) -> Any:
         return partial(call_method, name, x)
     if name in _FOR_THE_VALUES or name.startswith(("new_", "register_")):
         raise advice.no_attribute(name, f"use x.values.{name}")
-    if callable(getattr(torch.Tensor, name, None)) and not advice.for_method(x, name):
+    instead = advice.for_method(x, name)
+    if not instead and callable(getattr(torch.Tensor, name, None)):
         raise AttributeError(advice.for_torch_function(f"torch.Tensor.{name}"))
-    raise advice.no_attribute(name, advice.for_method(x, name))
+    raise advice.no_attribute(name, instead)
 
 
 def _size(x: RaggedTensor, dim: int | None = None) -> Any:
